@@ -1,0 +1,116 @@
+//===- Arithmetic.h - Operations on single numbers ------------------------===//
+//
+// `T` is a wide type (see Tensor.h). Integers wrap at 64 bits here, and at their own width when
+// they are stored. Anything but zero is stored as true, so on booleans a sum is `or`.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "vmesh/Base/ElementType.h"
+#include "vmesh/Base/Placement.h"
+#include "vmesh/Interfaces/MLIR.h"
+
+#include <cmath>
+#include <limits>
+
+namespace vmesh::reference {
+
+/// What `vmesh.cast` does to one element.
+template <typename To, typename From>
+To convert(From value) {
+  if constexpr (kIsHalfWidthFloat<From>) {
+    return convert<To>(static_cast<double>(static_cast<float>(value)));
+  } else if constexpr (kIsHalfWidthFloat<To>) {
+    return To(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using Limits = std::numeric_limits<To>;
+    if (std::isnan(value))
+      return 0;
+    if (value <= static_cast<From>(Limits::min()))
+      return Limits::min();
+    // The limit may round up to a power of two, which is itself out of range.
+    if (value >= static_cast<From>(Limits::max()))
+      return Limits::max();
+    return static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// The value of a number attribute, or `absent` if it is null.
+template <typename T>
+T getNumber(Attribute number, T absent = 0) {
+  if (!number)
+    return absent;
+  if (auto real = dyn_cast<FloatAttr>(number))
+    return convert<T>(real.getValueAsDouble());
+  auto integer = cast<IntegerAttr>(number);
+  if (integer.getType().isUnsignedInteger())
+    return convert<T>(integer.getValue().getZExtValue());
+  return convert<T>(integer.getValue().getSExtValue());
+}
+
+/// Signed overflow is undefined in C++, so signed arithmetic is done as unsigned.
+template <typename T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+template <typename T>
+T add(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
+}
+
+template <typename T>
+T subtract(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) - static_cast<Wrapping<T>>(b));
+}
+
+template <typename T>
+T multiply(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
+}
+
+template <typename T>
+T negate(T a) {
+  return static_cast<T>(-static_cast<Wrapping<T>>(a));
+}
+
+/// Puts -0 before +0, so that a maximum does not depend on the order of its operands.
+template <typename T>
+bool precedes(T a, T b) {
+  return a < b || (a == b && std::signbit(a) && !std::signbit(b));
+}
+
+template <typename T>
+T maximum(T a, T b) {
+  return std::isnan(b) || precedes(a, b) ? b : a;
+}
+
+template <typename T>
+T minimum(T a, T b) {
+  return std::isnan(b) || precedes(b, a) ? b : a;
+}
+
+/// For `avg` this is the sum, which the caller divides.
+template <typename T>
+T combine(Combiner combiner, T a, T b) {
+  switch (combiner) {
+  case Combiner::Max:
+    return maximum(a, b);
+  case Combiner::Min:
+    return minimum(a, b);
+  case Combiner::Prod:
+    return multiply(a, b);
+  case Combiner::Sum:
+  case Combiner::Avg:
+    break;
+  }
+  return add(a, b);
+}
+
+/// The inverse of std::erf. NaN outside [-1, 1].
+double erfinv(double x);
+
+} // namespace vmesh::reference

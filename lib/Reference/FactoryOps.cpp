@@ -1,0 +1,69 @@
+//===- FactoryOps.cpp - Tensors made from nothing -------------------------===//
+
+#include "Arithmetic.h"
+#include "Evaluator.h"
+
+namespace vmesh::reference {
+
+static void evaluate(Evaluator &eval, FullOp op) {
+  Tensor result = eval.get(op.getResult());
+  auto fill = [&](auto value) {
+    for (int64_t i = 0, count = result.getNumElements(); i < count; ++i)
+      result.set(i, value);
+  };
+  // An integer does not go by way of double, which would round it twice.
+  auto integer = dyn_cast<IntegerAttr>(op.getValue());
+  if (!integer)
+    fill(getNumber<double>(op.getValue()));
+  else if (integer.getType().isUnsignedInteger())
+    fill(getNumber<uint64_t>(integer));
+  else
+    fill(getNumber<int64_t>(integer));
+}
+
+static void evaluate(Evaluator &eval, ArangeOp op) {
+  Tensor result = eval.get(op.getResult());
+  auto fill = [&]<typename T>(T) {
+    T start = getNumber<T>(op.getStartAttr(), 0), step = getNumber<T>(op.getStepAttr(), 1);
+    for (int64_t i = 0, count = result.getNumElements(); i < count; ++i)
+      result.set(i, add(start, multiply(step, static_cast<T>(i))));
+  };
+  if (isa_and_present<FloatAttr>(op.getStartAttr()) || isa_and_present<FloatAttr>(op.getStepAttr()))
+    fill(double{});
+  else
+    result.visitWideType(fill);
+}
+
+static LogicalResult evaluate(Evaluator &eval, ConstantOp op) {
+  Tensor result = eval.get(op.getResult());
+  int64_t position = 0;
+  if (getElementType(op.getResult()).isFloat()) {
+    if (auto reals = op.getValue().tryGetValues<APFloat>()) {
+      for (const APFloat &value : *reals)
+        result.set(position++, value.convertToDouble());
+      return success();
+    }
+  } else if (auto integers = op.getValue().tryGetValues<APInt>()) {
+    for (const APInt &value : *integers)
+      result.set(position++, value.getZExtValue());
+    return success();
+  }
+  return emitRunError(op) << "has elements that the reference interpreter cannot read; write them "
+                             "as dense<...>";
+}
+
+static void evaluate(Evaluator &eval, EyeOp op) {
+  Tensor result = eval.get(op.getResult());
+  int64_t rows = result.getShape()[0], columns = result.getShape()[1];
+  for (int64_t i = 0; i < std::min(rows, columns); ++i)
+    result.set<int64_t>(i * columns + i, 1);
+}
+
+void addFactoryOps(OpTable &table) {
+  table.add<FullOp>(evaluate);
+  table.add<ArangeOp>(evaluate);
+  table.add<ConstantOp>(evaluate);
+  table.add<EyeOp>(evaluate);
+}
+
+} // namespace vmesh::reference

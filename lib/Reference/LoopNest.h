@@ -1,0 +1,61 @@
+//===- LoopNest.h - Walking several tensors in step -----------------------===//
+//
+// Most ops are a nest of loops in which each dim of each tensor follows one loop. A tensor's
+// strides say how far its position moves with each loop.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "vmesh/Dialect/VMesh/IR/VMeshTypes.h"
+
+#include <array>
+
+namespace vmesh::reference {
+
+using Dims = SmallVector<int64_t, 8>;
+
+/// `first, first + 1, ...`
+inline Dims countFrom(size_t first, size_t count) {
+  return llvm::to_vector<8>(llvm::seq<int64_t>(first, first + count));
+}
+
+/// The strides of a tensor whose dim `d` follows loop `loops[d]`. A dim stays at index 0 if its
+/// loop is kNoDim or lies past the end of `loops`, or if its size is one, which broadcasts it.
+inline Dims getStrides(ArrayRef<int64_t> shape, ArrayRef<int64_t> loops, size_t numLoops) {
+  Dims strides(numLoops, 0);
+  int64_t stride = 1;
+  for (size_t dim = shape.size(); dim-- > 0; stride *= shape[dim])
+    if (dim < loops.size() && loops[dim] != kNoDim && shape[dim] != 1)
+      strides[loops[dim]] += stride;
+  return strides;
+}
+
+/// The dims follow the last loops, as in NumPy's broadcasting.
+inline Dims getTrailingStrides(ArrayRef<int64_t> shape, size_t numLoops) {
+  return getStrides(shape, countFrom(numLoops - shape.size(), shape.size()), numLoops);
+}
+
+/// Runs loops of `sizes` in row-major order. `visit` gets the number of the iteration, which is the
+/// position in a tensor of shape `sizes`, and then a position for each of `strides`.
+template <typename Visitor, typename... Strides>
+void forEachPosition(ArrayRef<int64_t> sizes, Visitor &&visit, const Strides &...strides) {
+  constexpr size_t kCount = sizeof...(strides);
+  std::array<const int64_t *, kCount> steps = {strides.data()...};
+  std::array<int64_t, kCount> positions{};
+  Dims index(sizes.size(), 0);
+  for (int64_t i = 0, count = countElements(sizes); i < count; ++i) {
+    std::apply([&](auto... at) { visit(i, at...); }, positions);
+    for (size_t loop = sizes.size(); loop-- > 0;) {
+      bool wraps = index[loop] + 1 == sizes[loop];
+      int64_t move = wraps ? -index[loop] : 1;
+      index[loop] += move;
+      for (size_t k = 0; k < kCount; ++k)
+        positions[k] += move * steps[k][loop];
+      if (!wraps)
+        break;
+    }
+  }
+}
+
+} // namespace vmesh::reference

@@ -1,0 +1,55 @@
+//===- Tensor.cpp - The interpreter's values ------------------------------===//
+
+#include "Tensor.h"
+
+#include "Arithmetic.h"
+
+namespace vmesh::reference {
+
+ElementType getWideType(ElementType type) {
+  return visitElementType(type, []<typename Stored>(Stored) {
+    if constexpr (std::is_integral_v<Stored>)
+      return std::is_signed_v<Stored> ? ElementType::I64 : ElementType::U64;
+    else
+      return ElementType::F64;
+  });
+}
+
+template <typename T>
+T Tensor::get(int64_t position) const {
+  return visitElementType(getElementType(), [&]<typename Stored>(Stored) {
+    // An input file or a C symbol may hold any byte where a boolean belongs.
+    if constexpr (std::is_same_v<Stored, bool>)
+      return convert<T>(data()[position] != std::byte{0});
+    else
+      return convert<T>(reinterpret_cast<const Stored *>(data())[position]);
+  });
+}
+
+template <typename T>
+void Tensor::set(int64_t position, T value) {
+  visitElementType(getElementType(), [&]<typename Stored>(Stored) {
+    reinterpret_cast<Stored *>(data())[position] = convert<Stored>(value);
+  });
+}
+
+template double Tensor::get(int64_t) const;
+template int64_t Tensor::get(int64_t) const;
+template uint64_t Tensor::get(int64_t) const;
+template void Tensor::set(int64_t, double);
+template void Tensor::set(int64_t, int64_t);
+template void Tensor::set(int64_t, uint64_t);
+
+void Tensor::assign(const Tensor &source) {
+  int64_t count = getNumElements();
+  if (source.getElementType() == getElementType()) {
+    copy(0, source, 0, count);
+    return;
+  }
+  source.visitWideType([&]<typename T>(T) {
+    for (int64_t i = 0; i < count; ++i)
+      set(i, source.get<T>(i));
+  });
+}
+
+} // namespace vmesh::reference
