@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Installs what ./dev needs. It is sourced, in the root of the repository.
+
+# Each entry is PACKAGE=PROOF. The proof is a file or a command that the package provides, so that
+# a machine which got the software in another way needs no apt.
+BUILD_PACKAGES=(
+  libmlir-22-dev=/usr/lib/llvm-22/lib/cmake/mlir/MLIRConfig.cmake
+  mlir-22-tools=/usr/lib/llvm-22/bin/mlir-tblgen
+  llvm-22-dev=/usr/lib/llvm-22/lib/cmake/llvm/LLVMConfig.cmake
+  llvm-22-tools=/usr/lib/llvm-22/bin/FileCheck
+  clang-22=clang++-22
+  lld-22=ld.lld-22
+  cmake=cmake
+  ninja-build=ninja
+  ccache=ccache
+  libgtest-dev=/usr/include/gtest/gtest.h
+)
+LINT_PACKAGES=(
+  clang-format-22=clang-format-22
+  clang-tidy-22=clang-tidy-22
+  shellcheck=shellcheck
+)
+
+fail() {
+  printf 'dev: %s\n' "$1" >&2
+  shift
+  (($# == 0)) || printf '%s\n' "$@" >&2
+  exit 1
+}
+
+# cannot_install REASON PACKAGE...
+cannot_install() {
+  fail "$1" "Install these Debian packages, or their equivalents:" "  ${*:2}" \
+    "Debian 12 has them all, with its security updates enabled. With LLVM and MLIR 22 from" \
+    "elsewhere, build with CMake itself:" \
+    "  cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=<their prefix> && cmake --build build"
+}
+
+install_with_apt() {
+  command -v apt-get >/dev/null || cannot_install "this machine has no apt" "$@"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || cannot_install "apt needs root, and there is no sudo" "$@"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "dev: installing $*"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${apt[@]}" update || true
+  "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null ||
+    cannot_install "apt could not install what is missing" "$@"
+}
+
+# need_system_packages PACKAGE=PROOF...
+need_system_packages() {
+  local entry proof missing=()
+  for entry in "$@"; do
+    proof=${entry#*=}
+    [[ $proof == /* && -e $proof ]] || command -v "$proof" >/dev/null || missing+=("${entry%%=*}")
+  done
+  ((${#missing[@]} == 0)) || install_with_apt "${missing[@]}"
+}
+
+# Prints the first interpreter that is new enough for the pinned packages and can make a venv.
+find_python() {
+  local python
+  for python in python3 /usr/bin/python3; do
+    if "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$python"
+      return
+    fi
+  done
+  return 1
+}
+
+need_venv() {
+  if [[ ! -x .venv/bin/python || ! -x .venv/bin/pip ]]; then
+    local python
+    find_python >/dev/null || install_with_apt python3-venv
+    python=$(find_python) || fail "vmesh needs Python 3.11 or later, with its venv module"
+    "$python" -m venv --clear .venv
+  fi
+  local site
+  for site in .venv/lib/python3*/site-packages; do
+    # Python resolves this path against the folder that holds the file.
+    [[ -f $site/vmesh.pth ]] || echo ../../../../python >"$site/vmesh.pth"
+  done
+}
+
+# need_python_packages REQUIREMENTS_FILE...
+need_python_packages() {
+  need_venv
+  local file wanted stamp
+  for file in "$@"; do
+    wanted=$(cat requirements.txt "$file")
+    stamp=.venv/installed-$file
+    [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && continue
+    echo "dev: installing $file in .venv"
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check -r "$file" ||
+      fail "pip could not install $file"
+    echo "$wanted" >"$stamp"
+  done
+}
