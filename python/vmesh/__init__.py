@@ -1,0 +1,1 @@
+"""Batched, sharded tensors. The package has no public API yet."""
