@@ -1,0 +1,39 @@
+//===- Buffer.h - Host memory for tensors ---------------------------------===//
+
+#pragma once
+
+#include "vmesh/Base/Result.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace vmesh {
+
+/// Zeroed memory, aligned to a cache line. A large buffer asks for huge pages.
+class Buffer {
+public:
+  static constexpr int64_t kAlignment = 64;
+
+  Buffer() = default;
+  static Result<Buffer> allocate(int64_t bytes);
+
+  std::byte *data() const { return start; }
+
+private:
+  struct Release {
+    /// Zero if the memory came from the heap.
+    size_t mappedBytes;
+    void operator()(void *memory) const;
+  };
+  std::unique_ptr<void, Release> owner{nullptr, Release{0}};
+  std::byte *start = nullptr;
+};
+
+/// Fails if `bytes` is more than the machine, or the process's control group, has.
+Status checkFitsInMemory(double bytes);
+
+/// `512 B`, `1.5 MiB`
+std::string formatBytes(double bytes);
+
+} // namespace vmesh

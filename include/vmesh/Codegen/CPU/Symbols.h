@@ -1,0 +1,18 @@
+//===- Symbols.h - The names in a module that is compiled for the CPU -----===//
+//
+// The user's names get a prefix, so that a function called `main` or `erf` is no trouble.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace vmesh::cpu {
+
+/// An rt::EntryFn.
+constexpr llvm::StringLiteral kEntryPrefix = "vmesh_entry_";
+/// A vmesh_custom_call that the loader must supply.
+constexpr llvm::StringLiteral kCustomCallPrefix = "vmesh_custom_";
+
+} // namespace vmesh::cpu

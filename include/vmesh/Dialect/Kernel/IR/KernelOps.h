@@ -1,0 +1,35 @@
+//===- KernelOps.h - One rank's program as kernels on flat buffers --------===//
+
+#pragma once
+
+#include "vmesh/Dialect/Comm/IR/CommOps.h"
+
+#include "vmesh/Dialect/Kernel/IR/KernelDialect.h.inc"
+
+#define GET_OP_CLASSES
+#include "vmesh/Dialect/Kernel/IR/KernelOps.h.inc"
+
+namespace vmesh::kernel {
+
+/// How to call a function once it takes buffers: its arguments, its results, and last an arena. It
+/// is an attribute of the function from then on, through every later stage.
+struct EntryInfo {
+  static constexpr llvm::StringLiteral kAttrName = "kernel.entry";
+
+  /// The global types. They are builtin if the function has no mesh.
+  FunctionType type;
+  /// The arguments that a call may overwrite.
+  SmallVector<int64_t> donated;
+  /// For each result, the argument whose buffer it shares, or -1.
+  SmallVector<int64_t> donors;
+  int64_t arenaBytes = 0;
+
+  /// Null if `function` has no such attribute, or a malformed one.
+  static std::optional<EntryInfo> readFrom(Operation *function);
+  void writeTo(Operation *function) const;
+};
+
+/// The flat buffer that holds a tensor.
+MemRefType getBufferType(Type tensor);
+
+} // namespace vmesh::kernel

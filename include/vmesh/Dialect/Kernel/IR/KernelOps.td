@@ -1,0 +1,123 @@
+//===- KernelOps.td - One rank's program as kernels on flat buffers -------===//
+
+include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "kernel";
+  let cppNamespace = "::vmesh::kernel";
+  let summary = "Fused loops and library calls on flat buffers";
+  let description = [{
+    What the back ends compile. Every buffer is a static, one-dimensional memref, and every index is
+    an i64. This dialect is internal: it may change between releases.
+  }];
+  let hasOperationAttrVerify = 1;
+  let dependentDialects = ["::mlir::memref::MemRefDialect", "::vmesh::comm::CommDialect"];
+}
+
+def Kernel_Buffer : AllOfType<[MemRefRankOf<[AnyInteger, AnyFloat], [1]>, AnyStaticShapeMemRef],
+                              "a flat buffer", "::mlir::MemRefType">;
+def Kernel_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []> : Op<Kernel_Dialect, mnemonic, traits> {
+  string operandTypes = " attr-dict `:` type(operands)";
+}
+
+def Kernel_LoopsOp : Kernel_Op<"loops", [IsolatedFromAbove, SingleBlock, NoTerminator]> {
+  let summary = "A nest of loops around scalar code";
+  let description = [{
+    The region takes an index for each loop, and then the operands, which are buffers and scalars.
+    The first `parallel` loops write to distinct places, and may run in any order.
+  }];
+  let arguments = (ins Variadic<AnyTypeOf<[Kernel_Buffer, Kernel_Scalar]>>:$inputs,
+                       DenseI64ArrayAttr:$sizes, VMesh_Int:$parallel);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $sizes `parallel` `=` $parallel `with` `(` $inputs `:` type($inputs) `)` $region attr-dict
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_ReduceOp : Kernel_Op<"reduce", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Combines, in any order, what its region yields at every index";
+  let arguments = (ins VMesh_CombinerAttr:$combiner, DenseI64ArrayAttr:$sizes,
+                       UnitAttr:$is_unsigned);
+  let results = (outs Kernel_Scalar:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "custom<Combiner>($combiner) $sizes $region attr-dict `:` type($result)";
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator, HasParent<"ReduceOp">]> {
+  let summary = "Gives one term of a reduction";
+  let arguments = (ins Kernel_Scalar:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+class Kernel_ElementOf<string value> : TypesMatchWith<"the element type matches the buffer's",
+    "buffer", value, "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">;
+
+def Kernel_LoadOp : Kernel_Op<"load", [Kernel_ElementOf<"result">]> {
+  let summary = "Reads one element";
+  let arguments = (ins Arg<Kernel_Buffer, "", [MemRead]>:$buffer, I64:$position);
+  let results = (outs Kernel_Scalar:$result);
+  let assemblyFormat = "$buffer `[` $position `]` attr-dict `:` type($buffer)";
+}
+
+def Kernel_StoreOp : Kernel_Op<"store", [Kernel_ElementOf<"value">, HasParent<"LoopsOp">]> {
+  let summary = "Writes one element, or combines a value into it, if a condition holds";
+  let arguments = (ins OptionalAttr<VMesh_CombinerAttr>:$combiner, Kernel_Scalar:$value,
+                       Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer, I64:$position,
+                       Optional<I1>:$condition, UnitAttr:$is_unsigned);
+  let assemblyFormat = [{
+    `` custom<OptionalCombiner>($combiner) $value `,` $buffer `[` $position `]` (`if` $condition^)?
+    attr-dict `:` type($buffer)
+  }];
+}
+
+def Kernel_MatmulOp : Kernel_Op<"matmul", [SameOperandsElementType]> {
+  let summary = "A batch of matrix products, of operands with any strides";
+  let description = [{
+    `sizes` lists the batch, row, column and depth loops, in that order, and `counts` says how many
+    there are of each. The result is row-major over the batch, rows and columns.
+  }];
+  let arguments = (ins Kernel_Buffer:$lhs, Kernel_Buffer:$rhs, Kernel_Buffer:$out,
+                       DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$counts,
+                       DenseI64ArrayAttr:$lhs_strides, DenseI64ArrayAttr:$rhs_strides);
+  let assemblyFormat = "$lhs `,` $rhs `into` $out" # operandTypes;
+  let hasVerifier = 1;
+}
+
+def Kernel_CollectiveOp : Kernel_Op<"collective"> {
+  let summary = "A collective of the comm dialect";
+  let arguments = (ins Kernel_Buffer:$input, Kernel_Buffer:$output, VMesh_Int:$axes,
+                       TypeAttrOf<AnyRankedTensor>:$input_type,
+                       OptionalAttr<VMesh_CombinerAttr>:$combiner,
+                       OptionalAttr<VMesh_Int>:$split_dim, OptionalAttr<VMesh_Int>:$concat_dim);
+  let assemblyFormat = "$input `into` $output" # operandTypes;
+}
+
+def Kernel_CallOp : Kernel_Op<"call"> {
+  let summary = "Calls the C symbol of a custom_call, with buffers for its operands and results";
+  let arguments = (ins StrAttr:$symbol, Variadic<Kernel_Buffer>:$buffers,
+                       TypeAttrOf<FunctionType>:$callee_type);
+  let assemblyFormat = "$symbol `(` $buffers `)` attr-dict (`:` type($buffers)^)?";
+}
+
+def Kernel_FailOp : Kernel_Op<"fail"> {
+  let summary = "Stops the run, with a message in which `{}` stands for the witness";
+  let arguments = (ins StrAttr:$message, I64:$witness);
+  let assemblyFormat = "$message `,` $witness attr-dict";
+}
+
+def Kernel_SeedOp : Kernel_Op<"seed", [Pure]> {
+  let summary = "The seed of the run";
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Kernel_RankOp : Kernel_Op<"rank", [Pure]> {
+  let summary = "This rank's number in its group along a set of axes";
+  let arguments = (ins VMesh_Int:$axes);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$axes attr-dict";
+}

@@ -1,0 +1,161 @@
+//===- ElementwiseOps.td - Ops that work on each element alone ------------===//
+//
+// Operands broadcast as in NumPy, and have one element type. Where all types are the same the op
+// is written with one, and otherwise with a function type.
+//
+//===----------------------------------------------------------------------===//
+
+include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
+
+// `linear` lists the sets of operands in which the op is jointly linear. The op defines
+// `computeScalar`, in ScalarSemantics.cpp.
+class VMesh_ElementwiseOp<string mnemonic, string text, dag ins_, list<string> names, Type out,
+                          string cost, list<Trait> traits = [], string linear = "">
+    : VMesh_Op<mnemonic, traits # [Pure, VMesh_Signature<>, VMesh_Elemental, VMesh_HasCoreForm]> {
+  let summary = text;
+  let arguments = ins_;
+  let results = (outs out:$result);
+  string operandFormat = !interleave(!foreach(name, names, "$" # name), " `,` ");
+  string typeFormat = " attr-dict `:` custom<ElementwiseType>(type($result), "
+                      # !interleave(!foreach(name, names, "type($" # name # ")"), ", ") # ")";
+  let assemblyFormat = operandFormat # typeFormat;
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Value computeScalar(Builder &b, ::mlir::ValueRange x);
+  }];
+  code decomposition = [{
+    bool $cppClass::needsDecomposition() { return elementwise::broadcasts(*this); }
+    ::llvm::SmallVector<::mlir::Value> $cppClass::decompose(Builder &builder) {
+      return {elementwise::broadcastOperands(builder, *this)->getResult(0)};
+    }
+  }];
+  let extraClassDefinition = decomposition # [{
+    ::llvm::LogicalResult $cppClass::verify() { return elementwise::verify(*this); }
+    Signature $cppClass::getSignature() { return elementwise::getSignature(*this, {}] # linear # [{}); }
+    ElementCost $cppClass::getElementCost() { return ElementCost::}] # cost # [{; }
+    ::mlir::Value $cppClass::emitElement(ElementEmitter &emitter, ::mlir::ValueRange index) {
+      return elementwise::emit(*this, emitter, index, [&](::mlir::ValueRange x) {
+        return computeScalar(emitter.getBuilder(), x);
+      });
+    }
+  }];
+}
+
+class VMesh_UnaryOp<string mnemonic, string text, Type type, string cost, string linear = "">
+    : VMesh_ElementwiseOp<mnemonic, text, (ins type:$input), ["input"], type, cost,
+                          [SameOperandsAndResultElementType], linear>;
+class VMesh_BinaryOp<string mnemonic, string text, Type type, string cost, string linear = "">
+    : VMesh_ElementwiseOp<mnemonic, text, (ins type:$lhs, type:$rhs), ["lhs", "rhs"], type,
+                          cost, [SameOperandsAndResultElementType], linear>;
+class VMesh_MathOp<string mnemonic, string text>
+    : VMesh_UnaryOp<mnemonic, text, VMesh_Floats, "Expensive">;
+
+def VMesh_AddOp : VMesh_BinaryOp<"add", "lhs + rhs", VMesh_Tensor, "Cheap", "{0, 1}">;
+def VMesh_SubOp : VMesh_BinaryOp<"sub", "lhs - rhs", VMesh_Numbers, "Cheap", "{0, 1}">;
+def VMesh_MulOp : VMesh_BinaryOp<"mul", "lhs * rhs", VMesh_Tensor, "Cheap", "{0}, {1}">;
+def VMesh_DivOp : VMesh_BinaryOp<"div", "lhs / rhs", VMesh_Floats, "Expensive", "{0}">;
+def VMesh_MaxOp : VMesh_BinaryOp<"max", "The greater, or NaN if either is", VMesh_Tensor, "Cheap">;
+def VMesh_MinOp : VMesh_BinaryOp<"min", "The lesser, or NaN if either is", VMesh_Tensor, "Cheap">;
+def VMesh_PowOp : VMesh_BinaryOp<"pow", "lhs to the power rhs", VMesh_Floats, "Expensive">;
+def VMesh_Atan2Op : VMesh_BinaryOp<"atan2", "The angle of (rhs, lhs)", VMesh_Floats, "Expensive">;
+def VMesh_AndOp : VMesh_BinaryOp<"and", "Bitwise and", VMesh_Bits, "Cheap">;
+def VMesh_OrOp : VMesh_BinaryOp<"or", "Bitwise or", VMesh_Bits, "Cheap">;
+def VMesh_XorOp : VMesh_BinaryOp<"xor", "Bitwise exclusive or", VMesh_Bits, "Cheap">;
+def VMesh_ShiftLeftOp : VMesh_BinaryOp<"shift_left",
+    "lhs << rhs. A count outside the width shifts every bit out", VMesh_Integers, "Cheap">;
+def VMesh_ShiftRightOp : VMesh_BinaryOp<"shift_right",
+    "lhs >> rhs, keeping the sign. A count outside the width shifts every bit out",
+    VMesh_Integers, "Cheap">;
+
+class VMesh_IntegerDivisionOp<string mnemonic, string text>
+    : VMesh_ElementwiseOp<mnemonic, text,
+                          (ins VMesh_Integers:$lhs, VMesh_Integers:$rhs, UnitAttr:$unchecked),
+                          ["lhs", "rhs"], VMesh_Integers, "Expensive",
+                          [SameOperandsAndResultElementType]> {
+  let description = "A zero divisor is an error. With `unchecked` it gives zero.";
+  let decomposition = [{
+    bool $cppClass::needsDecomposition() { return !getUnchecked() || elementwise::broadcasts(*this); }
+    ::llvm::SmallVector<::mlir::Value> $cppClass::decompose(Builder &builder) {
+      auto core = ::llvm::cast<$cppClass>(elementwise::broadcastOperands(builder, *this));
+      if (!getUnchecked())
+        elementwise::checkDivisor(builder, core);
+      core.setUnchecked(true);
+      return {core};
+    }
+  }];
+}
+def VMesh_FloorDivOp : VMesh_IntegerDivisionOp<"floor_div", "lhs / rhs, rounded down">;
+def VMesh_RemainderOp
+    : VMesh_IntegerDivisionOp<"remainder", "What floor_div leaves, with the sign of rhs">;
+
+def VMesh_NegOp : VMesh_UnaryOp<"neg", "-x", VMesh_Numbers, "Cheap", "{0}">;
+def VMesh_AbsOp : VMesh_UnaryOp<"abs", "|x|", VMesh_Numbers, "Cheap">;
+def VMesh_NotOp : VMesh_UnaryOp<"not", "Bitwise not", VMesh_Bits, "Cheap">;
+def VMesh_FloorOp : VMesh_UnaryOp<"floor", "Rounds down", VMesh_Floats, "Cheap">;
+def VMesh_CeilOp : VMesh_UnaryOp<"ceil", "Rounds up", VMesh_Floats, "Cheap">;
+def VMesh_RoundOp : VMesh_UnaryOp<"round", "Rounds to nearest, ties to even", VMesh_Floats, "Cheap">;
+def VMesh_ExpOp : VMesh_MathOp<"exp", "e to the power x">;
+def VMesh_Expm1Op : VMesh_MathOp<"expm1", "exp(x) - 1">;
+def VMesh_LogOp : VMesh_MathOp<"log", "The natural logarithm">;
+def VMesh_Log1pOp : VMesh_MathOp<"log1p", "log(1 + x)">;
+def VMesh_SqrtOp : VMesh_MathOp<"sqrt", "The square root">;
+def VMesh_RsqrtOp : VMesh_MathOp<"rsqrt", "1 / sqrt(x)">;
+def VMesh_SinOp : VMesh_MathOp<"sin", "The sine">;
+def VMesh_CosOp : VMesh_MathOp<"cos", "The cosine">;
+def VMesh_TanOp : VMesh_MathOp<"tan", "The tangent">;
+def VMesh_TanhOp : VMesh_MathOp<"tanh", "The hyperbolic tangent">;
+def VMesh_SigmoidOp : VMesh_MathOp<"sigmoid", "1 / (1 + exp(-x))">;
+def VMesh_ErfOp : VMesh_MathOp<"erf", "The error function">;
+def VMesh_ErfinvOp : VMesh_MathOp<"erfinv", "The inverse of the error function">;
+def VMesh_ReluOp : VMesh_UnaryOp<"relu", "max(x, 0)", VMesh_Numbers, "Cheap">;
+
+def VMesh_GeluOp : VMesh_ElementwiseOp<"gelu", "x times the normal distribution function of x",
+    (ins VMesh_Floats:$input, UnitAttr:$approximate), ["input"], VMesh_Floats, "Expensive",
+    [SameOperandsAndResultElementType]> {
+  let description = [{
+    ```mlir
+    %y = vmesh.gelu %x approximate = tanh : tensor<8xf32>
+    ```
+  }];
+  let assemblyFormat = operandFormat # " (`approximate` `=` `tanh` $approximate^)?" # typeFormat;
+}
+
+def VMesh_CompareOp : VMesh_ElementwiseOp<"compare", "Compares. Only `ne` holds for NaN",
+    (ins VMesh_Predicate:$predicate, VMesh_Tensor:$lhs, VMesh_Tensor:$rhs), ["lhs", "rhs"],
+    VMesh_Booleans, "Cheap", [SameOperandsElementType]> {
+  let description = [{
+    ```mlir
+    %less = vmesh.compare lt %a, %b : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xi1>
+    ```
+  }];
+  let assemblyFormat = "$predicate " # operandFormat # typeFormat;
+}
+
+def VMesh_SelectOp : VMesh_ElementwiseOp<"select", "condition ? on_true : on_false",
+    (ins VMesh_Booleans:$condition, VMesh_Tensor:$on_true, VMesh_Tensor:$on_false),
+    ["condition", "on_true", "on_false"], VMesh_Tensor, "Cheap",
+    [AllElementTypesMatch<["on_true", "on_false", "result"]>], "{1, 2}">;
+
+def VMesh_CastOp : VMesh_ElementwiseOp<"cast", "Converts to another element type",
+    (ins VMesh_Tensor:$input), ["input"], VMesh_Tensor, "Cheap"> {
+  let description = [{
+    Anything but zero is true. Integers wrap. A float is truncated toward zero and saturates at the
+    limits of the integer type, and NaN gives zero.
+  }];
+}
+
+def VMesh_FoldInOp : VMesh_ElementwiseOp<"fold_in", "A new key, made from a key and a number",
+    (ins VMesh_Keys:$key, VMesh_I64s:$data), ["key", "data"], VMesh_Keys, "Expensive"> {
+  let description = "Words 0 and 1 of Philox4x32-10 of the key, with the counter (data, 1).";
+}
+
+def VMesh_RandomBitsOp : VMesh_ElementwiseOp<"random_bits", "The bits at a position of a key's stream",
+    (ins VMesh_Keys:$key, VMesh_I64s:$position), ["key", "position"],
+    VMesh_TensorOf<"($e.isUnsignedInteger(32) || $e.isUnsignedInteger(64))",
+                   "a tensor of ui32 or ui64">, "Expensive"> {
+  let description = [{
+    The stream is the words of Philox4x32-10 of the key, with the counters (0, 0), (1, 0) and so on.
+    A ui64 takes two words, the low one first. Like every elementwise op this is a plain function of
+    its operands, and a vmap's `randomness` does not apply to it.
+  }];
+}

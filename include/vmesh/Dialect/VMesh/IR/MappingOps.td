@@ -1,0 +1,90 @@
+//===- MappingOps.td - Running code for each example ----------------------===//
+
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
+
+def VMesh_YieldOp : VMesh_Op<"yield", [Pure, Terminator, ParentOneOf<["VmapOp", "BatchLoopOp"]>]> {
+  let summary = "Gives a region's results";
+  let arguments = (ins Variadic<VMesh_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def VMesh_VmapOp : VMesh_Op<"vmap", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Runs a region, written for one example, on a batch";
+  let description = [{
+    ```mlir
+    %y = vmesh.vmap (%x, %w) in_dims = [0, none] out_dims = [0] randomness = different {
+    ^bb0(%row: tensor<8xf32>, %weights: tensor<8xf32>):
+      %product = vmesh.mul %row, %weights : tensor<8xf32>
+      vmesh.yield %product : tensor<8xf32>
+    } : (tensor<6x8xf32>, tensor<8xf32>) -> tensor<6x8xf32>
+    ```
+    `in_dims` gives the batch dim of each operand, or `none` for one that all examples share.
+    `out_dims` says where the batch goes in each result. The region may use outer values, call
+    functions, and hold other vmaps.
+
+    `randomness` says what a random op in the region does: `error` (the default) refuses it, `same`
+    gives every example the same values, and `different` folds the example's index into the key.
+  }];
+  let arguments = (ins Variadic<VMesh_Tensor>:$inputs, DenseI64ArrayAttr:$in_dims,
+                       DenseI64ArrayAttr:$out_dims,
+                       DefaultValuedAttr<VMesh_Randomness, "Randomness::Error">:$randomness);
+  let results = (outs Variadic<VMesh_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    ` ` `(` $inputs `)` `in_dims` `=` custom<Dims>($in_dims) `out_dims` `=` custom<Dims>($out_dims)
+    (`randomness` `=` $randomness^)? $region
+  }] # functionalType;
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getBatchSize();
+  }];
+}
+
+def VMesh_CustomCallOp : VMesh_Op<"custom_call",
+    [VMesh_Signature<>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Calls a black box on whole tensors";
+  let description = [{
+    ```mlir
+    %var, %mean = vmesh.custom_call @moments(%row) : (tensor<10xf32>) -> (tensor<f32>, tensor<f32>)
+    ```
+    The callee is a function of the module, or, if it has no body, the C symbol of that name. Under
+    vmap it falls back to a loop over the examples, with a warning.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<VMesh_Tensor>:$inputs);
+  let results = (outs Variadic<VMesh_Tensor>:$outputs);
+  let assemblyFormat = "$callee `(` $inputs `)`" # functionalType;
+}
+
+def VMesh_BatchLoopOp : VMesh_Op<"batch_loop", [RecursiveMemoryEffects, IsolatedFromAbove,
+    SingleBlock, AttrSizedOperandSegments, VMesh_Signature<["rebuild", "localize"]>]> {
+  let summary = "Runs a region once for each real example";
+  let description = [{
+    ```mlir
+    %y = vmesh.batch_loop (%x, %w) sizes = [6, 4] loops = [[0, 1], [1]] {
+    ^bb0(%row: tensor<10xf32>, %weights: tensor<10xf32>):
+      ...
+    } : (tensor<6x4x10xf32>, tensor<4x10xf32>) -> tensor<6x4xf32>
+    ```
+    The fallback of vmap. `sizes` are the loops, and the leading dims of every result. `loops` lists
+    for each operand the loops that index its leading dims. The loops are parallel factors, so they
+    are split like any batch. In one rank's program, `counts` gives each loop's real examples.
+  }];
+  let arguments = (ins Variadic<VMesh_Tensor>:$inputs, Variadic<VMesh_I64s>:$counts,
+                       DenseI64ArrayAttr:$sizes,
+                       TypedArrayAttrBase<I64ArrayAttr, "lists of loops">:$loops);
+  let results = (outs Variadic<VMesh_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    ` ` `(` $inputs `)` `sizes` `=` custom<Dims>($sizes) `loops` `=` $loops
+    (`counts` `(` $counts^ `:` type($counts) `)`)? $region attr-dict
+    `:` functional-type($inputs, results)
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<int64_t> getLoopsOf(unsigned input);
+    /// Puts a copy of `op` in a loop over the batch.
+    static BatchLoopOp wrap(::mlir::Operation *op, const Batch &batch);
+  }];
+}

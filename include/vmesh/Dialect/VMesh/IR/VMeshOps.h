@@ -1,0 +1,50 @@
+//===- VMeshOps.h - The ops of the vmesh dialect --------------------------===//
+
+#pragma once
+
+#include "vmesh/Dialect/VMesh/IR/Einsum.h"
+#include "vmesh/Dialect/VMesh/IR/VMeshTypes.h"
+#include "vmesh/Interfaces/OpInterfaces.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace vmesh {
+
+/// Checks that `types` are tensors within the limits, and that they fit one mesh that `op` can see.
+LogicalResult verifyTensorTypes(Operation *op, TypeRange types);
+
+template <typename ConcreteOp>
+class ValidTensors : public OpTrait::TraitBase<ConcreteOp, ValidTensors> {
+public:
+  static LogicalResult verifyTrait(Operation *op) {
+    return verifyTensorTypes(
+        op, llvm::to_vector(llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes())));
+  }
+};
+
+} // namespace vmesh
+
+#define GET_OP_CLASSES
+#include "vmesh/Dialect/VMesh/IR/VMeshOps.h.inc"
+
+namespace vmesh {
+
+/// The mesh called `name`, or null.
+MeshOp lookupMesh(Operation *from, FlatSymbolRefAttr name);
+
+/// The function's type in global tensors. In one rank's program, a tensor with no vmesh.global_type
+/// is the same on every rank.
+FunctionType getGlobalType(func::FuncOp function);
+
+/// The mesh that `op` itself names, in a type or an attribute, or null.
+FlatSymbolRefAttr getMeshNamedBy(Operation *op);
+/// The first mesh that `op`, or an op inside it, names.
+FlatSymbolRefAttr findMeshWithin(Operation *op);
+
+} // namespace vmesh

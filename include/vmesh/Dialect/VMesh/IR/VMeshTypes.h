@@ -1,0 +1,56 @@
+//===- VMeshTypes.h - The dialect, its type and its attributes ------------===//
+
+#pragma once
+
+#include "vmesh/Base/ElementType.h"
+#include "vmesh/Base/ShardGeometry.h"
+#include "vmesh/Interfaces/MLIR.h"
+
+#include "mlir/IR/Dialect.h"
+
+namespace vmesh {
+inline llvm::hash_code hash_value(Placement placement) {
+  return llvm::hash_value(placement.getCode());
+}
+} // namespace vmesh
+
+#include "vmesh/Dialect/VMesh/IR/VMeshDialect.h.inc"
+#include "vmesh/Dialect/VMesh/IR/VMeshEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "vmesh/Dialect/VMesh/IR/VMeshAttributes.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "vmesh/Dialect/VMesh/IR/VMeshTypes.h.inc"
+
+namespace vmesh {
+
+using Placements = SmallVector<Placement, 4>;
+
+/// Written `none` in a list of dims.
+constexpr int64_t kNoDim = -1;
+
+/// On an argument of an entry function: a result may be computed in its buffer.
+constexpr llvm::StringLiteral kDonateAttr = "vmesh.donate";
+/// On an argument with a builtin type: it may meet sharded values.
+constexpr llvm::StringLiteral kImplicitReplicationAttr = "vmesh.implicit_replication";
+/// On a function that is one rank's program: the mesh.
+constexpr llvm::StringLiteral kPerRankAttr = "vmesh.per_rank";
+/// On the arguments and results of such a function: the type of the whole tensor.
+constexpr llvm::StringLiteral kGlobalTypeAttr = "vmesh.global_type";
+
+/// `tensor<ui64>`
+RankedTensorType getKeyType(MLIRContext *context);
+/// The builtin tensor type with the same global shape and element type.
+RankedTensorType dropPlacements(Type tensor);
+
+/// Null if vmesh has no such element type.
+std::optional<ElementType> toElementType(Type type);
+inline bool isHalfWidthFloat(Type type) { return type.isF16() || type.isBF16(); }
+/// f32 for f16 and bf16, and otherwise the type itself.
+Type getAccumulatorType(Type element);
+
+/// Checks a shape and an element type against what vmesh supports.
+LogicalResult verifyTensorLimits(function_ref<InFlightDiagnostic()> emitError,
+                                 ArrayRef<int64_t> shape, Type elementType);
+
+} // namespace vmesh

@@ -1,0 +1,35 @@
+//===- Explanation.h - What a compiled function holds and sends -----------===//
+
+#pragma once
+
+#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "vmesh/Runtime/Executor.h"
+
+namespace vmesh {
+
+struct Explanation {
+  struct Collective {
+    std::string kind;
+    std::vector<std::string> axes;
+    /// One rank's input.
+    ArrayType input;
+    std::string location, reason;
+  };
+  struct Fallback {
+    std::string callee, location;
+    /// The most examples that any rank runs.
+    int64_t examples;
+  };
+
+  std::string function;
+  std::vector<std::string> axisNames;
+  std::vector<Collective> collectives;
+  std::vector<Fallback> fallbacks;
+  rt::EntryType type;
+
+  /// Fills in all but `type`, from one rank's program.
+  void collect(Operation *perRankFunction);
+  void printText(raw_ostream &out) const;
+};
+
+} // namespace vmesh

@@ -1,0 +1,78 @@
+//===- OpInterfaces.h - What the algorithms know about an op --------------===//
+//
+// The interfaces are in OpInterfaces.td. These are the arguments of their hooks.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "vmesh/Interfaces/Signature.h"
+
+namespace vmesh {
+
+/// The operands and result types with which an op is to be built again.
+struct OpRebuild {
+  Builder &builder;
+  SmallVector<Value> operands;
+  SmallVector<Type> resultTypes;
+
+  Operation *clone(Operation *op) const;
+};
+
+/// The argument of `rebuild`. Every result has the batch as dim 0, and so has every operand but
+/// those that the signature lets go without.
+struct Batch : OpRebuild {
+  int64_t size;
+  SmallVector<bool> isBatched;
+};
+
+/// The part of one dim that a rank holds.
+struct LocalDim {
+  bool isSplit = false;
+  /// Whether some rank holds fewer real elements than its buffer has room for.
+  bool hasPadding = false;
+  /// For a split dim: the first global index, and the count of real elements, as `tensor<i64>`.
+  Value offset, size;
+};
+
+/// The argument of `localize`. Operands and result types have the padded local shapes. Padding
+/// holds arbitrary bits, except along reduced factors, where it holds the combiner's identity.
+class Shard : public OpRebuild {
+public:
+  explicit Shard(Builder &builder) : OpRebuild{builder, {}, {}} {}
+  virtual ~Shard() = default;
+
+  virtual LocalDim getOperandDim(unsigned operand, int64_t dim) = 0;
+  virtual LocalDim getResultDim(unsigned result, int64_t dim) = 0;
+  /// This rank's part of `whole`, which has the global shape of the result.
+  virtual Value cutResult(unsigned result, Value whole) = 0;
+};
+
+enum class ElementCost : uint8_t {
+  /// It only computes where to read.
+  Free,
+  /// A few instructions.
+  Cheap,
+  Expensive,
+};
+
+/// The argument of `emitElement`. Indices are i64, and elements have their compute type.
+class ElementEmitter {
+public:
+  virtual ~ElementEmitter() = default;
+
+  virtual Builder &getBuilder() = 0;
+  /// `index` must be in bounds.
+  virtual Value read(Value tensor, ValueRange index) = 0;
+  /// Reads by row-major position.
+  virtual Value readFlat(Value tensor, Value position) = 0;
+  /// Combines what `emit` gives at every index of `sizes`.
+  virtual Value reduce(Combiner combiner, Type elementType, ArrayRef<int64_t> sizes,
+                       function_ref<Value(ValueRange)> emit) = 0;
+  /// The seed of the run, as an i64.
+  virtual Value getSeed() = 0;
+};
+
+} // namespace vmesh
+
+#include "vmesh/Interfaces/OpInterfaces.h.inc"

@@ -1,0 +1,88 @@
+//===- Signature.h - How an op's dims relate ------------------------------===//
+//
+// A signature is an einsum: `matmul: (i k), (k j) -> (i j)`, with k summed. Batching adds a factor
+// and sharding splits one, so an op that states its signature gets both, and they compose.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "vmesh/Base/Placement.h"
+#include "vmesh/Interfaces/MLIR.h"
+
+namespace vmesh {
+
+/// Each kind is named for what it takes to split a factor over ranks.
+enum class FactorKind : uint8_t {
+  /// Nothing.
+  Parallel,
+  /// A partial result. Padding is first replaced with the combiner's identity.
+  Reduced,
+  /// The op reads or writes at coordinates that it is given, and ignores those of other ranks. A
+  /// result that lacks the factor is a partial sum.
+  Indexed,
+  /// It cannot be split.
+  Whole,
+};
+
+struct Factor {
+  FactorKind kind = FactorKind::Whole;
+  Combiner combiner = Combiner::Sum;
+  /// Set for a factor that is only part of a dim. It can be split only into equal shards.
+  std::optional<int64_t> sizeWithinDim;
+};
+
+/// The factor that decides how each dim of one tensor is split. A dim that is a product of several
+/// is split along the most major one.
+using DimFactors = SmallVector<unsigned, 4>;
+
+struct Signature {
+  SmallVector<Factor, 4> factors;
+  SmallVector<DimFactors, 2> operands;
+  SmallVector<DimFactors, 1> results;
+  /// Sets of operands in which the op is jointly linear. If exactly these are partial sums, the op
+  /// runs on the parts, and its results are partial sums.
+  SmallVector<SmallVector<unsigned, 2>, 2> linearSets;
+  /// The operand that the reduced factors are combined into. It is partial whenever they are split.
+  std::optional<unsigned> accumulator;
+  /// Operands that may go without a factor which others have, so batching need not broadcast them.
+  SmallVector<unsigned, 2> mayLackFactors;
+  /// The op is a black box that cannot take more factors. Under vmap it falls back to a loop.
+  bool opaque = false;
+
+  /// `(i k), (k j) -> (i j), k: sum, linear in {0} {1}`
+  std::string str() const;
+};
+
+/// Checks that all the dims of one factor have one size.
+LogicalResult verifyFactorSizes(Operation *op, const Signature &signature);
+
+/// States a signature one factor at a time: `sig.parallel().operand(0, dim).result(0, dim)`. A dim
+/// that is never named gets a whole factor of its own.
+class SignatureBuilder {
+public:
+  explicit SignatureBuilder(Operation *op);
+
+  SignatureBuilder &parallel() { return add({FactorKind::Parallel}); }
+  SignatureBuilder &reduced(Combiner combiner) { return add({FactorKind::Reduced, combiner}); }
+  SignatureBuilder &indexed() { return add({FactorKind::Indexed}); }
+  SignatureBuilder &whole() { return add({FactorKind::Whole}); }
+
+  /// These describe the factor added last.
+  SignatureBuilder &operand(unsigned index, int64_t dim);
+  SignatureBuilder &result(unsigned index, int64_t dim);
+  SignatureBuilder &withinDim(int64_t size);
+
+  SignatureBuilder &linearIn(ArrayRef<unsigned> operands);
+  SignatureBuilder &accumulatesInto(unsigned operand);
+  SignatureBuilder &mayLackFactors(unsigned operand);
+  SignatureBuilder &opaque();
+
+  Signature build();
+
+private:
+  SignatureBuilder &add(Factor factor);
+  Signature signature;
+};
+
+} // namespace vmesh

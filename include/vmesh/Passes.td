@@ -1,0 +1,72 @@
+//===- Passes.td - Every pass, in the order of the pipeline ---------------===//
+
+include "mlir/Pass/PassBase.td"
+
+class VMesh_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::vmesh::kernel::KernelDialect"];
+}
+
+def CheckPass : VMesh_Pass<"vmesh-check"> {
+  let summary = "Inline calls, and check the rules that span several ops";
+  let description = [{
+    Refuses recursion, a function on two meshes, a random op under `randomness = error`, and a value
+    with no placement that meets a sharded one. Then marks every factory `implicit_replication`, so
+    that no rewrite can make the check fail later.
+  }];
+  let options = [
+    Option<"implicitReplication", "implicit-replication", "bool", "false",
+           "Treat every factory and argument as marked implicit_replication">,
+  ];
+}
+
+def DecomposePass : VMesh_Pass<"vmesh-decompose"> {
+  let summary = "Rewrite the program in core ops";
+  let description = [{
+    Runs the checks, folds example indices into the keys under `randomness = different`, turns each
+    sharded result type into a `redistribute`, and decomposes the composite ops. The passes up to
+    propagation do this first themselves, so each can be given a source module.
+  }];
+}
+
+def EliminateVmapPass : VMesh_Pass<"vmesh-eliminate-vmap"> {
+  let summary = "Replace each vmap with ops on the whole batch";
+  let options = [
+    Option<"fallback", "fallback", "std::string", "\"warn\"",
+           "What a fallback to a loop does: warn, ignore or error">,
+  ];
+}
+
+def SimplifyPass : VMesh_Pass<"vmesh-simplify"> {
+  let summary = "Canonicalize the vmesh ops, merge equal ops, and drop unused ones";
+}
+
+def PrintSignaturesPass : VMesh_Pass<"vmesh-print-signatures"> {
+  let summary = "Write each op's signature on it, as the attribute `signature`";
+}
+
+def PropagateShardingPass : VMesh_Pass<"vmesh-propagate-sharding"> {
+  let summary = "Give every value a placement, at the least total cost";
+}
+
+def PartitionPass : VMesh_Pass<"vmesh-partition"> {
+  let summary = "Turn a placed program into the program of one rank";
+}
+
+def ToKernelsPass : VMesh_Pass<"vmesh-to-kernels"> {
+  let summary = "Fuse one rank's ops into kernels on buffers";
+}
+
+def PlanMemoryPass : VMesh_Pass<"vmesh-plan-memory"> {
+  let summary = "Place every temporary buffer in one arena";
+}
+
+def GenerateCpuPass : VMesh_Pass<"vmesh-generate-cpu"> {
+  let summary = "Turn kernels into vector code, and the program around them into runtime calls";
+  let options = [
+    Option<"vectorBits", "vector-bits", "unsigned", "256", "The width of a vector register">,
+    Option<"vectorRegisters", "vector-registers", "unsigned", "16", "How many there are">,
+  ];
+  let dependentDialects = [
+    "::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"
+  ];
+}

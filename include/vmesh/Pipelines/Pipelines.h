@@ -1,0 +1,32 @@
+//===- Pipelines.h - The passes, in order ---------------------------------===//
+//
+// Each pass leaves alone what is already past it, so a pipeline takes a module at any stage.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "vmesh/Codegen/CPU/Target.h"
+#include "vmesh/Interfaces/MLIR.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace vmesh {
+
+struct SpmdOptions {
+  bool implicitReplication = false;
+  /// warn, ignore or error.
+  std::string fallback = "warn";
+};
+
+/// From a source module to one rank's program.
+void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options);
+/// From one rank's program to the LLVM dialect.
+void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit);
+
+/// The dialects that a module may hold at any stage.
+void registerDialects(DialectRegistry &registry);
+/// Gives the passes, --vmesh-to-spmd and --vmesh-to-cpu their command-line flags.
+void registerPassesAndPipelines();
+
+} // namespace vmesh

@@ -1,0 +1,58 @@
+//===- Abi.h - What compiled code and the runtime expect of each other ----===//
+//
+// A `site` is the start of an error message, such as "model.mlir:12:5: error: ". Nothing here
+// unwinds: once any rank has failed, launches and collectives return at once, so every rank runs
+// through to the end of its program. Kernels stay within their buffers whatever the data.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "vmesh/Base/custom_call.h"
+
+#include <cstdint>
+
+namespace vmesh::rt {
+
+class Rank;
+
+/// One rank's program. `buffers` holds the arguments, the results, and last the arena.
+using EntryFn = void (*)(Rank *rank, void *const *buffers);
+
+/// Runs tasks `begin` to `end` of a kernel. `scratch` is kScratchBytes that no other thread uses.
+using KernelFn = void (*)(void *const *operands, int64_t begin, int64_t end, void *scratch);
+constexpr int64_t kScratchBytes = int64_t{1} << 20;
+
+enum class CollectiveKind : int64_t { AllReduce, AllGather, ReduceScatter, AllToAll };
+
+/// The constant part of a collective call. Compiled code writes it as an array of i64, with the
+/// input's shape straight after it.
+struct CollectiveHeader {
+  CollectiveKind kind;
+  int64_t axes;
+  int64_t elementType;
+  int64_t combiner;
+  /// The dim that is cut into one block for each rank, or -1.
+  int64_t splitDim;
+  /// The dim along which the ranks' blocks are joined, or -1.
+  int64_t concatDim;
+  int64_t ndim;
+};
+
+} // namespace vmesh::rt
+
+extern "C" {
+uint64_t vmesh_rt_seed(vmesh::rt::Rank *rank);
+int64_t vmesh_rt_index_in_group(vmesh::rt::Rank *rank, int64_t axes);
+/// `work` is a rough count of operations, which decides whether more threads are worth waking.
+void vmesh_rt_launch(vmesh::rt::Rank *rank, vmesh::rt::KernelFn kernel, void *const *operands,
+                     int64_t tasks, int64_t work);
+void vmesh_rt_collective(vmesh::rt::Rank *rank, const vmesh::rt::CollectiveHeader *header,
+                         const void *input, void *output, const char *site);
+/// Stops the run with `message`, in which `{}` stands for `witness`.
+void vmesh_rt_fail(vmesh::rt::Rank *rank, const char *message, int64_t witness, const char *site);
+/// `types` holds the element type, ndim and shape of each operand, and then of each result.
+void vmesh_rt_custom_call(vmesh::rt::Rank *rank, vmesh_custom_call body, void *const *buffers,
+                          const int64_t *types, int64_t numOperands, int64_t numResults,
+                          const char *site);
+}

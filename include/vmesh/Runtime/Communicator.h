@@ -1,0 +1,39 @@
+//===- Communicator.h - One rank's view of a transport --------------------===//
+
+#pragma once
+
+#include "vmesh/Base/ElementType.h"
+#include "vmesh/Base/ShardGeometry.h"
+#include "vmesh/Runtime/Abi.h"
+
+namespace vmesh::rt {
+
+/// A collective over the ranks that differ only along `axes`. Blocks are equal in size.
+struct Collective {
+  CollectiveKind kind = CollectiveKind::AllReduce;
+  AxisSet axes = 0;
+  ElementType element = ElementType::F32;
+  Combiner combiner = Combiner::Sum;
+  int64_t splitDim = -1;
+  int64_t concatDim = -1;
+  std::span<const int64_t> inputShape;
+  const char *site = "";
+};
+
+class Communicator {
+public:
+  virtual ~Communicator() = default;
+
+  virtual const MeshShape &getMesh() const = 0;
+  virtual int64_t getRank() const = 0;
+
+  /// Returns when `output` is filled, or as soon as the run has failed. Values are combined in
+  /// rank order, so every rank gets the same bits on every run.
+  virtual void run(const Collective &collective, const void *input, void *output) = 0;
+
+  /// Stops every rank.
+  virtual void fail(std::string message) = 0;
+  virtual bool hasFailed() const = 0;
+};
+
+} // namespace vmesh::rt

@@ -1,0 +1,20 @@
+# The layers, lowest first. Each links only those above it in this file.
+
+vmesh_library(VMeshBase Base NO_MLIR)
+vmesh_library(VMeshRuntime Runtime NO_MLIR LINK VMeshBase Threads::Threads)
+target_compile_options(VMeshRuntime PRIVATE -O3)
+
+vmesh_library(VMeshInterfaces Interfaces LINK VMeshBase)
+vmesh_library(VMeshDialect Dialect/VMesh/IR LINK VMeshInterfaces)
+vmesh_library(VMeshCommDialect Dialect/Comm/IR LINK VMeshDialect)
+vmesh_library(VMeshKernelDialect Dialect/Kernel/IR LINK VMeshCommDialect)
+vmesh_library(VMeshReference Reference LINK VMeshDialect)
+
+vmesh_library(VMeshDecompose Transforms/Decompose LINK VMeshKernelDialect)
+vmesh_library(VMeshBatching Transforms/Batching LINK VMeshDecompose)
+vmesh_library(VMeshSharding Transforms/Sharding LINK VMeshDecompose)
+vmesh_library(VMeshConversion Conversion LINK VMeshDecompose)
+vmesh_library(VMeshCodegenCPU Codegen/CPU LINK VMeshKernelDialect)
+vmesh_library(VMeshPipelines Pipelines
+              LINK VMeshBatching VMeshSharding VMeshConversion VMeshCodegenCPU)
+vmesh_library(VMeshExecutionEngine ExecutionEngine LINK VMeshPipelines VMeshRuntime)

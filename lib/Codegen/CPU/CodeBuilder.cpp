@@ -1,0 +1,118 @@
+//===- CodeBuilder.cpp - Pointers, vectors and loops in a CPU kernel ------===//
+
+#include "CodeBuilder.h"
+
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace vmesh::cpu {
+
+static unsigned getAlignment(Type type) {
+  return getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8;
+}
+
+Value CodeBuilder::index(int64_t value) { return scalar::index(*this, value); }
+
+std::pair<Value, Value> CodeBuilder::matchShapes(Value lhs, Value rhs) {
+  auto left = dyn_cast<VectorType>(lhs.getType()), right = dyn_cast<VectorType>(rhs.getType());
+  return {right ? splat(lhs, right.getNumElements()) : lhs,
+          left ? splat(rhs, left.getNumElements()) : rhs};
+}
+
+Value CodeBuilder::add(Value lhs, Value rhs) {
+  auto [left, right] = matchShapes(lhs, rhs);
+  return createOrFold<arith::AddIOp>(left, right);
+}
+
+Value CodeBuilder::sub(Value lhs, Value rhs) { return createOrFold<arith::SubIOp>(lhs, rhs); }
+
+Value CodeBuilder::mul(Value lhs, int64_t rhs) {
+  return createOrFold<arith::MulIOp>(lhs, scalar::integer(*this, lhs.getType(), rhs));
+}
+
+Value CodeBuilder::min(Value lhs, int64_t rhs) {
+  return createOrFold<arith::MinSIOp>(lhs, scalar::integer(*this, lhs.getType(), rhs));
+}
+
+Value CodeBuilder::less(Value lhs, int64_t rhs) {
+  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, lhs,
+                                     scalar::integer(*this, lhs.getType(), rhs));
+}
+
+Value CodeBuilder::splat(Value scalar, int64_t lanes) {
+  if (isa<VectorType>(scalar.getType()))
+    return scalar;
+  return createOrFold<vector::BroadcastOp>(VectorType::get(lanes, scalar.getType()), scalar);
+}
+
+Value CodeBuilder::ramp(Value first, int64_t stride, int64_t lanes) {
+  auto steps = llvm::map_to_vector(llvm::seq<uint64_t>(lanes), [&](uint64_t lane) -> int64_t {
+    return static_cast<int64_t>(lane * stride);
+  });
+  return add(first, arith::ConstantOp::create(*this, getI64VectorAttr(steps)));
+}
+
+Value CodeBuilder::offset(Value pointer, Type element, Value position) {
+  Type type = getPointerType();
+  if (auto vector = dyn_cast<VectorType>(position.getType()))
+    type = vector.clone(type);
+  return LLVM::GEPOp::create(*this, type, element, pointer, position);
+}
+
+Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask) {
+  Value address = offset(pointer, getElementTypeOrSelf(type), position);
+  if (!mask)
+    return LLVM::LoadOp::create(*this, type, address, getAlignment(type));
+  Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
+  return LLVM::MaskedLoadOp::create(*this, type, address, mask, zeros, getAlignment(type));
+}
+
+void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) {
+  Value address = offset(pointer, getElementTypeOrSelf(value), position);
+  if (mask)
+    LLVM::MaskedStoreOp::create(*this, value, address, mask, getAlignment(value.getType()));
+  else
+    LLVM::StoreOp::create(*this, value, address, getAlignment(value.getType()));
+}
+
+Value CodeBuilder::gather(VectorType type, Value pointer, Value positions, Value mask) {
+  if (!mask)
+    mask = scalar::integer(*this, type.clone(getI1Type()), 1);
+  Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
+  return LLVM::masked_gather::create(*this, type, offset(pointer, type.getElementType(), positions),
+                                     mask, zeros, getAlignment(type));
+}
+
+SmallVector<Value> CodeBuilder::fold(Value begin, Value end, int64_t step, ValueRange initial,
+                                     function_ref<SmallVector<Value>(Value, ValueRange)> body) {
+  auto loop = scf::ForOp::create(*this, begin, end, index(step), initial,
+                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(loop.getBody());
+  scf::YieldOp::create(*this, body(loop.getInductionVar(), loop.getRegionIterArgs()));
+  return loop.getResults();
+}
+
+void CodeBuilder::loop(Value begin, Value end, int64_t step, function_ref<void(Value)> body) {
+  fold(begin, end, step, {}, [&](Value i, ValueRange) {
+    body(i);
+    return SmallVector<Value>();
+  });
+}
+
+void CodeBuilder::branch(Value condition, function_ref<void()> then,
+                         function_ref<void()> otherwise) {
+  auto choice = scf::IfOp::create(*this, condition, static_cast<bool>(otherwise));
+  InsertionGuard guard(*this);
+  setInsertionPoint(choice.thenYield());
+  then();
+  if (!otherwise)
+    return;
+  setInsertionPoint(choice.elseYield());
+  otherwise();
+}
+
+} // namespace vmesh::cpu

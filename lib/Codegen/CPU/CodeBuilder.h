@@ -1,0 +1,65 @@
+//===- CodeBuilder.h - Pointers, vectors and loops in a CPU kernel --------===//
+
+#pragma once
+
+#include "vmesh/Codegen/CPU/Target.h"
+#include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace vmesh::cpu {
+
+/// The arguments of an rt::KernelFn, with its operands unpacked. A buffer is a pointer.
+struct KernelFrame {
+  SmallVector<Value> operands;
+  Value begin, end, scratch;
+};
+
+/// The arguments that vmesh_rt_launch needs for a kernel.
+struct KernelSize {
+  int64_t tasks;
+  double work;
+};
+
+/// Integers are i64, or vectors of them. Where a scalar meets a vector, it is broadcast.
+class CodeBuilder : public ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  Type getPointerType() { return LLVM::LLVMPointerType::get(getContext()); }
+
+  Value index(int64_t value);
+  Value add(Value lhs, Value rhs);
+  Value add(Value lhs, int64_t rhs) { return add(lhs, index(rhs)); }
+  Value sub(Value lhs, Value rhs);
+  Value mul(Value lhs, int64_t rhs);
+  Value min(Value lhs, int64_t rhs);
+  Value less(Value lhs, int64_t rhs);
+  Value splat(Value scalar, int64_t lanes);
+  /// first, first + stride, ...
+  Value ramp(Value first, int64_t stride, int64_t lanes);
+
+  /// A vector of positions gives a vector of pointers.
+  Value offset(Value pointer, Type element, Value position);
+  /// `type` is a scalar, or a vector that is contiguous in memory. A null mask is all lanes.
+  Value load(Type type, Value pointer, Value position, Value mask = {});
+  void store(Value value, Value pointer, Value position, Value mask = {});
+  Value gather(VectorType type, Value pointer, Value positions, Value mask = {});
+
+  void loop(Value begin, Value end, int64_t step, function_ref<void(Value)> body);
+  SmallVector<Value> fold(Value begin, Value end, int64_t step, ValueRange initial,
+                          function_ref<SmallVector<Value>(Value, ValueRange)> body);
+  void branch(Value condition, function_ref<void()> then, function_ref<void()> otherwise = {});
+
+private:
+  std::pair<Value, Value> matchShapes(Value lhs, Value rhs);
+};
+
+KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &frame, VectorUnit unit);
+KernelSize emitMatmul(CodeBuilder &b, kernel::MatmulOp op, const KernelFrame &frame,
+                      VectorUnit unit);
+
+/// Replaces the math ops that LLVM would not vectorise, or would get wrong.
+LogicalResult expandMath(ModuleOp module);
+
+} // namespace vmesh::cpu

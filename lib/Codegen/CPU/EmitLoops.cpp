@@ -1,0 +1,376 @@
+//===- EmitLoops.cpp - A kernel.loops as vector code ----------------------===//
+//
+// 1. Collapse the loops that the code cannot tell apart.
+// 2. Emit each op in the outermost loop that has everything it depends on.
+// 3. Run one loop a vector at a time: the innermost, or a reduction's own if that reads memory in
+//    order and the other would not. A value that is the same in all lanes, or grows by a constant
+//    from lane to lane, stays a scalar. So a load is a broadcast, a plain vector load or a gather.
+//
+// Vectors are several registers wide, which unrolls the loop. Sizes are static, so the last few
+// iterations are one narrower vector, and nothing needs a mask.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CodeBuilder.h"
+#include "LoopDependence.h"
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace vmesh::cpu {
+namespace {
+
+struct Loop {
+  Value index;
+  int64_t size;
+};
+
+/// What has been emitted on the way to some point of the nest.
+struct Scope {
+  /// For a value that grows by a constant from lane to lane: the first lane.
+  DenseMap<Value, Value> values;
+  Value vectorLoop;
+  int64_t lanes = 1;
+
+  Scope with(Value index, Value value) const {
+    Scope inner = *this;
+    inner.values[index] = value;
+    return inner;
+  }
+  Scope withVector(Value index, Value first, int64_t width) const {
+    Scope inner = with(index, first);
+    inner.vectorLoop = index;
+    inner.lanes = width;
+    return inner;
+  }
+};
+
+class LoopEmitter {
+public:
+  LoopEmitter(CodeBuilder &b, kernel::LoopsOp kernel, VectorUnit unit)
+      : b(b), kernel(kernel), body(*kernel.getBody()), unit(unit), dependence(kernel) {}
+
+  int64_t emit(const KernelFrame &frame) {
+    Scope scope;
+    for (auto [argument, operand] :
+         llvm::zip_equal(body.getArguments().take_back(frame.operands.size()), frame.operands))
+      scope.values[argument] = operand;
+    ArrayRef<int64_t> sizes = kernel.getSizes();
+    SmallVector<Loop> loops = collapse(body, sizes, 0, kernel.getParallel(), scope);
+    size_t parallel = loops.size();
+    llvm::append_range(loops, collapse(body, sizes, kernel.getParallel(), sizes.size(), scope));
+    if (!loops.empty() && shouldVectorise(loops.back().index))
+      width = chooseWidth(body);
+
+    emitReady(body, scope);
+    if (parallel == 0) {
+      emitNest(loops, scope);
+      return 1;
+    }
+    if (loops.size() == 1 && width > 1) {
+      emitVectorLoop(loops[0], scope, frame.begin, frame.end);
+      return llvm::divideCeilSigned(loops[0].size, width);
+    }
+
+    ArrayRef<Loop> outer = chooseTaskLoops(loops, parallel, scope);
+    auto outerSizes = llvm::map_to_vector(outer, [](Loop loop) { return loop.size; });
+    b.loop(frame.begin, frame.end, 1, [&](Value task) {
+      for (auto [loop, i] : llvm::zip_equal(outer, scalar::delinearize(b, task, outerSizes)))
+        scope.values[loop.index] = i;
+      emitNest(ArrayRef(loops).drop_front(outer.size()), scope);
+    });
+    return countElements(outerSizes);
+  }
+
+private:
+  //===--------------------------------------------------------------------===//
+  // Decisions
+  //===--------------------------------------------------------------------===//
+
+  /// A loop that is merged into the next has its index fixed at zero.
+  SmallVector<Loop> collapse(Block &block, ArrayRef<int64_t> sizes, size_t begin, size_t end,
+                             Scope &scope) {
+    SmallVector<Loop> loops;
+    for (size_t position : llvm::seq(begin, end)) {
+      Loop loop{block.getArgument(position), sizes[position]};
+      if (!loops.empty() &&
+          dependence.canCollapse(block, loops.back().index, loop.index, loop.size)) {
+        scope.values[loops.back().index] = b.index(0);
+        loop.size *= loops.pop_back_val().size;
+      }
+      loops.push_back(loop);
+    }
+    return loops;
+  }
+
+  int countGathers(Operation *op, Value loop) const {
+    int count = 0;
+    op->walk([&](kernel::LoadOp load) {
+      std::optional<int64_t> stride = dependence.getStride(load.getPosition(), loop);
+      count += stride != 0 && stride != 1;
+    });
+    return count;
+  }
+
+  bool shouldVectorise(Value loop) const {
+    constexpr int64_t kShortReduction = 4;
+    for (auto store : body.getOps<kernel::StoreOp>())
+      if (dependence.getStride(store.getPosition(), loop) != 1 ||
+          (store.getCondition() && dependence.dependsOn(store.getCondition(), loop)))
+        return false;
+    return llvm::none_of(body.getOps<kernel::ReduceOp>(), [&](kernel::ReduceOp reduce) {
+      return countElements(reduce.getSizes()) > kShortReduction &&
+             countGathers(reduce, reduce.getBody()->getArguments().back()) <
+                 countGathers(reduce, loop);
+    });
+  }
+
+  /// Short code is unrolled further, to hide the latency of its loads and of its accumulator.
+  int64_t chooseWidth(Block &block) const {
+    constexpr int kShortCode = 24, kLongCode = 96, kMathWeight = 24;
+    int weight = 0;
+    block.walk([&](Operation *op) {
+      bool isIndexing = llvm::all_of(op->getResultTypes(), [](Type t) { return t.isInteger(64); });
+      weight += op->getName().getDialectNamespace() == "math" ? kMathWeight : !isIndexing;
+    });
+    return unit.bits / 32 * (weight <= kShortCode ? 4 : weight <= kLongCode ? 2 : 1);
+  }
+
+  /// Enough leading loops to give every thread some tasks, but none past a hoisted reduction, which
+  /// each task would repeat.
+  ArrayRef<Loop> chooseTaskLoops(ArrayRef<Loop> loops, size_t parallel, const Scope &scope) const {
+    constexpr int64_t kEnoughTasks = 64;
+    size_t count = 1;
+    auto isHoisted = [&](kernel::ReduceOp reduce) {
+      return !scope.values.contains(reduce) && !dependence.dependsOn(reduce, loops[count].index);
+    };
+    for (int64_t tasks = loops[0].size; tasks < kEnoughTasks && count < parallel &&
+                                        count + 1 < loops.size() &&
+                                        llvm::none_of(body.getOps<kernel::ReduceOp>(), isHoisted);)
+      tasks *= loops[count++].size;
+    return loops.take_front(count);
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Loops
+  //===--------------------------------------------------------------------===//
+
+  void emitNest(ArrayRef<Loop> loops, Scope scope) {
+    emitReady(body, scope);
+    if (loops.empty()) {
+      for (auto store : body.getOps<kernel::StoreOp>())
+        emitStore(store, scope);
+    } else if (loops.size() == 1 && width > 1) {
+      emitVectorLoop(loops[0], scope, b.index(0),
+                     b.index(llvm::divideCeilSigned(loops[0].size, width)));
+    } else {
+      b.loop(b.index(0), b.index(loops[0].size), 1,
+             [&](Value i) { emitNest(loops.drop_front(), scope.with(loops[0].index, i)); });
+    }
+  }
+
+  /// Runs vectors `begin` to `end` of `loop`. The last of all may be narrower.
+  void emitVectorLoop(Loop loop, const Scope &scope, Value begin, Value end) {
+    int64_t whole = loop.size / width, rest = loop.size % width;
+    if (whole > 0)
+      b.loop(begin, b.min(end, whole), 1, [&](Value step) {
+        emitNest({}, scope.withVector(loop.index, b.mul(step, width), width));
+      });
+    if (rest > 0)
+      b.branch(b.less(b.sub(b.index(whole), end), 0),
+               [&] { emitNest({}, scope.withVector(loop.index, b.index(whole * width), rest)); });
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Reductions
+  //===--------------------------------------------------------------------===//
+
+  struct Reduction {
+    kernel::ReduceOp op;
+    /// A scalar, or a vector of the accumulator's width.
+    Value identity;
+    /// The width at which the innermost of its own loops runs. It is 1 if the lanes belong to a
+    /// loop outside.
+    int64_t ownWidth;
+  };
+
+  Value combine(Reduction r, Value lhs, Value rhs) {
+    return scalar::combine(b, r.op.getCombiner(), r.op.getIsUnsigned(), lhs, rhs);
+  }
+
+  Value emitReduce(kernel::ReduceOp op, Scope scope) {
+    SmallVector<Loop> loops =
+        collapse(*op.getBody(), op.getSizes(), 0, op.getSizes().size(), scope);
+    Type type = op.getType();
+    if (op.getIsUnsigned() && !type.isInteger(1))
+      type = b.getIntegerType(type.getIntOrFloatBitWidth(), /*isSigned=*/false);
+    Attribute identity = op.getCombiner() == Combiner::Sum
+                             ? b.getI64IntegerAttr(0)
+                             : scalar::getIdentity(op.getCombiner(), type);
+    Reduction r{op, scalar::constant(b, type, identity), 1};
+    if (varies(op, scope)) {
+      r.identity = b.splat(r.identity, scope.lanes);
+      return reduceOver(r, loops, scope);
+    }
+
+    scope.vectorLoop = nullptr;
+    r.ownWidth =
+        std::min<int64_t>(chooseWidth(*op.getBody()), llvm::PowerOf2Ceil(loops.back().size));
+    r.identity = b.splat(r.identity, r.ownWidth);
+    Value lanes = reduceOver(r, loops, scope);
+    for (int64_t half = r.ownWidth / 2; half > 0; half /= 2)
+      lanes = combine(r, shuffle(lanes, lanes, 0, half), shuffle(lanes, lanes, half, half));
+    return vector::ExtractOp::create(b, lanes, int64_t{0});
+  }
+
+  Value shuffle(Value first, Value second, int64_t start, int64_t count) {
+    return vector::ShuffleOp::create(b, first, second,
+                                     llvm::to_vector(llvm::seq(start, start + count)));
+  }
+
+  Value reduceOver(Reduction r, ArrayRef<Loop> loops, Scope scope) {
+    Block &block = *r.op.getBody();
+    emitReady(block, scope);
+    if (loops.empty()) {
+      Value term = block.getTerminator()->getOperand(0);
+      return scope.vectorLoop ? getVector(term, scope) : scope.values.at(term);
+    }
+    Loop loop = loops.front();
+    if (loops.size() > 1 || scope.vectorLoop)
+      return accumulate(r, loop.size, [&](Value i) {
+        return reduceOver(r, loops.drop_front(), scope.with(loop.index, i));
+      });
+
+    int64_t whole = loop.size / r.ownWidth, rest = loop.size % r.ownWidth;
+    Value total = accumulate(r, whole, [&](Value step) {
+      return reduceOver(r, {}, scope.withVector(loop.index, b.mul(step, r.ownWidth), r.ownWidth));
+    });
+    if (rest == 0)
+      return total;
+    Value last = reduceOver(r, {}, scope.withVector(loop.index, b.index(whole * r.ownWidth), rest));
+    return combine(r, total, shuffle(last, r.identity, 0, r.ownWidth));
+  }
+
+  /// A long sum of floats goes block by block, so that its terms are not lost beside a large total.
+  Value accumulate(Reduction r, int64_t count, function_ref<Value(Value)> emitTerm) {
+    constexpr int64_t kBlock = 1024;
+    auto run = [&](Value begin, Value end, int64_t step, function_ref<Value(Value)> term) {
+      return b.fold(begin, end, step, r.identity, [&](Value i, ValueRange total) {
+        return SmallVector<Value>{combine(r, total[0], term(i))};
+      })[0];
+    };
+    if (count == 0)
+      return r.identity;
+    if (count <= kBlock || !r.op.getType().isFloat() || r.op.getCombiner() != Combiner::Sum)
+      return run(b.index(0), b.index(count), 1, emitTerm);
+    return run(b.index(0), b.index(count), kBlock, [&](Value start) {
+      return run(start, b.min(b.add(start, kBlock), count), 1, emitTerm);
+    });
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Ops
+  //===--------------------------------------------------------------------===//
+
+  std::optional<int64_t> getLaneStride(Value value, const Scope &scope) const {
+    return scope.vectorLoop ? dependence.getStride(value, scope.vectorLoop) : 0;
+  }
+  bool varies(Value value, const Scope &scope) const { return getLaneStride(value, scope) != 0; }
+
+  Value getVector(Value value, const Scope &scope) {
+    std::optional<int64_t> stride = getLaneStride(value, scope);
+    Value emitted = scope.values.at(value);
+    return stride.value_or(0) != 0 ? b.ramp(emitted, *stride, scope.lanes)
+                                   : b.splat(emitted, scope.lanes);
+  }
+
+  void emitReady(Block &block, Scope &scope) {
+    for (Operation &op : block) {
+      if (op.getNumResults() != 1 || scope.values.contains(op.getResult(0)) ||
+          !dependence.dependsOnlyOn(op.getResult(0),
+                                    [&](Value loop) { return scope.values.contains(loop); }))
+        continue;
+      Value emitted = emitOp(&op, scope);
+      scope.values[op.getResult(0)] = emitted;
+    }
+  }
+
+  Value emitOp(Operation *op, const Scope &scope) {
+    if (auto reduce = dyn_cast<kernel::ReduceOp>(op))
+      return emitReduce(reduce, scope);
+    if (auto load = dyn_cast<kernel::LoadOp>(op))
+      return emitLoad(load.getBuffer(), load.getPosition(), scope);
+    bool isVector = !getLaneStride(op->getResult(0), scope);
+    Type type = op->getResult(0).getType();
+    OpRebuild copy{b, {}, {isVector ? VectorType::get(scope.lanes, type) : type}};
+    for (Value operand : op->getOperands())
+      copy.operands.push_back(isVector ? getVector(operand, scope) : scope.values.at(operand));
+    return copy.clone(op)->getResult(0);
+  }
+
+  Value emitLoad(Value buffer, Value position, const Scope &scope) {
+    Type element = getElementType(buffer);
+    Value pointer = scope.values.at(buffer);
+    std::optional<int64_t> stride = getLaneStride(position, scope);
+    if (stride == 0)
+      return b.load(element, pointer, scope.values.at(position));
+    auto type = VectorType::get(scope.lanes, element);
+    return stride == 1 ? b.load(type, pointer, scope.values.at(position))
+                       : b.gather(type, pointer, getVector(position, scope));
+  }
+
+  void emitStore(kernel::StoreOp op, const Scope &scope) {
+    auto write = [&] {
+      Value value =
+          scope.vectorLoop ? getVector(op.getValue(), scope) : scope.values.at(op.getValue());
+      if (op.getCombiner()) {
+        // f16 and bf16 are combined in f32.
+        Type stored = value.getType(), element = getElementType(op.getBuffer());
+        Value old = emitLoad(op.getBuffer(), op.getPosition(), scope);
+        if (isHalfWidthFloat(element)) {
+          Type wide = scope.vectorLoop ? VectorType::get(scope.lanes, b.getF32Type())
+                                       : Type(b.getF32Type());
+          old = arith::ExtFOp::create(b, wide, old);
+          value = arith::ExtFOp::create(b, wide, value);
+        }
+        value = scalar::combine(b, *op.getCombiner(), op.getIsUnsigned(), old, value);
+        if (isHalfWidthFloat(element))
+          value = arith::TruncFOp::create(b, stored, value);
+      }
+      b.store(value, scope.values.at(op.getBuffer()), scope.values.at(op.getPosition()));
+    };
+    if (op.getCondition())
+      b.branch(scope.values.at(op.getCondition()), write);
+    else
+      write();
+  }
+
+  CodeBuilder &b;
+  kernel::LoopsOp kernel;
+  Block &body;
+  VectorUnit unit;
+  LoopDependence dependence;
+  /// The width at which the kernel's innermost loop runs.
+  int64_t width = 1;
+};
+
+} // namespace
+
+static double countWork(Block &block, ArrayRef<int64_t> sizes) {
+  double perIteration = 0;
+  for (Operation &op : block) {
+    auto reduce = dyn_cast<kernel::ReduceOp>(op);
+    perIteration += reduce ? countWork(*reduce.getBody(), reduce.getSizes())
+                           : op.getName().getDialectNamespace() == "math" ||
+                                 isa<kernel::LoadOp, kernel::StoreOp>(op);
+  }
+  return std::max(perIteration, 1.0) * static_cast<double>(countElements(sizes));
+}
+
+KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &frame,
+                     VectorUnit unit) {
+  return {LoopEmitter(b, op, unit).emit(frame), countWork(*op.getBody(), op.getSizes())};
+}
+
+} // namespace vmesh::cpu

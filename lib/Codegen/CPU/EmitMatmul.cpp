@@ -1,0 +1,235 @@
+//===- EmitMatmul.cpp - A packed, register-tiled matrix product -----------===//
+//
+// The scheme of Goto and van de Geijn. A task is a block of columns, for a run of rows, of one
+// matrix of the batch. For each slab of the depth:
+//
+// 1. The slab of the right operand is packed into panels one tile wide, which stay in the L2 cache.
+// 2. For each tile of rows, the slab of the left operand is packed, and stays in the L1 cache.
+// 3. For each panel, a tile of the result is summed in registers, and added to memory.
+//
+// Packing is the only step that knows strides and edges, so the inner loop is the same for every
+// shape and layout. The order of each sum is fixed, however the tasks are shared out.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CodeBuilder.h"
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Runtime/Abi.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace vmesh::cpu {
+namespace {
+
+/// Some loops of the product, seen as one, and where they lead in one operand.
+struct Side {
+  SmallVector<int64_t> sizes, strides;
+
+  Side(kernel::MatmulOp op, size_t group, ArrayRef<int64_t> operandStrides) {
+    int64_t first = llvm::sum_of(op.getCounts().take_front(group));
+    for (int64_t loop : llvm::seq(first, first + op.getCounts()[group])) {
+      int64_t size = op.getSizes()[loop], stride = operandStrides[loop];
+      if (!sizes.empty() && strides.back() == size * stride) {
+        size *= sizes.pop_back_val();
+        strides.pop_back();
+      }
+      sizes.push_back(size);
+      strides.push_back(stride);
+    }
+  }
+
+  int64_t getSize() const { return countElements(sizes); }
+  bool isContiguous() const { return strides.size() == 1 && strides[0] == 1; }
+
+  Value getPosition(CodeBuilder &b, Value index) const {
+    Value position = b.index(0);
+    for (auto [i, stride] : llvm::zip_equal(scalar::delinearize(b, index, sizes), strides))
+      position = b.add(position, b.mul(i, stride));
+    return position;
+  }
+};
+
+class MatmulEmitter {
+public:
+  MatmulEmitter(CodeBuilder &b, kernel::MatmulOp op, VectorUnit unit)
+      : b(b), element(getElementType(op.getOut())), lhsBatch(op, 0, op.getLhsStrides()),
+        rhsBatch(op, 0, op.getRhsStrides()), rows(op, 1, op.getLhsStrides()),
+        columns(op, 2, op.getRhsStrides()), lhsDepth(op, 3, op.getLhsStrides()),
+        rhsDepth(op, 3, op.getRhsStrides()), m(rows.getSize()), n(columns.getSize()),
+        k(lhsDepth.getSize()), bytes(element.getIntOrFloatBitWidth() / 8),
+        lanes(unit.bits / 8 / bytes) {
+    // The tile's sums, a row of the panel and one broadcast value must all fit in registers.
+    tileRows = std::min(kTileRows, m);
+    int64_t vectors = (unit.registers - 1) / (kTileRows + 1);
+    tileColumns = lanes * splitEvenly(llvm::divideCeilSigned(n, lanes), vectors, 1);
+    slabDepth = splitEvenly(k, kSlabRowBytes / bytes, lanes);
+    blockColumns =
+        splitEvenly(n, kBlockBytes / bytes / slabDepth / tileColumns * tileColumns, tileColumns);
+    int64_t blocks = lhsBatch.getSize() * llvm::divideCeilSigned(n, blockColumns);
+    runRows = splitEvenly(m, blocks >= kEnoughTasks ? kLongRun : kShortRun, tileRows);
+  }
+
+  KernelSize emit(const KernelFrame &frame) {
+    packedRhs = frame.scratch;
+    packedLhs = b.offset(frame.scratch, b.getI8Type(), b.index(rt::kScratchBytes / 2));
+    std::array<int64_t, 3> tasks = {lhsBatch.getSize(), llvm::divideCeilSigned(m, runRows),
+                                    llvm::divideCeilSigned(n, blockColumns)};
+    b.loop(frame.begin, frame.end, 1, [&](Value task) {
+      SmallVector<Value> at = scalar::delinearize(b, task, tasks);
+      lhs = b.offset(frame.operands[0], element, lhsBatch.getPosition(b, at[0]));
+      rhs = b.offset(frame.operands[1], element, rhsBatch.getPosition(b, at[0]));
+      out = b.offset(frame.operands[2], element, b.mul(at[0], m * n));
+      emitTask(getRange(b.mul(at[1], runRows), runRows, m),
+               getRange(b.mul(at[2], blockColumns), blockColumns, n));
+    });
+    return {countElements(tasks),
+            static_cast<double>(tasks[0] * m * n) * static_cast<double>(k) / 4};
+  }
+
+private:
+  static constexpr int64_t kTileRows = 6;
+  static constexpr int64_t kSlabRowBytes = 2048;
+  static constexpr int64_t kBlockBytes = 256 << 10;
+  static_assert(kBlockBytes <= rt::kScratchBytes / 2);
+  /// A longer run packs the right operand less often, and a shorter one gives more tasks.
+  static constexpr int64_t kLongRun = 1020, kShortRun = 192, kEnoughTasks = 4;
+
+  struct Range {
+    Value begin, end;
+  };
+
+  /// The size of equal parts of `total`, each at most `most`, rounded up to a multiple of `unit`.
+  static int64_t splitEvenly(int64_t total, int64_t most, int64_t unit) {
+    int64_t parts = llvm::divideCeilSigned(total, most);
+    return llvm::divideCeilSigned(llvm::divideCeilSigned(total, parts), unit) * unit;
+  }
+
+  Range getRange(Value begin, int64_t size, int64_t limit) {
+    return {begin, b.min(b.add(begin, size), limit)};
+  }
+
+  /// The rows of the packed left operand are a little apart, so that they use different cache sets.
+  int64_t getPackedRowStride() const { return slabDepth + 64 / bytes; }
+
+  void emitTask(Range run, Range block) {
+    b.loop(b.index(0), b.index(k), slabDepth, [&](Value slabStart) {
+      Range slab = getRange(slabStart, slabDepth, k);
+      packRhs(slab, block);
+      b.loop(run.begin, run.end, tileRows, [&](Value row) {
+        packLhs(row, slab);
+        b.loop(block.begin, block.end, tileColumns, [&](Value column) {
+          Value panel = b.offset(packedRhs, element, b.mul(b.sub(column, block.begin), slabDepth));
+          prefetchTile(row, column);
+          storeTile(sumTile(panel, b.sub(slab.end, slab.begin)), row, column, slab);
+        });
+      });
+    });
+  }
+
+  /// `width` elements of `side` from `first` on. Those past its end are zero.
+  Value loadRun(Value base, const Side &side, Value first, int64_t width) {
+    auto type = VectorType::get(width, element);
+    Value indices = b.ramp(first, 1, width);
+    Value mask = side.getSize() % width ? b.less(indices, side.getSize()) : Value();
+    return side.isContiguous() ? b.load(type, base, first, mask)
+                               : b.gather(type, base, side.getPosition(b, indices), mask);
+  }
+
+  void packRhs(Range slab, Range block) {
+    auto pack = [&](Value depth, Value column) {
+      Value base = b.offset(rhs, element, rhsDepth.getPosition(b, depth));
+      Value position = b.add(b.mul(b.sub(column, block.begin), slabDepth),
+                             b.mul(b.sub(depth, slab.begin), tileColumns));
+      b.store(loadRun(base, columns, column, tileColumns), packedRhs, position);
+    };
+    // Follow the operand's memory.
+    if (columns.isContiguous())
+      b.loop(slab.begin, slab.end, 1, [&](Value depth) {
+        b.loop(block.begin, block.end, tileColumns, [&](Value column) { pack(depth, column); });
+      });
+    else
+      b.loop(block.begin, block.end, tileColumns, [&](Value column) {
+        b.loop(slab.begin, slab.end, 1, [&](Value depth) { pack(depth, column); });
+      });
+  }
+
+  /// Past the last row it packs that row again. Those sums are never stored.
+  void packLhs(Value firstRow, Range slab) {
+    auto bases = llvm::map_to_vector(llvm::seq(tileRows), [&](int64_t row) {
+      return b.offset(lhs, element, rows.getPosition(b, b.min(b.add(firstRow, row), m - 1)));
+    });
+    b.loop(slab.begin, slab.end, lanes, [&](Value depth) {
+      for (auto [row, base] : llvm::enumerate(bases))
+        b.store(loadRun(base, lhsDepth, depth, lanes), packedLhs,
+                b.add(b.sub(depth, slab.begin), static_cast<int64_t>(row) * getPackedRowStride()));
+    });
+  }
+
+  void prefetchTile(Value firstRow, Value column) {
+    for (int64_t row : llvm::seq(tileRows))
+      for (int64_t skip = 0; skip < tileColumns; skip += 64 / bytes)
+        LLVM::Prefetch::create(
+            b, b.offset(out, element, b.add(b.add(b.mul(firstRow, n), column), row * n + skip)),
+            /*rw=*/0, /*hint=*/3, /*cache=*/1);
+  }
+
+  SmallVector<Value> sumTile(Value panel, Value depth) {
+    auto type = VectorType::get(tileColumns, element);
+    SmallVector<Value> zeros(tileRows, scalar::real(b, type, 0));
+    return b.fold(b.index(0), depth, 1, zeros, [&](Value step, ValueRange sums) {
+      Value right = b.load(type, panel, b.mul(step, tileColumns));
+      return llvm::map_to_vector(llvm::seq(tileRows), [&](int64_t row) -> Value {
+        Value left = b.load(element, packedLhs, b.add(step, row * getPackedRowStride()));
+        return vector::FMAOp::create(b, b.splat(left, tileColumns), right, sums[row]);
+      });
+    });
+  }
+
+  void storeTile(ValueRange sums, Value firstRow, Value column, Range slab) {
+    auto storeRow = [&](int64_t row, Value mask, bool addsUp) {
+      Value position = b.add(b.add(b.mul(firstRow, n), column), row * n), sum = sums[row];
+      if (addsUp)
+        sum = arith::AddFOp::create(b, b.load(sum.getType(), out, position, mask), sum);
+      b.store(sum, out, position, mask);
+    };
+    auto storeRows = [&](Value mask, bool addsUp) {
+      for (int64_t row : llvm::seq(tileRows)) {
+        if (m % tileRows != 0 && row >= m % tileRows)
+          b.branch(b.less(firstRow, m - row), [&] { storeRow(row, mask, addsUp); });
+        else
+          storeRow(row, mask, addsUp);
+      }
+    };
+    auto storeColumns = [&](Value mask) {
+      if (k <= slabDepth)
+        return storeRows(mask, false);
+      b.branch(
+          b.less(slab.begin, 1), [&] { storeRows(mask, false); }, [&] { storeRows(mask, true); });
+    };
+    if (n % tileColumns == 0)
+      return storeColumns({});
+    // Masked stores are slow on some chips, so only the last panel uses them.
+    b.branch(
+        b.less(column, n - tileColumns), [&] { storeColumns({}); },
+        [&] { storeColumns(b.less(b.ramp(column, 1, tileColumns), n)); });
+  }
+
+  CodeBuilder &b;
+  Type element;
+  Side lhsBatch, rhsBatch, rows, columns, lhsDepth, rhsDepth;
+  int64_t m, n, k, bytes, lanes;
+  int64_t tileRows, tileColumns, slabDepth, blockColumns, runRows;
+  /// The matrices of the current task.
+  Value lhs, rhs, out;
+  Value packedLhs, packedRhs;
+};
+
+} // namespace
+
+KernelSize emitMatmul(CodeBuilder &b, kernel::MatmulOp op, const KernelFrame &frame,
+                      VectorUnit unit) {
+  return MatmulEmitter(b, op, unit).emit(frame);
+}
+
+} // namespace vmesh::cpu

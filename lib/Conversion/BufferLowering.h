@@ -1,0 +1,56 @@
+//===- BufferLowering.h - From ops on tensors to kernels on buffers -------===//
+
+#pragma once
+
+#include "KernelBuilder.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace vmesh {
+
+/// Emits a block's ops in order. Each stored value gets a new memref.alloc, or the buffer of an
+/// input that dies at it.
+class BufferLowering {
+public:
+  BufferLowering(Builder &b, Block &body, SymbolTable &symbols)
+      : b(b), plan(body), symbols(symbols) {}
+
+  /// Says where a block argument is. The buffer is overwritten only if `isOwned`.
+  void bind(Value tensor, Value buffer, bool isOwned);
+  /// Returns the buffers and scalars that the block's terminator gives.
+  FailureOr<SmallVector<Value>> lower(Block &block);
+
+  /// Copies `count` elements. A null start is zero.
+  void copy(Value source, Value target, int64_t count, Value sourceStart = {},
+            Value targetStart = {});
+
+private:
+  LogicalResult lower(Operation *op);
+  void lowerMap(Operation *op);
+  void lowerMatmul(ContractOp op);
+  void lowerScatter(ScatterOp op);
+  void lowerCheck(CheckOp op);
+  void lowerConstant(ConstantOp op);
+  void lowerCollective(comm::CollectiveOpInterface op);
+  void lowerCustomCall(CustomCallOp op);
+  LogicalResult lowerBatchLoop(BatchLoopOp op);
+  LogicalResult lowerScalarOp(Operation *op);
+
+  Value allocate(Type tensor);
+  /// Gives `tensor` a new buffer.
+  Value define(Value tensor);
+  /// The buffer of an input that `op` may overwrite with its result, or null.
+  Value findReusable(Operation *op);
+  Value loadScalar(Value buffer, Type element);
+  /// Runs a kernel that computes one element, and loads it.
+  Value computeScalar(Type element, function_ref<Value(KernelBuilder &)> compute);
+
+  Builder &b;
+  FusionPlan plan;
+  SymbolTable &symbols;
+  IRMapping lowered;
+  /// The tensors whose buffers may be overwritten once they are dead.
+  DenseSet<Value> owners;
+};
+
+} // namespace vmesh

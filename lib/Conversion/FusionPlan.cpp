@@ -1,0 +1,229 @@
+//===- FusionPlan.cpp - Which values are stored, and which are fused ------===//
+
+#include "FusionPlan.h"
+
+#include "MatmulLayout.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace vmesh {
+
+/// These bound the size of a kernel, and the depth to which its builder recurses.
+constexpr int kMaxKernelOps = 256;
+constexpr int kMaxSourcelessDepth = 48;
+constexpr size_t kMaxAccesses = 16;
+/// How often a cheap op on one tensor may be repeated to save storing its result.
+constexpr size_t kMaxRepeats = 3;
+
+static bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
+
+static bool reduces(const Signature &signature) {
+  return llvm::any_of(signature.factors, [](Factor f) { return f.kind == FactorKind::Reduced; });
+}
+
+static Signature getSignature(Operation *op) {
+  return cast<SignatureOpInterface>(op).getSignature();
+}
+
+FusionPlan::FusionPlan(Block &body) {
+  findSourceless(body);
+  plan(body);
+}
+
+SmallVector<Value> FusionPlan::getOverwritable(Operation *op) const {
+  return SmallVector<Value>(ArrayRef<Value>(overwritable.lookup(op)));
+}
+
+void FusionPlan::findSourceless(Block &block) {
+  block.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<tensor::FromElementsOp>(op))
+      sourceless[op->getResult(0)] = 0;
+    auto elemental = dyn_cast<ElementalOpInterface>(op);
+    if (!elemental)
+      return;
+    int depth = 0;
+    for (Value operand : op->getOperands())
+      depth = std::max(depth, sourceless.lookup_or(operand, kMaxSourcelessDepth) + 1);
+    if (depth >= kMaxSourcelessDepth)
+      return;
+    bool isScalarCode = getNdim(op->getResult(0)) == 0 && !reduces(getSignature(op));
+    if (isScalarCode || elemental.getElementCost() != ElementCost::Expensive)
+      sourceless[op->getResult(0)] = depth;
+  });
+}
+
+void FusionPlan::plan(Block &block) {
+  for (Operation &op : llvm::reverse(block)) {
+    auto elemental = dyn_cast<ElementalOpInterface>(op);
+    if (elemental && !MatmulLayout::match(&op))
+      planElemental(elemental);
+    else
+      planOther(&op);
+  }
+  for (Value argument : block.getArguments())
+    noteOverwriter(argument);
+}
+
+void FusionPlan::planElemental(ElementalOpInterface op) {
+  Value result = op->getResult(0);
+  Signature signature = getSignature(op);
+  if (!isStored(result) && sourceless.contains(result))
+    return;
+  if (!isStored(result) && shouldFuse(op, signature)) {
+    for (const Access &access : accesses.lookup(result)) {
+      ++kernelSizes[access.root];
+      propagate(op, signature, access);
+    }
+    return;
+  }
+
+  stored.insert(result);
+  if (isa<ReshapeOp>(op)) {
+    // Buffers are flat, so the result shares its input's.
+    for (Reader reader : readers.lookup(result))
+      requireBuffer(op->getOperand(0), {reader.root, /*isInStep=*/false});
+    return;
+  }
+  noteOverwriter(result);
+  propagate(op, signature, startKernel(op, result));
+}
+
+void FusionPlan::planOther(Operation *op) {
+  for (Value result : op->getResults()) {
+    if (!isa<tensor::FromElementsOp>(op))
+      stored.insert(result);
+    noteOverwriter(result);
+  }
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      plan(block);
+
+  if (auto check = dyn_cast<CheckOp>(op)) {
+    Access access = startKernel(op, check.getCondition());
+    addAccess(check.getCondition(), access);
+    addAccess(check.getWitness(), access);
+  } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    Access access = startKernel(op, scatter.getUpdates());
+    domains.erase(op);
+    addAccess(scatter.getUpdates(), access);
+    SmallVector<Loop, 4> loops;
+    for (int64_t dim : scatter.getIndexDims())
+      loops.push_back((*access.loops)[dim]);
+    for (Value coordinate : scatter.getCoordinates())
+      addAccess(coordinate, {op, loops});
+    requireBuffer(scatter.getTable(), {op, /*isInStep=*/true});
+  } else {
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor))
+      requireBuffer(operand, {op, /*isInStep=*/false});
+  }
+}
+
+bool FusionPlan::shouldFuse(ElementalOpInterface op, const Signature &signature) const {
+  Value result = op->getResult(0);
+  SmallVector<Access, 1> uses = accesses.lookup(result);
+  if (uses.size() > kMaxAccesses || llvm::any_of(uses, [&](const Access &access) {
+        return kernelSizes.lookup(access.root) >= kMaxKernelOps ||
+               access.root->getBlock() != op->getBlock();
+      }))
+    return false;
+  if (op.getElementCost() == ElementCost::Free || uses.empty())
+    return true;
+  if (llvm::any_of(uses, [&](const Access &access) { return isRedundant(access); }))
+    return false;
+  if (uses.size() > 1)
+    return uses.size() <= kMaxRepeats && op.getElementCost() == ElementCost::Cheap &&
+           llvm::count_if(op->getOperands(), [&](Value v) { return !sourceless.contains(v); }) == 1;
+  // Outside all of a kernel's loops, a reduction would be repeated by every thread.
+  return !reduces(signature) || cast<ShapedType>(result.getType()).getNumElements() > 1;
+}
+
+/// Whether some loop that the access does not depend on stands outside one that it does.
+bool FusionPlan::isRedundant(const Access &access) const {
+  if (!access.loops)
+    return true;
+  Loop innermost = access.loops->empty() ? kNoLoop : *llvm::max_element(*access.loops);
+  for (Loop loop = innermost; loop != kNoLoop; loop = parents[loop])
+    if (!llvm::is_contained(*access.loops, loop))
+      return true;
+  return false;
+}
+
+void FusionPlan::propagate(Operation *op, const Signature &signature, const Access &access) {
+  SmallVector<std::optional<Loop>> loopOf(signature.factors.size());
+  Loop innermost = kNoLoop;
+  if (access.loops) {
+    for (auto [factor, loop] : llvm::zip_equal(signature.results[0], *access.loops)) {
+      if (signature.factors[factor].kind == FactorKind::Parallel)
+        loopOf[factor] = loop;
+      innermost = std::max(innermost, loop);
+    }
+  }
+
+  for (auto [operand, dims] : llvm::zip_equal(op->getOperands(), signature.operands)) {
+    Access inner{access.root, SmallVector<Loop, 4>()};
+    bool isFlat = false;
+    for (auto [factor, size] : llvm::zip_equal(dims, getShape(operand))) {
+      if (signature.factors[factor].kind == FactorKind::Reduced && !loopOf[factor] && size != 1)
+        loopOf[factor] = innermost = addLoop(innermost);
+      isFlat |= signature.factors[factor].sizeWithinDim.has_value();
+      if (size != 1 && !loopOf[factor])
+        inner.loops.reset();
+      if (inner.loops)
+        inner.loops->push_back(size == 1 ? kNoLoop : *loopOf[factor]);
+    }
+    // Going from a flat position back to indices takes divisions, which memory does not need.
+    if (isFlat && !sourceless.contains(operand))
+      requireBuffer(operand, {access.root, /*isInStep=*/false});
+    else
+      addAccess(operand, isFlat ? Access{access.root, std::nullopt} : inner);
+  }
+}
+
+FusionPlan::Access FusionPlan::startKernel(Operation *root, Value domain) {
+  Access access{root, SmallVector<Loop, 4>()};
+  Loop innermost = kNoLoop;
+  for (int64_t size : getShape(domain))
+    access.loops->push_back(size == 1 ? kNoLoop : innermost = addLoop(innermost));
+  return domains[root] = access;
+}
+
+FusionPlan::Loop FusionPlan::addLoop(Loop parent) {
+  parents.push_back(parent);
+  return static_cast<Loop>(parents.size() - 1);
+}
+
+void FusionPlan::addAccess(Value tensor, const Access &access) {
+  // Two computed indices need not be the same ones.
+  SmallVector<Access, 1> &known = accesses[tensor];
+  if (access.loops && llvm::is_contained(known, access))
+    return;
+  // Past the limit the value is stored, or is sourceless, and either way the list is not needed.
+  if (known.size() <= kMaxAccesses)
+    known.push_back(access);
+  auto domain = domains.find(access.root);
+  readers[tensor].push_back({access.root, domain != domains.end() && domain->second == access});
+}
+
+void FusionPlan::requireBuffer(Value tensor, Reader reader) {
+  stored.insert(tensor);
+  readers[tensor].push_back(reader);
+}
+
+/// Called once all the readers of `tensor` are known.
+void FusionPlan::noteOverwriter(Value tensor) {
+  Block *block = tensor.getParentBlock();
+  Operation *last = nullptr;
+  bool isInStep = false;
+  for (Reader reader : readers.lookup(tensor)) {
+    // A reader in a nested region may run many times.
+    Operation *position = block->findAncestorOpInBlock(*reader.root);
+    if (!last || last->isBeforeInBlock(position))
+      std::tie(last, isInStep) = std::pair(position, true);
+    if (position == last)
+      isInStep &= reader.isInStep && position == reader.root;
+  }
+  if (isInStep)
+    overwritable[last].push_back(tensor);
+}
+
+} // namespace vmesh

@@ -1,0 +1,75 @@
+//===- FusionPlan.h - Which values are stored, and which are fused --------===//
+//
+// A stored value gets a buffer and a kernel of its own. A fused one is computed, an element at a
+// time, inside each kernel that needs it. The plan walks a block backwards, and so knows at each op
+// every loop nest that reads the result, and at which indices. It fuses when that repeats no real
+// work. A value is computed outside the loops that it does not depend on, so a row's maximum can
+// fuse into the loop over that row.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+
+namespace vmesh {
+
+class FusionPlan {
+public:
+  explicit FusionPlan(Block &body);
+
+  bool isStored(Value tensor) const { return stored.contains(tensor); }
+
+  /// Whether kernels compute `tensor` from its indices, even if some other op needs it stored.
+  bool isSourceless(Value tensor) const { return sourceless.contains(tensor); }
+
+  /// The stored values whose buffers `op` may overwrite with its result: nothing reads them later,
+  /// and `op` reads each element only as it writes the same one.
+  SmallVector<Value> getOverwritable(Operation *op) const;
+
+private:
+  /// A loop of some kernel, as a position in `parents`. kNoLoop indexes a dim of size one.
+  using Loop = int;
+  static constexpr Loop kNoLoop = -1;
+
+  /// The kernel of `root` reads a tensor. `loops` indexes each dim, unless the index is computed.
+  struct Access {
+    Operation *root;
+    std::optional<SmallVector<Loop, 4>> loops;
+    bool operator==(const Access &) const = default;
+  };
+
+  struct Reader {
+    Operation *root;
+    /// It reads each element only as it writes the same element of its result.
+    bool isInStep;
+  };
+
+  void findSourceless(Block &block);
+  void plan(Block &block);
+  void planElemental(ElementalOpInterface op);
+  void planOther(Operation *op);
+  bool shouldFuse(ElementalOpInterface op, const Signature &signature) const;
+  bool isRedundant(const Access &access) const;
+  void propagate(Operation *op, const Signature &signature, const Access &access);
+
+  Access startKernel(Operation *root, Value domain);
+  Loop addLoop(Loop parent);
+  void addAccess(Value tensor, const Access &access);
+  void requireBuffer(Value tensor, Reader reader);
+  void noteOverwriter(Value tensor);
+
+  /// For each loop, the one around it.
+  std::vector<Loop> parents;
+  /// For each kernel, the access to its own result, and how many ops it holds.
+  DenseMap<Operation *, Access> domains;
+  DenseMap<Operation *, int> kernelSizes;
+  /// Values that are cheap functions of their indices, with the depth of each expression.
+  DenseMap<Value, int> sourceless;
+  DenseMap<Value, SmallVector<Access, 1>> accesses;
+  DenseMap<Value, SmallVector<Reader, 2>> readers;
+  DenseSet<Value> stored;
+  DenseMap<Operation *, SmallVector<Value, 1>> overwritable;
+};
+
+} // namespace vmesh

@@ -1,0 +1,25 @@
+//===- MatmulLayout.h - A contraction as a batch of matrix products -------===//
+
+#pragma once
+
+#include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+
+namespace vmesh {
+
+/// The result's last dims, which only one operand has, are the columns. The dims before them that
+/// only the other has are the rows. Whatever is left in front is the batch.
+struct MatmulLayout {
+  /// Null unless `op` is a contraction that is large enough to repay packing.
+  static std::optional<MatmulLayout> match(Operation *op);
+
+  /// If only the order of its result's dims keeps `op` from matching, puts a transpose after it.
+  static void reorderResult(ContractOp op);
+
+  void emit(Builder &b, ContractOp op, Value lhs, Value rhs, Value out) const;
+
+  std::string batch, rows, columns, depth;
+  /// The columns come from the first operand.
+  bool isSwapped = false;
+};
+
+} // namespace vmesh

@@ -1,0 +1,65 @@
+//===- ElementwiseOps.cpp - What all the elementwise ops share ------------===//
+
+#include "OpSupport.h"
+
+namespace vmesh::elementwise {
+
+LogicalResult verify(Operation *op) {
+  int64_t ndim = 0;
+  for (Value operand : op->getOperands())
+    ndim = std::max(ndim, getNdim(operand));
+  if (failed(verifyNdim(op, "a result", op->getResult(0), ndim)))
+    return failure();
+  return verifyFactorSizes(op, getSignature(op, {}));
+}
+
+Signature getSignature(Operation *op, std::initializer_list<ArrayRef<unsigned>> linearSets) {
+  SignatureBuilder sig(op);
+  Value result = op->getResult(0);
+  for (int64_t dim : llvm::seq(getNdim(result))) {
+    auto alignedDim = [&](Value operand) { return dim - getNdim(result) + getNdim(operand); };
+    auto isLong = [&](Value operand) {
+      return alignedDim(operand) >= 0 && getShape(operand)[alignedDim(operand)] != 1;
+    };
+    bool stretches = llvm::any_of(op->getOperands(), isLong);
+    sig.parallel().result(0, dim);
+    for (auto [index, operand] : llvm::enumerate(op->getOperands()))
+      if (stretches ? isLong(operand) : alignedDim(operand) >= 0)
+        sig.operand(index, alignedDim(operand));
+  }
+  // Rounding each part of a sum to 16 bits would lose too much.
+  if (!isHalfWidthFloat(getElementType(result)))
+    for (ArrayRef<unsigned> set : linearSets)
+      sig.linearIn(set);
+  return sig.build();
+}
+
+bool broadcasts(Operation *op) {
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    return getShape(operand) != getShape(op->getResult(0));
+  });
+}
+
+Operation *broadcastOperands(Builder &b, Operation *op) {
+  Value result = op->getResult(0);
+  OpRebuild rebuilt{b, {}, {dropPlacements(result.getType())}};
+  for (Value operand : op->getOperands())
+    rebuilt.operands.push_back(Expr(b, operand).broadcastTo(getShape(result)));
+  return rebuilt.clone(op);
+}
+
+void checkDivisor(Builder &b, Operation *division) {
+  Expr divisor(b, division->getOperand(1));
+  CheckOp::create(b, divisor.compare(Predicate::Ne, 0), divisor.cast(b.getI64Type()),
+                  ("'" + division->getName().getStringRef() + "' divides by zero").str());
+}
+
+Value emit(Operation *op, ElementEmitter &emitter, ValueRange index,
+           function_ref<Value(ValueRange)> compute) {
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(emitter.read(operand, index));
+  return scalar::round(emitter.getBuilder(), compute(operands), getElementType(op->getResult(0)));
+}
+
+} // namespace vmesh::elementwise

@@ -1,0 +1,117 @@
+//===- FactoryOps.cpp - Tensors made from nothing -------------------------===//
+
+#include "OpSupport.h"
+
+namespace vmesh {
+
+//===----------------------------------------------------------------------===//
+// full
+//===----------------------------------------------------------------------===//
+
+LogicalResult FullOp::verify() { return verifyFits(*this, getValue(), getElementType(*this)); }
+
+Signature FullOp::getSignature() { return getFactorySignature(*this); }
+
+ElementCost FullOp::getElementCost() { return ElementCost::Free; }
+
+Value FullOp::emitElement(ElementEmitter &emitter, ValueRange) {
+  return scalar::constant(emitter.getBuilder(), getElementType(*this), getValue());
+}
+
+//===----------------------------------------------------------------------===//
+// arange
+//===----------------------------------------------------------------------===//
+
+LogicalResult ArangeOp::verify() {
+  Type wide = IntegerType::get(getContext(), 64);
+  for (Attribute number : {getStartAttr(), getStepAttr()})
+    if (number && !getElementType(*this).isFloat() && failed(verifyFits(*this, number, wide)))
+      return failure();
+  return verifyNdim(*this, "a result", *this, 1);
+}
+
+Signature ArangeOp::getSignature() { return getFactorySignature(*this); }
+
+bool ArangeOp::needsDecomposition() {
+  return getStart() || getStep() || !getElementType(*this).isSignlessInteger(64);
+}
+
+SmallVector<Value> ArangeOp::decompose(Builder &b) {
+  Expr values = Expr::arange(b, getShape(*this)[0]);
+  if (getElementType(*this).isFloat())
+    values = values.cast(b.getF64Type());
+  if (getStep())
+    values = values * getStepAttr();
+  if (getStart())
+    values = values + getStartAttr();
+  return {values.cast(getElementType(*this))};
+}
+
+SmallVector<Value> ArangeOp::localize(Shard &shard) {
+  Expr local(shard.builder, shard.clone(*this)->getResult(0));
+  LocalDim dim = shard.getResultDim(0, 0);
+  return {dim.isSplit ? local + Expr(shard.builder, dim.offset) : local};
+}
+
+ElementCost ArangeOp::getElementCost() { return ElementCost::Free; }
+
+Value ArangeOp::emitElement(ElementEmitter &, ValueRange index) { return index[0]; }
+
+//===----------------------------------------------------------------------===//
+// constant
+//===----------------------------------------------------------------------===//
+
+ParseResult parseConstantType(AsmParser &parser, ElementsAttr value, Type &type) {
+  type = value.getType();
+  return succeeded(parser.parseOptionalArrow()) ? parser.parseType(type) : success();
+}
+
+void printConstantType(AsmPrinter &printer, Operation *, ElementsAttr value, Type type) {
+  if (type != value.getType())
+    printer << " -> " << type;
+}
+
+LogicalResult ConstantOp::verify() {
+  Type expected = dropPlacements(getType());
+  if (!isa<DenseIntOrFPElementsAttr>(getValue()) || getValue().getType() != expected)
+    return emitOpError() << "needs a dense<...> value of type " << expected;
+  return success();
+}
+
+Signature ConstantOp::getSignature() { return getFactorySignature(*this); }
+
+bool ConstantOp::needsDecomposition() { return getValue().isSplat(); }
+
+SmallVector<Value> ConstantOp::decompose(Builder &b) {
+  Type element = getElementType(*this);
+  auto value = cast<DenseElementsAttr>(getValue());
+  Attribute number;
+  if (element.isFloat())
+    number = b.getF64FloatAttr(value.getSplatValue<FloatAttr>().getValueAsDouble());
+  else if (scalar::isUnsigned(element))
+    number = b.getIntegerAttr(b.getIntegerType(64, false), value.getSplatValue<APInt>().zext(64));
+  else
+    number = b.getI64IntegerAttr(value.getSplatValue<APInt>().getSExtValue());
+  return {Expr::full(b, getShape(*this), element, number)};
+}
+
+SmallVector<Value> ConstantOp::localize(Shard &shard) {
+  Value whole = ConstantOp::create(shard.builder, getValue().getType(), getValue(),
+                                   /*implicit_replication=*/true);
+  return {shard.cutResult(0, whole)};
+}
+
+//===----------------------------------------------------------------------===//
+// eye
+//===----------------------------------------------------------------------===//
+
+LogicalResult EyeOp::verify() { return verifyNdim(*this, "a result", *this, 2); }
+
+Signature EyeOp::getSignature() { return getFactorySignature(*this); }
+
+SmallVector<Value> EyeOp::decompose(Builder &b) {
+  Expr row = Expr::iota(b, getShape(*this), 0), column = Expr::iota(b, getShape(*this), 1);
+  return {row.equals(column).cast(getElementType(*this))};
+}
+
+} // namespace vmesh

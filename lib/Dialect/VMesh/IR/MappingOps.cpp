@@ -1,0 +1,228 @@
+//===- MappingOps.cpp - Running code for each example ---------------------===//
+
+#include "OpSupport.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace vmesh {
+
+static RankedTensorType withShape(Value like, ArrayRef<int64_t> shape) {
+  return RankedTensorType::get(shape, getElementType(like));
+}
+
+/// The values that the region of `op` yields, once their number is checked.
+static FailureOr<ValueRange> getYielded(Operation *op, ValueRange inputs) {
+  Block &body = op->getRegion(0).front();
+  if (body.getNumArguments() != inputs.size())
+    return op->emitOpError() << "has " << inputs.size() << " operand(s), but its region takes "
+                             << body.getNumArguments();
+  auto yield = dyn_cast_or_null<YieldOp>(body.empty() ? nullptr : &body.back());
+  if (!yield)
+    return op->emitOpError() << "needs a region that ends with 'vmesh.yield'";
+  if (yield.getNumOperands() != op->getNumResults())
+    return op->emitOpError() << "has " << op->getNumResults()
+                             << " result(s), but its region yields " << yield.getNumOperands();
+  auto types = llvm::to_vector(llvm::concat<Type>(body.getArgumentTypes(), op->getOperandTypes(),
+                                                  op->getResultTypes(), yield.getOperandTypes()));
+  if (failed(verifyTensorTypes(op, types)))
+    return failure();
+  return ValueRange(yield.getValues());
+}
+
+static LogicalResult verifyPart(Operation *op, const Twine &what, Value value, Type expected) {
+  if (dropPlacements(value.getType()) == expected)
+    return success();
+  return op->emitOpError() << "needs " << what << " to be " << expected << ", but it is "
+                           << value.getType();
+}
+
+//===----------------------------------------------------------------------===//
+// vmap
+//===----------------------------------------------------------------------===//
+
+int64_t VmapOp::getBatchSize() {
+  const int64_t *first = llvm::find_if(getInDims(), [](int64_t dim) { return dim != kNoDim; });
+  return getShape(getInputs()[first - getInDims().begin()])[*first];
+}
+
+LogicalResult VmapOp::verify() {
+  if (getInDims().size() != getInputs().size() || getOutDims().size() != getNumResults())
+    return emitOpError() << "needs an entry in 'in_dims' for each of its " << getInputs().size()
+                         << " operand(s), and in 'out_dims' for each of its " << getNumResults()
+                         << " result(s)";
+  for (auto [result, dim] : llvm::zip(getResults(), getOutDims()))
+    if (failed(verifyDims(*this, "out_dims", dim, getNdim(result))))
+      return failure();
+
+  std::optional<size_t> first;
+  for (auto [index, input, dim] : llvm::enumerate(getInputs(), getInDims())) {
+    if (failed(verifyDims(*this, "in_dims", dim, getNdim(input), /*allowNone=*/true)))
+      return failure();
+    if (dim == kNoDim)
+      continue;
+    first = first.value_or(index);
+    if (getShape(input)[dim] != getBatchSize())
+      return emitOpError() << "has mismatched batch sizes: dim " << getInDims()[*first]
+                           << " of operand #" << *first << " is " << getBatchSize() << ", but dim "
+                           << dim << " of operand #" << index << " is " << getShape(input)[dim];
+  }
+  if (!first)
+    return emitOpError() << "has no batch: give at least one operand a dim in 'in_dims'";
+  return success();
+}
+
+LogicalResult VmapOp::verifyRegions() {
+  FailureOr<ValueRange> yielded = getYielded(*this, getInputs());
+  if (failed(yielded))
+    return failure();
+  for (auto [index, input, dim] : llvm::enumerate(getInputs(), getInDims())) {
+    SmallVector<int64_t> shape(getShape(input));
+    if (dim != kNoDim)
+      shape.erase(shape.begin() + dim);
+    if (failed(verifyPart(*this, "region argument #" + Twine(index), getBody()->getArgument(index),
+                          withShape(input, shape))))
+      return failure();
+  }
+  for (auto [index, value, dim] : llvm::enumerate(*yielded, getOutDims())) {
+    SmallVector<int64_t> shape(getShape(value));
+    shape.insert(shape.begin() + std::min(dim, getNdim(value)), getBatchSize());
+    if (failed(verifyPart(*this, "result #" + Twine(index), getResult(index),
+                          withShape(value, shape))))
+      return failure();
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// custom_call
+//===----------------------------------------------------------------------===//
+
+Signature CustomCallOp::getSignature() { return SignatureBuilder(*this).opaque().build(); }
+
+LogicalResult CustomCallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto callee = symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getCalleeAttr());
+  if (!callee) {
+    InFlightDiagnostic diag = emitOpError() << "calls " << getCalleeAttr()
+                                            << ", which is not a function of the module";
+    diag.attachNote() << "for a C symbol, declare it: 'func.func private " << getCalleeAttr()
+                      << "(...) -> (...)'";
+    return diag;
+  }
+  auto plain = [](TypeRange types) {
+    return llvm::map_to_vector(types, [](Type type) -> Type { return dropPlacements(type); });
+  };
+  auto expected =
+      FunctionType::get(getContext(), plain(getOperandTypes()), plain(getResultTypes()));
+  if (callee.getFunctionType() == expected)
+    return success();
+  InFlightDiagnostic diag = emitOpError() << "needs a callee of type " << expected;
+  diag.attachNote(callee.getLoc()) << "the callee has the type " << callee.getFunctionType();
+  return diag;
+}
+
+//===----------------------------------------------------------------------===//
+// batch_loop
+//===----------------------------------------------------------------------===//
+
+SmallVector<int64_t> BatchLoopOp::getLoopsOf(unsigned input) {
+  return llvm::map_to_vector(cast<ArrayAttr>(getLoops()[input]).getAsRange<IntegerAttr>(),
+                             [](IntegerAttr loop) { return loop.getInt(); });
+}
+
+LogicalResult BatchLoopOp::verifyRegions() {
+  FailureOr<ValueRange> yielded = getYielded(*this, getInputs());
+  if (failed(yielded))
+    return failure();
+  if (getLoops().size() != getInputs().size() ||
+      llvm::any_of(getSizes(), [](int64_t size) { return size < 0; }) ||
+      (!getCounts().empty() && getCounts().size() != getSizes().size()))
+    return emitOpError() << "needs a list of loops for each operand, and a size and at most one "
+                            "count for each loop";
+  for (Value count : getCounts())
+    if (failed(verifyNdim(*this, "a count", count, 0)))
+      return failure();
+  for (auto [index, example] : llvm::enumerate(getBody()->getArguments())) {
+    SmallVector<int64_t> shape = getLoopsOf(index);
+    if (failed(verifyDims(*this, "loops", shape, std::ssize(getSizes()))))
+      return failure();
+    for (int64_t &entry : shape)
+      entry = getSizes()[entry];
+    llvm::append_range(shape, getShape(example));
+    if (failed(verifyPart(*this, "operand #" + Twine(index), getInputs()[index],
+                          withShape(example, shape))))
+      return failure();
+  }
+  for (auto [index, example] : llvm::enumerate(*yielded)) {
+    auto shape = llvm::to_vector(llvm::concat<const int64_t>(getSizes(), getShape(example)));
+    if (failed(verifyPart(*this, "result #" + Twine(index), getResult(index),
+                          withShape(example, SmallVector<int64_t>(shape.begin(), shape.end())))))
+      return failure();
+  }
+  return success();
+}
+
+Signature BatchLoopOp::getSignature() {
+  SignatureBuilder sig(*this);
+  for (int64_t loop : llvm::seq(std::ssize(getSizes()))) {
+    sig.parallel();
+    for (unsigned result : llvm::seq(getNumResults()))
+      sig.result(result, loop);
+    for (unsigned input : llvm::seq<unsigned>(getInputs().size()))
+      for (auto [dim, used] : llvm::enumerate(getLoopsOf(input)))
+        if (used == loop)
+          sig.operand(input, dim);
+  }
+  for (unsigned input : llvm::seq<unsigned>(getInputs().size()))
+    sig.mayLackFactors(input);
+  return sig.build();
+}
+
+BatchLoopOp BatchLoopOp::wrap(Operation *op, const Batch &batch) {
+  Builder &b = batch.builder;
+  SmallVector<Attribute> loops;
+  for (bool isBatched : batch.isBatched)
+    loops.push_back(isBatched ? b.getI64ArrayAttr({0}) : b.getArrayAttr({}));
+  auto loop = BatchLoopOp::create(b, batch.resultTypes, batch.operands, ValueRange(),
+                                  ArrayRef(batch.size), b.getArrayAttr(loops));
+
+  OpBuilder::InsertionGuard guard(b);
+  Block *body = b.createBlock(&loop.getRegion());
+  for (Value operand : op->getOperands())
+    body->addArgument(dropPlacements(operand.getType()), op->getLoc());
+  Operation *copy = b.clone(*op);
+  copy->setOperands(body->getArguments());
+  YieldOp::create(b, copy->getResults());
+  return loop;
+}
+
+SmallVector<Value> BatchLoopOp::rebuild(const Batch &batch) {
+  auto loop = cast<BatchLoopOp>(batch.clone(*this));
+  SmallVector<int64_t> sizes = {batch.size};
+  llvm::append_range(sizes, getSizes());
+  SmallVector<Attribute> loops;
+  for (unsigned input : llvm::seq<unsigned>(getInputs().size()))
+    loops.push_back(batch.builder.getI64ArrayAttr(batch.isBatched[input]
+                                                      ? prependBatchDim(getLoopsOf(input))
+                                                      : shiftDims(getLoopsOf(input))));
+  loop.setSizes(sizes);
+  loop.setLoopsAttr(batch.builder.getArrayAttr(loops));
+  return loop.getResults();
+}
+
+SmallVector<Value> BatchLoopOp::localize(Shard &shard) {
+  if (getNumResults() == 0)
+    return shard.clone(*this)->getResults();
+  ArrayRef<int64_t> sizes =
+      cast<ShapedType>(shard.resultTypes.front()).getShape().take_front(getSizes().size());
+  SmallVector<Value> counts;
+  for (auto [index, size] : llvm::enumerate(sizes)) {
+    LocalDim dim = shard.getResultDim(0, index);
+    counts.push_back(dim.hasPadding ? dim.size : Expr::index(shard.builder, size));
+  }
+  auto loop = cast<BatchLoopOp>(shard.clone(*this));
+  loop.setSizes(sizes);
+  loop.getCountsMutable().assign(counts);
+  return loop.getResults();
+}
+
+} // namespace vmesh

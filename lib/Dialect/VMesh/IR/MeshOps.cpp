@@ -1,0 +1,212 @@
+//===- MeshOps.cpp - The mesh, and constraints on placement ---------------===//
+
+#include "OpSupport.h"
+#include "vmesh/Base/Limits.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace vmesh {
+
+ParseResult parseMeshAxes(AsmParser &parser, ArrayAttr &names, DenseI64ArrayAttr &sizes) {
+  SmallVector<Attribute> nameList;
+  SmallVector<int64_t> sizeList;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, [&]() -> ParseResult {
+        std::string name;
+        if (parser.parseKeywordOrString(&name) || parser.parseEqual())
+          return failure();
+        nameList.push_back(parser.getBuilder().getStringAttr(name));
+        return parser.parseInteger(sizeList.emplace_back());
+      }))
+    return failure();
+  names = parser.getBuilder().getArrayAttr(nameList);
+  sizes = parser.getBuilder().getDenseI64ArrayAttr(sizeList);
+  return success();
+}
+
+void printMeshAxes(AsmPrinter &printer, Operation *, ArrayAttr names, DenseI64ArrayAttr sizes) {
+  printer << "<";
+  llvm::interleaveComma(llvm::seq(names.size()), printer, [&](size_t axis) {
+    printer.printKeywordOrString(cast<StringAttr>(names[axis]));
+    printer << " = " << sizes[axis];
+  });
+  printer << ">";
+}
+
+StringRef MeshOp::getAxisName(size_t axis) { return cast<StringAttr>(getAxisNames()[axis]); }
+
+ArrayAttr MeshOp::getAxisNames(AxisSet axes) {
+  return ArrayAttr::get(getContext(),
+                        llvm::map_to_vector(getShape().listAxes(axes),
+                                            [&](size_t axis) { return getAxisNames()[axis]; }));
+}
+
+static LogicalResult verifyAxes(ArrayAttr names, ArrayRef<int64_t> sizes,
+                                function_ref<InFlightDiagnostic()> emitError) {
+  if (sizes.empty() || std::ssize(sizes) > kMaxMeshAxes || sizes.size() != names.size())
+    return emitError() << "needs 1 to " << kMaxMeshAxes << " axes, each with a name and a size";
+  int64_t ranks = 1;
+  for (auto [axis, name, size] : llvm::enumerate(names, sizes)) {
+    if (llvm::is_contained(names.getValue().take_front(axis), name))
+      return emitError() << "has two axes named " << name;
+    if (size < 1)
+      return emitError() << "gives axis " << name << " the size " << size << "; the least is 1";
+    if (size > kMaxRanks / ranks)
+      return emitError() << "has more than " << kMaxRanks << " ranks";
+    ranks *= size;
+  }
+  return success();
+}
+
+LogicalResult MeshOp::verify() {
+  if (failed(verifyAxes(getAxisNames(), getAxisSizes(), [&] { return emitOpError(); })))
+    return failure();
+  // A function's own type is seen by no op of this dialect.
+  for (auto function : (*this)->getBlock()->getOps<FunctionOpInterface>()) {
+    auto typeAttr = function->getAttrOfType<TypeAttr>("function_type");
+    auto type = typeAttr ? dyn_cast<FunctionType>(typeAttr.getValue()) : nullptr;
+    if (!type)
+      continue;
+    for (Type value : llvm::concat<const Type>(type.getInputs(), type.getResults()))
+      if (auto sharded = dyn_cast<ShardedTensorType>(value))
+        if (sharded.getMesh().getValue() == getSymName() &&
+            failed(verifyTensorTypes(function, sharded)))
+          return failure();
+  }
+  return success();
+}
+
+MeshOp lookupMesh(Operation *from, FlatSymbolRefAttr name) {
+  auto mesh = SymbolTable::lookupNearestSymbolFrom<MeshOp>(from, name);
+  // An op may be verified before its mesh is.
+  auto silent = [] { return InFlightDiagnostic(); };
+  if (!mesh || !mesh.getAxisNamesAttr() || !mesh.getAxisSizesAttr() ||
+      failed(verifyAxes(mesh.getAxisNames(), mesh.getAxisSizes(), silent)))
+    return {};
+  return mesh;
+}
+
+FlatSymbolRefAttr getMeshNamedBy(Operation *op) {
+  auto meshOf = [](auto types) -> FlatSymbolRefAttr {
+    for (Type type : types)
+      if (auto sharded = dyn_cast<ShardedTensorType>(type))
+        return sharded.getMesh();
+    return {};
+  };
+  if (auto mesh = meshOf(op->getResultTypes()))
+    return mesh;
+  for (Region &region : op->getRegions())
+    if (auto mesh = meshOf(region.getArgumentTypes()))
+      return mesh;
+  if (auto mesh = op->getAttrOfType<FlatSymbolRefAttr>("mesh"))
+    return mesh;
+  return op->getAttrOfType<FlatSymbolRefAttr>(kPerRankAttr);
+}
+
+FlatSymbolRefAttr findMeshWithin(Operation *op) {
+  FlatSymbolRefAttr mesh;
+  op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
+    mesh = getMeshNamedBy(inner);
+    return mesh ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return mesh;
+}
+
+static LogicalResult verifyFitsMesh(Operation *op, ShardedTensorType type) {
+  MeshOp mesh = lookupMesh(op, type.getMesh());
+  if (!mesh) {
+    InFlightDiagnostic diag = op->emitOpError() << "uses the mesh " << type.getMesh()
+                                                << ", which the module does not define";
+    diag.attachNote() << "add a line such as 'vmesh.mesh " << type.getMesh() << " <dp = 2>'";
+    return diag;
+  }
+  if (mesh.getAxisSizes().size() == type.getPlacements().size())
+    return success();
+  InFlightDiagnostic diag = op->emitOpError()
+                            << "has the type " << type << " with " << type.getPlacements().size()
+                            << " placement(s), but " << type.getMesh() << " has "
+                            << mesh.getAxisSizes().size() << " axes";
+  diag.attachNote(mesh.getLoc()) << "give one placement for each of these axes";
+  return diag;
+}
+
+LogicalResult verifyTensorTypes(Operation *op, TypeRange types) {
+  ShardedTensorType last;
+  for (Type type : types) {
+    auto emitError = [&] { return op->emitOpError() << "uses " << type << ", which "; };
+    if (auto plain = dyn_cast<RankedTensorType>(type)) {
+      if (plain.getEncoding())
+        return emitError() << "has an encoding";
+      if (failed(verifyTensorLimits(emitError, plain.getShape(), plain.getElementType())))
+        return failure();
+      continue;
+    }
+    auto sharded = dyn_cast<ShardedTensorType>(type);
+    if (!sharded)
+      return emitError() << "is not a ranked tensor";
+    if (last && last.getMesh() != sharded.getMesh())
+      return op->emitOpError() << "mixes the meshes " << last.getMesh() << " and "
+                               << sharded.getMesh() << "; put its tensors on one mesh";
+    bool isChecked = last && last.getPlacements().size() == sharded.getPlacements().size();
+    if (!isChecked && failed(verifyFitsMesh(op, sharded)))
+      return failure();
+    last = sharded;
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// redistribute, constrain and keep_batch
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifySameValue(Operation *op) {
+  Type input = op->getOperandTypes()[0], result = op->getResultTypes()[0];
+  if (dropPlacements(input) == dropPlacements(result))
+    return success();
+  return op->emitOpError() << "changes only placements, but turns " << input << " into " << result;
+}
+
+static Value constrainBatch(const Batch &batch, FlatSymbolRefAttr mesh,
+                            ArrayRef<Placement> ofExample, int64_t batchDims) {
+  Placements placements(ofExample);
+  for (Placement &placement : placements)
+    if (placement.isShard())
+      placement = Placement::shard(placement.getDim() + 1);
+  return ConstrainOp::create(batch.builder, batch.resultTypes[0], batch.operands[0],
+                             mesh.getValue(), placements, batchDims + 1);
+}
+
+LogicalResult RedistributeOp::verify() { return verifySameValue(*this); }
+
+Signature RedistributeOp::getSignature() { return elementwise::getSignature(*this, {}); }
+
+SmallVector<Value> RedistributeOp::rebuild(const Batch &batch) {
+  return {constrainBatch(batch, getType().getMesh(), getType().getPlacements(), 0)};
+}
+
+LogicalResult ConstrainOp::verify() {
+  if (!isUnplaced(getResult()) || getBatchDims() < 0 || getBatchDims() > getNdim(getResult()))
+    return emitOpError() << "needs a builtin result with at least 'batch_dims' dims";
+  auto type = ShardedTensorType::getChecked([&] { return emitOpError(); }, getContext(),
+                                            getShape(getResult()), getElementType(getResult()),
+                                            getMeshAttr(), getPlacements());
+  return success(type && succeeded(verifyTensorTypes(*this, {getInput().getType(), type})) &&
+                 succeeded(verifySameValue(*this)));
+}
+
+Signature ConstrainOp::getSignature() { return elementwise::getSignature(*this, {}); }
+
+SmallVector<Value> ConstrainOp::rebuild(const Batch &batch) {
+  return {constrainBatch(batch, getMeshAttr(), getPlacements(), getBatchDims())};
+}
+
+LogicalResult KeepBatchOp::verify() {
+  if (getDims().size() != getModels().size() || getLikeDims().size() != getModels().size())
+    return emitOpError() << "needs an entry in 'dims' and in 'like_dims' for each model";
+  for (auto [model, dim, likeDim] : llvm::zip(getModels(), getDims(), getLikeDims()))
+    if (failed(verifyDims(*this, "dims", dim, getNdim(getInput()))) ||
+        failed(verifyDims(*this, "like_dims", likeDim, getNdim(model))))
+      return failure();
+  return verifySameValue(*this);
+}
+
+} // namespace vmesh

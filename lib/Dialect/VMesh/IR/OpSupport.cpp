@@ -1,0 +1,80 @@
+//===- OpSupport.cpp - What the op families share -------------------------===//
+
+#include "OpSupport.h"
+
+namespace vmesh {
+
+LogicalResult verifyDims(Operation *op, StringRef what, ArrayRef<int64_t> dims, int64_t ndim,
+                         bool allowNone) {
+  for (auto [position, dim] : llvm::enumerate(dims)) {
+    if (dim == kNoDim && allowNone)
+      continue;
+    if (dim < 0 || dim >= ndim)
+      return op->emitOpError() << "has " << (dim == kNoDim ? "none" : std::to_string(dim))
+                               << " in '" << what << "', which is not a dim of a tensor of rank "
+                               << ndim;
+    if (llvm::is_contained(dims.take_front(position), dim))
+      return op->emitOpError() << "has " << dim << " twice in '" << what << "'";
+  }
+  return success();
+}
+
+LogicalResult verifyNdim(Operation *op, StringRef what, Value tensor, int64_t ndim) {
+  if (getNdim(tensor) == ndim)
+    return success();
+  return op->emitOpError() << "needs " << what << " of tensor rank " << ndim << ", but got "
+                           << tensor.getType();
+}
+
+LogicalResult verifyFits(Operation *op, Attribute number, Type element) {
+  if (element.isFloat())
+    return success();
+  llvm::APSInt value(/*BitWidth=*/65, /*isUnsigned=*/false);
+  bool isExact = true;
+  if (auto real = dyn_cast<FloatAttr>(number))
+    real.getValue().convertToInteger(value, APFloat::rmTowardZero, &isExact);
+  else if (auto integer = cast<IntegerAttr>(number); integer.getType().isUnsignedInteger())
+    value = integer.getValue().zext(65);
+  else
+    value = integer.getValue().sext(65);
+  unsigned width = element.getIntOrFloatBitWidth();
+  if (isExact && (scalar::isUnsigned(element) ? value.isIntN(width) : value.isSignedIntN(width)))
+    return success();
+  return op->emitOpError() << "has the number " << toDouble(number) << ", which " << element
+                           << " cannot hold";
+}
+
+Signature getFactorySignature(Operation *op) {
+  SignatureBuilder sig(op);
+  for (int64_t dim : llvm::seq(getNdim(op->getResult(0))))
+    sig.parallel().result(0, dim);
+  return sig.build();
+}
+
+SmallVector<int64_t> shiftDims(ArrayRef<int64_t> dims) {
+  return llvm::map_to_vector(dims, [](int64_t dim) { return dim == kNoDim ? dim : dim + 1; });
+}
+
+SmallVector<int64_t> prependBatchDim(ArrayRef<int64_t> dims) {
+  SmallVector<int64_t> batched = shiftDims(dims);
+  batched.insert(batched.begin(), 0);
+  return batched;
+}
+
+LogicalResult forwardInput(PatternRewriter &rewriter, Operation *op, Value input) {
+  Value result = op->getResult(0);
+  if (result.getType() == input.getType()) {
+    rewriter.replaceOp(op, input);
+    return success();
+  }
+  auto takesAnyType = [](OpOperand &use) {
+    return isa<SignatureOpInterface, KeepBatchOp>(use.getOwner());
+  };
+  // Between two builtin types there is no difference, so `input` is sharded if `result` is not.
+  if (!isUnplaced(result) || llvm::none_of(result.getUses(), takesAnyType))
+    return failure();
+  rewriter.replaceUsesWithIf(result, input, takesAnyType);
+  return success();
+}
+
+} // namespace vmesh

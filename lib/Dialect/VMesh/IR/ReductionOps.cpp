@@ -1,0 +1,119 @@
+//===- ReductionOps.cpp - Ops that combine along dims ---------------------===//
+
+#include "OpSupport.h"
+
+#include <cmath>
+
+namespace vmesh {
+
+static LogicalResult verifyReducedDims(Operation *op, ArrayRef<int64_t> dims) {
+  int64_t ndim = getNdim(op->getOperand(0));
+  if (failed(verifyDims(op, "dims", dims, ndim)))
+    return failure();
+  for (Value result : op->getResults())
+    if (failed(verifyNdim(op, "a result", result, ndim - std::ssize(dims))))
+      return failure();
+  return verifySignature(cast<SignatureOpInterface>(op));
+}
+
+/// For dims = [1]: (i k) -> (i), for each result. `addReduced` starts the factor k.
+static SignatureBuilder describeReduction(Operation *op, ArrayRef<int64_t> dims,
+                                          function_ref<void(SignatureBuilder &)> addReduced) {
+  SignatureBuilder sig(op);
+  int64_t resultDim = 0;
+  for (int64_t dim : llvm::seq(getNdim(op->getOperand(0)))) {
+    if (llvm::is_contained(dims, dim)) {
+      addReduced(sig);
+    } else {
+      sig.parallel();
+      for (unsigned result : llvm::seq(op->getNumResults()))
+        sig.result(result, resultDim);
+      ++resultDim;
+    }
+    sig.operand(0, dim);
+  }
+  return sig;
+}
+
+static int64_t countReduced(Value input, ArrayRef<int64_t> dims) {
+  return countElements(
+      llvm::map_to_vector(dims, [&](int64_t dim) { return getShape(input)[dim]; }));
+}
+
+/// A mean is a sum over the global count, so it is right on uneven shards too.
+static Expr getMean(Expr x, ArrayRef<int64_t> dims) {
+  return x.reduce(Combiner::Sum, dims) / countReduced(x, dims);
+}
+
+//===----------------------------------------------------------------------===//
+// reduce
+//===----------------------------------------------------------------------===//
+
+LogicalResult ReduceOp::verify() {
+  if (getCombiner() == Combiner::Avg && !getElementType(*this).isFloat())
+    return emitOpError() << "needs floats for 'avg'; convert with vmesh.cast";
+  return verifyReducedDims(*this, getDims());
+}
+
+Signature ReduceOp::getSignature() {
+  SignatureBuilder sig =
+      describeReduction(*this, getDims(), [&](SignatureBuilder &s) { s.reduced(getCombiner()); });
+  // A sum is linear, so the all-reduce of a partial input can wait for the smaller result.
+  if (getCombiner() == Combiner::Sum)
+    sig.linearIn(0);
+  return sig.build();
+}
+
+bool ReduceOp::needsDecomposition() {
+  return getCombiner() == Combiner::Avg || isHalfWidthFloat(getElementType(*this));
+}
+
+SmallVector<Value> ReduceOp::decompose(Builder &b) {
+  Expr x = Expr(b, getInput()).widen();
+  x = getCombiner() == Combiner::Avg ? getMean(x, getDims()) : x.reduce(getCombiner(), getDims());
+  return {x.cast(getElementType(*this))};
+}
+
+SmallVector<Value> ReduceOp::rebuild(const Batch &batch) {
+  return {Expr(batch.builder, batch.operands[0]).reduce(getCombiner(), shiftDims(getDims()))};
+}
+
+ElementCost ReduceOp::getElementCost() { return ElementCost::Expensive; }
+
+Value ReduceOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  SmallVector<int64_t> dims(getDims());
+  llvm::sort(dims);
+  auto sizes = llvm::map_to_vector(dims, [&](int64_t dim) { return getShape(getInput())[dim]; });
+  return emitter.reduce(getCombiner(), getElementType(*this), sizes, [&](ValueRange reduced) {
+    SmallVector<Value> source(index);
+    for (auto [dim, i] : llvm::zip_equal(dims, reduced))
+      source.insert(source.begin() + dim, i);
+    return emitter.read(getInput(), source);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// var_mean
+//===----------------------------------------------------------------------===//
+
+LogicalResult VarMeanOp::verify() { return verifyReducedDims(*this, getDims()); }
+
+Signature VarMeanOp::getSignature() {
+  return describeReduction(*this, getDims(), [](SignatureBuilder &s) { s.whole(); }).build();
+}
+
+/// Two passes, because mean(x * x) - mean(x)^2 cancels when the mean is large.
+SmallVector<Value> VarMeanOp::decompose(Builder &b) {
+  Expr x = Expr(b, getInput()).widen();
+  Expr mean = vmesh::getMean(x, getDims());
+  Expr distance = x - mean.broadcastAlong(x.shape(), getDims());
+  Expr squares = (distance * distance).reduce(Combiner::Sum, getDims());
+  double freedom = static_cast<double>(countReduced(x, getDims())) - getCorrection();
+  // Dividing the parts of a sum by zero would give NaN for a rank whose part is zero.
+  Expr var = freedom > 0 ? squares / freedom
+                         : select(squares.compare(Predicate::Gt, 0), squares.scalar(INFINITY), NAN);
+  Type element = getElementType(getInput());
+  return {var.cast(element), mean.cast(element)};
+}
+
+} // namespace vmesh

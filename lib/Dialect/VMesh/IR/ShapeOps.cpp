@@ -1,0 +1,199 @@
+//===- ShapeOps.cpp - Ops that rearrange elements -------------------------===//
+
+#include "OpSupport.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <numeric>
+
+namespace vmesh {
+
+static LogicalResult verifyEntryForEachDim(Operation *op, ArrayRef<int64_t> dims) {
+  int64_t ndim = getNdim(op->getOperand(0));
+  if (std::ssize(dims) != ndim)
+    return op->emitOpError() << "needs an entry in 'dims' for each of the input's " << ndim
+                             << " dims";
+  return verifyDims(op, "dims", dims, getNdim(op->getResult(0)));
+}
+
+/// Rearranging a tensor of one value gives a tensor of that value.
+static LogicalResult rearrangeFull(Operation *op, PatternRewriter &rewriter) {
+  auto full = op->getOperand(0).getDefiningOp<FullOp>();
+  if (!full || !isUnplaced(full) || !full.getImplicitReplication())
+    return failure();
+  rewriter.replaceOpWithNewOp<FullOp>(op, op->getResultTypes()[0], full.getValue(), true);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// broadcast and transpose
+//===----------------------------------------------------------------------===//
+
+LogicalResult BroadcastOp::verify() {
+  return failure(failed(verifyEntryForEachDim(*this, getDims())) || failed(verifySignature(*this)));
+}
+
+Signature BroadcastOp::getSignature() {
+  SignatureBuilder sig(*this);
+  for (auto [dim, size] : llvm::enumerate(getShape(*this))) {
+    sig.parallel().result(0, dim);
+    size_t source = llvm::find(getDims(), dim) - getDims().begin();
+    if (source < getDims().size() && (size == 1 || getShape(getInput())[source] != 1))
+      sig.operand(0, source);
+  }
+  return sig.linearIn(0).build();
+}
+
+SmallVector<Value> BroadcastOp::rebuild(const Batch &batch) {
+  return {BroadcastOp::create(batch.builder, batch.resultTypes[0], batch.operands[0],
+                              prependBatchDim(getDims()))};
+}
+
+ElementCost BroadcastOp::getElementCost() { return ElementCost::Free; }
+
+Value BroadcastOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  return emitter.read(getInput(),
+                      llvm::map_to_vector(getDims(), [&](int64_t dim) { return index[dim]; }));
+}
+
+LogicalResult BroadcastOp::canonicalize(BroadcastOp op, PatternRewriter &rewriter) {
+  auto inner = op.getInput().getDefiningOp<BroadcastOp>();
+  if (inner && isUnplaced(inner)) {
+    auto dims =
+        llvm::map_to_vector(inner.getDims(), [&](int64_t dim) { return op.getDims()[dim]; });
+    rewriter.replaceOpWithNewOp<BroadcastOp>(op, op.getType(), inner.getInput(), dims);
+    return success();
+  }
+  if (getShape(op) == getShape(op.getInput()) && llvm::is_sorted(op.getDims()))
+    return forwardInput(rewriter, op, op.getInput());
+  return rearrangeFull(op, rewriter);
+}
+
+LogicalResult TransposeOp::verify() {
+  return failure(failed(verifyNdim(*this, "a result", *this, getNdim(getInput()))) ||
+                 failed(verifyEntryForEachDim(*this, getDims())) || failed(verifySignature(*this)));
+}
+
+Signature TransposeOp::getSignature() {
+  SignatureBuilder sig(*this);
+  for (auto [dim, source] : llvm::enumerate(getDims()))
+    sig.parallel().operand(0, source).result(0, dim);
+  return sig.linearIn(0).build();
+}
+
+SmallVector<Value> TransposeOp::decompose(Builder &b) {
+  return {Expr(b, getInput()).broadcast(getShape(*this), invertPermutationVector(getDims()))};
+}
+
+//===----------------------------------------------------------------------===//
+// reshape
+//===----------------------------------------------------------------------===//
+
+LogicalResult ReshapeOp::verify() {
+  int64_t from = getInput().getType().getNumElements(), to = getType().getNumElements();
+  if (from == to)
+    return success();
+  return emitOpError() << "turns " << from << " elements into " << to;
+}
+
+/// Walks both shapes in groups of dims that hold the same elements. Splitting the first dim of a
+/// group evenly cuts the group into contiguous runs, on either side.
+Signature ReshapeOp::getSignature() {
+  SignatureBuilder sig(*this);
+  ArrayRef<int64_t> from = getShape(getInput()), to = getShape(*this);
+  for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
+    if (from[i] == to[j]) {
+      sig.parallel().operand(0, i++).result(0, j++);
+    } else if (from[i] == 1 || to[j] == 1) {
+      ++(from[i] == 1 ? i : j);
+    } else if (getType().getNumElements() == 0) {
+      break;
+    } else {
+      sig.parallel().operand(0, i).result(0, j).withinDim(std::gcd(from[i], to[j]));
+      for (int64_t left = from[i++], right = to[j++]; left != right;)
+        left < right ? left *= from[i++] : right *= to[j++];
+    }
+  }
+  return sig.linearIn(0).build();
+}
+
+ElementCost ReshapeOp::getElementCost() { return ElementCost::Free; }
+
+Value ReshapeOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  Builder &b = emitter.getBuilder();
+  Signature signature = getSignature();
+  if (llvm::any_of(signature.factors, [](const Factor &f) { return f.sizeWithinDim; }))
+    return emitter.readFlat(getInput(), scalar::linearize(b, index, getShape(*this)));
+  // Only dims of size one come and go.
+  SmallVector<Value> source;
+  for (unsigned factor : signature.operands[0]) {
+    size_t dim = llvm::find(signature.results[0], factor) - signature.results[0].begin();
+    source.push_back(dim < index.size() ? index[dim] : scalar::index(b, 0));
+  }
+  return emitter.read(getInput(), source);
+}
+
+LogicalResult ReshapeOp::canonicalize(ReshapeOp op, PatternRewriter &rewriter) {
+  if (auto inner = op.getInput().getDefiningOp<ReshapeOp>(); inner && isUnplaced(inner)) {
+    rewriter.replaceOpWithNewOp<ReshapeOp>(op, op.getType(), inner.getInput());
+    return success();
+  }
+  if (getShape(op) == getShape(op.getInput()))
+    return forwardInput(rewriter, op, op.getInput());
+  return rearrangeFull(op, rewriter);
+}
+
+//===----------------------------------------------------------------------===//
+// dynamic_slice
+//===----------------------------------------------------------------------===//
+
+LogicalResult DynamicSliceOp::verify() {
+  if (failed(verifyNdim(*this, "a start", getStart(), 0)) ||
+      failed(verifyNdim(*this, "a result", *this, getNdim(getInput()))) ||
+      failed(verifyDims(*this, "dim", getDim(), getNdim(getInput()))))
+    return failure();
+  int64_t size = getShape(*this)[getDim()], room = getShape(getInput())[getDim()];
+  if (size > room)
+    return emitOpError() << "takes " << size << " elements from a dim of size " << room;
+  return verifySignature(*this);
+}
+
+Signature DynamicSliceOp::getSignature() {
+  SignatureBuilder sig(*this);
+  for (int64_t dim : llvm::seq(getNdim(*this)))
+    if (dim != getDim())
+      sig.parallel().operand(0, dim).result(0, dim);
+  return sig.linearIn(0).mayLackFactors(1).build();
+}
+
+SmallVector<Value> DynamicSliceOp::rebuild(const Batch &batch) {
+  Builder &b = batch.builder;
+  Expr input(b, batch.operands[0]), start(b, batch.operands[1]);
+  int64_t dim = getDim() + 1, size = getShape(*this)[getDim()];
+  if (!batch.isBatched[1])
+    return {input.sliceFrom(dim, start, size)};
+
+  // Each example has a start of its own, which makes this a gather.
+  Expr clamped = min(max(start, start.scalar(0)), start.scalar(input.shape()[dim] - size));
+  Expr indices = clamped.broadcast({batch.size, size}, 0) + Expr::arange(b, size);
+  auto tableDims = llvm::to_vector(llvm::seq(input.ndim()));
+  tableDims[dim] = kNoDim;
+  return {GatherOp::create(b, batch.resultTypes[0], input, ValueRange(Value(indices)), tableDims,
+                           ArrayRef<int64_t>{0, dim}, /*unchecked=*/true)};
+}
+
+ElementCost DynamicSliceOp::getElementCost() { return ElementCost::Free; }
+
+Value DynamicSliceOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  Builder &b = emitter.getBuilder();
+  int64_t last = getShape(getInput())[getDim()] - getShape(*this)[getDim()];
+  Value start = emitter.read(getStart(), {});
+  start = arith::MaxSIOp::create(b, start, scalar::index(b, 0));
+  start = arith::MinSIOp::create(b, start, scalar::index(b, last));
+  SmallVector<Value> source(index);
+  source[getDim()] = arith::AddIOp::create(b, start, index[getDim()]);
+  return emitter.read(getInput(), source);
+}
+
+} // namespace vmesh

@@ -1,0 +1,86 @@
+//===- Explanation.cpp - What a compiled function holds and sends ---------===//
+
+#include "vmesh/ExecutionEngine/Explanation.h"
+
+#include "vmesh/Dialect/Comm/IR/CommOps.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
+#include "vmesh/ExecutionEngine/Executable.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace vmesh {
+
+static std::vector<std::string> toStrings(ArrayAttr names) {
+  auto strings = names.getAsValueRange<StringAttr>();
+  return {strings.begin(), strings.end()};
+}
+
+void Explanation::collect(Operation *perRankFunction) {
+  function = SymbolTable::getSymbolName(perRankFunction).str();
+  if (FlatSymbolRefAttr mesh = getMeshNamedBy(perRankFunction))
+    axisNames = toStrings(lookupMesh(perRankFunction, mesh).getAxisNames());
+  perRankFunction->walk([&](comm::CollectiveOpInterface op) {
+    auto reason = op->getAttrOfType<StringAttr>("reason");
+    collectives.push_back({op->getName().stripDialect().str(),
+                           toStrings(cast<comm::GroupOpInterface>(*op).getAxes()),
+                           toArrayType(op->getOperand(0).getType()), describeLocation(op.getLoc()),
+                           reason ? reason.str() : "the program asks for this placement"});
+  });
+  perRankFunction->walk([&](CustomCallOp call) {
+    if (auto loop = call->getParentOfType<BatchLoopOp>())
+      fallbacks.push_back({call.getCallee().str(), describeLocation(call.getLoc()),
+                           countElements(loop.getSizes())});
+  });
+}
+
+static std::string describeShard(const ShardGeometry &geometry, int64_t rank) {
+  SmallVector<std::string> ranges;
+  for (Chunk<int64_t> chunk : geometry.getShard(rank)) {
+    if (chunk.size == 0)
+      return "nothing";
+    ranges.push_back(std::to_string(chunk.offset) + ":" +
+                     std::to_string(chunk.offset + chunk.size));
+  }
+  bool isPartial = llvm::any_of(geometry.getPlacements(), std::mem_fn(&Placement::isPartial));
+  return (isPartial ? "a partial value of [" : "[") + llvm::join(ranges, ", ") + "]";
+}
+
+static void printTensors(raw_ostream &out, StringRef role, ArrayRef<rt::ShardedArrayType> tensors) {
+  constexpr int64_t kMaxListedRanks = 16;
+  for (auto [index, tensor] : llvm::enumerate(tensors)) {
+    const ShardGeometry &geometry = tensor.geometry;
+    out << role << " " << index << ": " << tensor.getGlobalType().str() << ", "
+        << formatPlacements(geometry.getPlacements()) << "\n";
+    int64_t ranks = geometry.getMesh().getNumRanks();
+    for (int64_t rank : llvm::seq(std::min(ranks, kMaxListedRanks)))
+      out << "  rank " << rank << " holds " << describeShard(geometry, rank) << "\n";
+    if (ranks > kMaxListedRanks)
+      out << "  and " << ranks - kMaxListedRanks << " more ranks\n";
+  }
+}
+
+static std::string countOrNone(size_t count) { return count ? std::to_string(count) : "none"; }
+
+void Explanation::printText(raw_ostream &out) const {
+  out << "@" << function << " runs on " << type.mesh.getNumRanks() << " rank(s)";
+  for (auto [axis, name] : llvm::enumerate(axisNames))
+    out << (axis ? ", " : ": ") << name << " = " << type.mesh.getAxisSize(axis);
+  out << "\n";
+  printTensors(out, "Argument", type.arguments);
+  printTensors(out, "Result", type.results);
+
+  out << "Collectives: " << countOrNone(collectives.size()) << "\n";
+  for (const Collective &collective : collectives)
+    out << "  " << collective.location << ": " << collective.kind << " on ["
+        << llvm::join(collective.axes, ", ") << "] of " << collective.input.str() << " ("
+        << formatBytes(static_cast<double>(collective.input.getByteSize()))
+        << " from each rank): " << collective.reason << "\n";
+  out << "Fallbacks: " << countOrNone(fallbacks.size()) << "\n";
+  for (const Fallback &fallback : fallbacks)
+    out << "  " << fallback.location << ": @" << fallback.callee << " runs for each example, up to "
+        << fallback.examples << " times on a rank\n";
+  out << "Memory of a rank: " << formatBytes(type.getBytesPerRank()) << ", of which "
+      << formatBytes(static_cast<double>(type.arenaBytes)) << " is temporary\n";
+}
+
+} // namespace vmesh

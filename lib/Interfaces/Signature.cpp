@@ -1,0 +1,145 @@
+//===- Signature.cpp - How an op's dims relate ----------------------------===//
+
+#include "vmesh/Interfaces/Signature.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace vmesh {
+
+constexpr unsigned kUnnamed = ~0U;
+
+SignatureBuilder::SignatureBuilder(Operation *op) {
+  for (Value operand : op->getOperands())
+    signature.operands.emplace_back(getNdim(operand), kUnnamed);
+  for (Value result : op->getResults())
+    signature.results.emplace_back(getNdim(result), kUnnamed);
+}
+
+SignatureBuilder &SignatureBuilder::add(Factor factor) {
+  signature.factors.push_back(factor);
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::operand(unsigned index, int64_t dim) {
+  signature.operands[index][dim] = signature.factors.size() - 1;
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::result(unsigned index, int64_t dim) {
+  signature.results[index][dim] = signature.factors.size() - 1;
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::withinDim(int64_t size) {
+  signature.factors.back().sizeWithinDim = size;
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::linearIn(ArrayRef<unsigned> operands) {
+  signature.linearSets.emplace_back(operands);
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::accumulatesInto(unsigned operand) {
+  signature.accumulator = operand;
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::mayLackFactors(unsigned operand) {
+  signature.mayLackFactors.push_back(operand);
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::opaque() {
+  signature.opaque = true;
+  return *this;
+}
+
+Signature SignatureBuilder::build() {
+  for (DimFactors &tensor : llvm::concat<DimFactors>(signature.operands, signature.results)) {
+    for (unsigned &factor : tensor) {
+      if (factor != kUnnamed)
+        continue;
+      factor = signature.factors.size();
+      whole();
+    }
+  }
+  return std::move(signature);
+}
+
+static std::string nameFactor(unsigned factor) {
+  constexpr unsigned kLetters = 'z' - 'i' + 1;
+  return static_cast<char>('i' + factor % kLetters) + std::string(factor / kLetters, '\'');
+}
+
+static std::string describeKind(const Factor &factor) {
+  switch (factor.kind) {
+  case FactorKind::Parallel:
+    return factor.sizeWithinDim ? "major " + std::to_string(*factor.sizeWithinDim) : "";
+  case FactorKind::Reduced:
+    return std::string(getName(factor.combiner));
+  case FactorKind::Indexed:
+    return "indexed";
+  case FactorKind::Whole:
+    break;
+  }
+  return "whole";
+}
+
+std::string Signature::str() const {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  auto printTensors = [&](ArrayRef<DimFactors> tensors) {
+    llvm::interleaveComma(tensors, out, [&](const DimFactors &dims) {
+      out << "(" << llvm::join(llvm::map_to_vector(dims, nameFactor), " ") << ")";
+    });
+  };
+  printTensors(operands);
+  out << (operands.empty() ? "-> " : " -> ");
+  printTensors(results);
+  for (auto [index, factor] : llvm::enumerate(factors))
+    if (std::string kind = describeKind(factor); !kind.empty())
+      out << ", " << nameFactor(index) << ": " << kind;
+  if (!linearSets.empty())
+    out << ", linear in";
+  for (ArrayRef<unsigned> set : linearSets) {
+    out << " {";
+    llvm::interleaveComma(set, out);
+    out << "}";
+  }
+  if (opaque)
+    out << ", opaque";
+  return text;
+}
+
+LogicalResult verifyFactorSizes(Operation *op, const Signature &signature) {
+  struct Dim {
+    StringRef role;
+    size_t tensor, dim;
+    int64_t size;
+  };
+  SmallVector<std::optional<Dim>> firstSeen(signature.factors.size());
+  auto verifyTensors = [&](StringRef role, ValueRange values, ArrayRef<DimFactors> tensors) {
+    for (auto [tensor, dims] : llvm::enumerate(tensors)) {
+      for (auto [dim, factor] : llvm::enumerate(dims)) {
+        int64_t size = getShape(values[tensor])[dim];
+        std::optional<Dim> &first = firstSeen[factor];
+        if (signature.factors[factor].sizeWithinDim)
+          continue;
+        if (!first)
+          first = Dim{role, tensor, dim, size};
+        if (first->size == size)
+          continue;
+        op->emitOpError() << "needs equal sizes, but dim " << first->dim << " of " << first->role
+                          << " #" << first->tensor << " is " << first->size << " and dim " << dim
+                          << " of " << role << " #" << tensor << " is " << size;
+        return false;
+      }
+    }
+    return true;
+  };
+  return success(verifyTensors("operand", op->getOperands(), signature.operands) &&
+                 verifyTensors("result", op->getResults(), signature.results));
+}
+
+} // namespace vmesh

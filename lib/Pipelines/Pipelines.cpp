@@ -1,0 +1,111 @@
+//===- Pipelines.cpp - The passes, in order -------------------------------===//
+
+#include "vmesh/Pipelines/Pipelines.h"
+
+#include "vmesh/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+
+namespace vmesh {
+
+void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options) {
+  passes.addPass(createCheckPass({options.implicitReplication}));
+  passes.addPass(createEliminateVmapPass({options.fallback}));
+  passes.addPass(createPropagateShardingPass());
+  passes.addPass(createPartitionPass());
+}
+
+void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
+  passes.addPass(createToKernelsPass());
+  passes.addPass(createPlanMemoryPass());
+  passes.addPass(createGenerateCpuPass(
+      {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers)}));
+  passes.addPass(arith::createArithExpandOpsPass({.includeBf16 = true}));
+  passes.addPass(createSCFToControlFlowPass());
+  passes.addPass(createConvertVectorToLLVMPass());
+  passes.addPass(createConvertMathToLLVMPass());
+  passes.addPass(createArithToLLVMConversionPass());
+  passes.addPass(createConvertControlFlowToLLVMPass());
+  passes.addPass(createConvertFuncToLLVMPass());
+  passes.addPass(createUBToLLVMConversionPass());
+  passes.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<VMeshDialect, comm::CommDialect, kernel::KernelDialect, arith::ArithDialect,
+                  cf::ControlFlowDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
+                  memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect, ub::UBDialect,
+                  vector::VectorDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}
+
+namespace {
+
+template <typename Flags>
+struct SpmdFlagsFor : PassPipelineOptions<Flags> {
+  template <typename T>
+  using Option = typename PassPipelineOptions<Flags>::template Option<T>;
+
+  Option<bool> implicitReplication{
+      *this, "implicit-replication",
+      llvm::cl::desc("Treat every factory and argument as marked implicit_replication")};
+  Option<std::string> fallback{*this, "fallback", llvm::cl::init("warn"),
+                               llvm::cl::desc("What a fallback does: warn, ignore or error")};
+
+  SpmdOptions get() const { return {implicitReplication, fallback}; }
+};
+
+struct SpmdFlags : SpmdFlagsFor<SpmdFlags> {};
+
+struct CpuFlags : SpmdFlagsFor<CpuFlags> {
+  Option<unsigned> vectorBits{*this, "vector-bits",
+                              llvm::cl::desc("The width of a vector (default: this machine's)")};
+  Option<unsigned> vectorRegisters{*this, "vector-registers",
+                                   llvm::cl::desc("How many there are (default: this machine's)")};
+};
+
+} // namespace
+
+static cpu::VectorUnit chooseVectorUnit(const CpuFlags &flags) {
+  cpu::VectorUnit unit{128, 16};
+  if (auto host = llvm::expectedToOptional(cpu::createTargetMachine("native")))
+    unit = cpu::getVectorUnit(**host);
+  return {flags.vectorBits ? flags.vectorBits : unit.bits,
+          flags.vectorRegisters ? flags.vectorRegisters : unit.registers};
+}
+
+void registerPassesAndPipelines() {
+  registerVMeshPasses();
+  PassPipelineRegistration<SpmdFlags>("vmesh-to-spmd",
+                                      "Compile to one rank's program, with comm ops",
+                                      [](OpPassManager &passes, const SpmdFlags &flags) {
+                                        buildSpmdPipeline(passes, flags.get());
+                                      });
+  PassPipelineRegistration<CpuFlags>("vmesh-to-cpu", "Compile to the LLVM dialect, for the CPU",
+                                     [](OpPassManager &passes, const CpuFlags &flags) {
+                                       buildSpmdPipeline(passes, flags.get());
+                                       buildCpuPipeline(passes, chooseVectorUnit(flags));
+                                     });
+}
+
+} // namespace vmesh

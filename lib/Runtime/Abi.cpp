@@ -1,0 +1,72 @@
+//===- Abi.cpp - The functions that compiled code calls -------------------===//
+
+#include "vmesh/Runtime/Abi.h"
+
+#include "Rank.h"
+
+using namespace vmesh;
+using namespace vmesh::rt;
+
+uint64_t vmesh_rt_seed(Rank *rank) { return rank->seed; }
+
+int64_t vmesh_rt_index_in_group(Rank *rank, int64_t axes) {
+  const Communicator &communicator = rank->communicator;
+  return communicator.getMesh().getIndexInGroup(communicator.getRank(), axes);
+}
+
+void vmesh_rt_launch(Rank *rank, KernelFn kernel, void *const *operands, int64_t tasks,
+                     int64_t work) {
+  constexpr int64_t kWorkWorthAThread = 1 << 16;
+  if (rank->communicator.hasFailed())
+    return;
+  int64_t threads = std::min({rank->workers->size(), tasks, work / kWorkWorthAThread});
+  if (threads <= 1)
+    return kernel(operands, 0, tasks, rank->scratch.data());
+  rank->workers->run([&](int64_t member) {
+    if (member < threads)
+      kernel(operands, tasks * member / threads, tasks * (member + 1) / threads,
+             rank->scratch.data() + member * kScratchBytes);
+  });
+}
+
+void vmesh_rt_collective(Rank *rank, const CollectiveHeader *header, const void *input,
+                         void *output, const char *site) {
+  Collective collective{
+      .kind = header->kind,
+      .axes = static_cast<AxisSet>(header->axes),
+      .element = static_cast<ElementType>(header->elementType),
+      .combiner = static_cast<Combiner>(header->combiner),
+      .splitDim = header->splitDim,
+      .concatDim = header->concatDim,
+      .inputShape = {reinterpret_cast<const int64_t *>(header + 1),
+                     static_cast<size_t>(header->ndim)},
+      .site = site,
+  };
+  rank->communicator.run(collective, input, output);
+}
+
+void vmesh_rt_fail(Rank *rank, const char *message, int64_t witness, const char *site) {
+  // After a failure kernels are skipped, so what later checks see means nothing.
+  if (rank->communicator.hasFailed())
+    return;
+  std::string text = message;
+  if (size_t hole = text.find("{}"); hole != std::string::npos)
+    text.replace(hole, 2, std::to_string(witness));
+  rank->communicator.fail(site + text);
+}
+
+void vmesh_rt_custom_call(Rank *rank, vmesh_custom_call body, void *const *buffers,
+                          const int64_t *types, int64_t numOperands, int64_t numResults,
+                          const char *site) {
+  if (rank->communicator.hasFailed())
+    return;
+  std::vector<vmesh_tensor> tensors;
+  for (int64_t i = 0; i < numOperands + numResults; ++i) {
+    tensors.push_back(
+        {buffers[i], types + 2, static_cast<int32_t>(types[1]), static_cast<int32_t>(types[0])});
+    types += 2 + types[1];
+  }
+  if (const char *problem =
+          body(tensors.data(), numOperands, tensors.data() + numOperands, numResults))
+    rank->communicator.fail(std::string(site) + "the custom call failed: " + problem);
+}

@@ -1,0 +1,113 @@
+//===- Box.cpp - Copying and combining blocks of row-major arrays ---------===//
+
+#include "Box.h"
+
+#include <array>
+#include <cmath>
+#include <cstring>
+
+namespace vmesh::rt {
+
+BoxPosition BoxPosition::along(std::span<const int64_t> arrayShape, int64_t dim, int64_t offset) {
+  BoxPosition position{arrayShape, Shape(arrayShape.size(), 0)};
+  if (dim >= 0)
+    position.origin[dim] = offset;
+  return position;
+}
+
+void forEachRun(std::span<const int64_t> box, const BoxPosition &from, const BoxPosition &to,
+                const std::function<void(int64_t, int64_t, int64_t)> &visit) {
+  if (countElements(box) == 0)
+    return;
+  // A run covers the trailing dims that the box fills in both arrays, and one more.
+  size_t outerDims = box.size();
+  int64_t runLength = 1;
+  while (outerDims > 0) {
+    size_t dim = --outerDims;
+    runLength *= box[dim];
+    if (box[dim] != from.arrayShape[dim] || box[dim] != to.arrayShape[dim])
+      break;
+  }
+
+  Shape fromStrides = computeStrides(from.arrayShape), toStrides = computeStrides(to.arrayShape);
+  for (int64_t run = 0, runs = countElements(box.first(outerDims)); run < runs; ++run) {
+    int64_t fromOffset = 0, toOffset = 0, rest = run;
+    for (size_t dim = box.size(); dim-- > 0;) {
+      int64_t index = 0;
+      if (dim < outerDims) {
+        index = rest % box[dim];
+        rest /= box[dim];
+      }
+      fromOffset += (from.origin[dim] + index) * fromStrides[dim];
+      toOffset += (to.origin[dim] + index) * toStrides[dim];
+    }
+    visit(fromOffset, toOffset, runLength);
+  }
+}
+
+void copyBox(ElementType element, std::span<const int64_t> box, const std::byte *source,
+             const BoxPosition &from, std::byte *target, const BoxPosition &to) {
+  int64_t width = getByteWidth(element);
+  forEachRun(box, from, to, [&](int64_t fromOffset, int64_t toOffset, int64_t count) {
+    std::memcpy(target + toOffset * width, source + fromOffset * width, count * width);
+  });
+}
+
+/// Folds the sources with `step` in the type `Wide`, a cache-sized tile at a time.
+template <typename T, typename Wide, typename Step>
+static void fold(std::span<const std::byte *const> sources, int64_t offset, T *target,
+                 int64_t count, Step step, Wide divisor = 1) {
+  using Narrow = std::conditional_t<kIsHalfWidthFloat<T>, float, T>;
+  constexpr int64_t kTile = 1024;
+  std::array<Wide, kTile> tile;
+  for (int64_t start = 0; start < count; start += kTile) {
+    int64_t length = std::min(kTile, count - start);
+    auto read = [&](size_t source, int64_t i) {
+      const T *elements = reinterpret_cast<const T *>(sources[source]) + offset + start;
+      return static_cast<Wide>(static_cast<Narrow>(elements[i]));
+    };
+    for (int64_t i = 0; i < length; ++i)
+      tile[i] = read(0, i);
+    for (size_t source = 1; source < sources.size(); ++source)
+      for (int64_t i = 0; i < length; ++i)
+        tile[i] = step(tile[i], read(source, i));
+    if (divisor != 1)
+      for (int64_t i = 0; i < length; ++i)
+        tile[i] /= divisor;
+    for (int64_t i = 0; i < length; ++i)
+      target[start + i] = static_cast<T>(static_cast<Narrow>(tile[i]));
+  }
+}
+
+template <typename T>
+static void combineAs(Combiner combiner, std::span<const std::byte *const> sources, int64_t offset,
+                      T *target, int64_t count) {
+  using Ordered = std::conditional_t<kIsHalfWidthFloat<T>, float, T>;
+  // Unsigned arithmetic wraps, where signed overflow is undefined.
+  using Summed = std::conditional_t<std::is_integral_v<T>, uint64_t, Ordered>;
+  // Wide enough that the sum of equal values is exact.
+  using Averaged = std::conditional_t<std::is_same_v<T, double>, long double, double>;
+  switch (combiner) {
+  case Combiner::Sum:
+    return fold<T, Summed>(sources, offset, target, count, std::plus<>());
+  case Combiner::Prod:
+    return fold<T, Summed>(sources, offset, target, count, std::multiplies<>());
+  case Combiner::Avg:
+    return fold<T, Averaged>(sources, offset, target, count, std::plus<>(), sources.size());
+  case Combiner::Max:
+    return fold<T, Ordered>(sources, offset, target, count,
+                            [](Ordered a, Ordered b) { return b > a || std::isnan(b) ? b : a; });
+  case Combiner::Min:
+    return fold<T, Ordered>(sources, offset, target, count,
+                            [](Ordered a, Ordered b) { return b < a || std::isnan(b) ? b : a; });
+  }
+}
+
+void combine(ElementType element, Combiner combiner, std::span<const std::byte *const> sources,
+             int64_t sourceOffset, std::byte *target, int64_t count) {
+  visitElementType(element, [&](auto zero) {
+    combineAs(combiner, sources, sourceOffset, reinterpret_cast<decltype(zero) *>(target), count);
+  });
+}
+
+} // namespace vmesh::rt

@@ -1,0 +1,241 @@
+//===- Npy.cpp - NumPy's .npy files ---------------------------------------===//
+//
+// A file is a magic string, a version, the length of a header, the header, and the elements. The
+// header is a Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (6, 10), }
+//
+//===----------------------------------------------------------------------===//
+
+#include "vmesh/Runtime/Npy.h"
+
+#include "vmesh/Base/Limits.h"
+
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <cstring>
+#include <sys/stat.h>
+
+namespace vmesh::rt {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' : '>';
+/// NumPy's code for each ElementType.
+constexpr std::array<std::string_view, 13> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
+                                                         "u4", "u8", "f2", "",   "f4", "f8"};
+
+namespace {
+
+struct Header {
+  ArrayType type;
+  bool swapBytes = false;
+  bool fortranOrder = false;
+};
+
+class HeaderParser {
+public:
+  explicit HeaderParser(std::string_view text) : rest(text) {}
+
+  Result<Header> parse() {
+    Error malformed{"its header is malformed"};
+    std::optional<std::string_view> descr;
+    std::optional<bool> fortranOrder;
+    std::optional<Shape> shape;
+    if (!consume("{"))
+      return malformed;
+    while (!consume("}")) {
+      std::optional<std::string_view> key = parseString();
+      if (!key || !consume(":"))
+        return malformed;
+      if (*key == "descr" && consume("["))
+        return Error{"it holds a structured array"};
+      if (*key == "descr")
+        descr = parseString();
+      else if (*key == "shape")
+        shape = parseShape();
+      else if (*key == "fortran_order")
+        fortranOrder = parseBool();
+      else
+        return malformed;
+      consume(",");
+    }
+    if (!descr || descr->size() < 2 || !fortranOrder || !shape)
+      return malformed;
+
+    const auto *code = std::ranges::find(kTypeCodes, descr->substr(1));
+    if (code == kTypeCodes.end())
+      return Error{"its elements are of type '" + std::string(*descr) +
+                   "', and vmesh reads booleans, integers and floats"};
+    char order = descr->front();
+    return Header{{static_cast<ElementType>(code - kTypeCodes.begin()), *shape},
+                  (order == '<' || order == '>') && order != kNativeOrder,
+                  *fortranOrder};
+  }
+
+private:
+  bool consume(std::string_view token) {
+    rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(" \t\r\n")));
+    if (!rest.starts_with(token))
+      return false;
+    rest.remove_prefix(token.size());
+    return true;
+  }
+
+  std::optional<std::string_view> parseString() {
+    char quote = '\'';
+    if (consume("\""))
+      quote = '"';
+    else if (!consume("'"))
+      return std::nullopt;
+    size_t end = rest.find(quote);
+    if (end == std::string_view::npos)
+      return std::nullopt;
+    std::string_view text = rest.substr(0, end);
+    rest.remove_prefix(end + 1);
+    return text;
+  }
+
+  std::optional<bool> parseBool() {
+    if (consume("True"))
+      return true;
+    return consume("False") ? std::optional(false) : std::nullopt;
+  }
+
+  std::optional<Shape> parseShape() {
+    if (!consume("("))
+      return std::nullopt;
+    Shape shape;
+    while (!consume(")")) {
+      int64_t size = 0;
+      auto [end, problem] = std::from_chars(rest.data(), rest.data() + rest.size(), size);
+      if (problem != std::errc() || size < 0)
+        return std::nullopt;
+      rest.remove_prefix(end - rest.data());
+      shape.push_back(size);
+      consume("L"); // Python 2 wrote long integers so.
+      consume(",");
+    }
+    return shape;
+  }
+
+  std::string_view rest;
+};
+
+} // namespace
+
+static Result<Header> readHeader(std::FILE *file) {
+  constexpr size_t kMaxHeaderBytes = 1 << 20;
+  Error truncated{"it is truncated: its header is cut short"};
+  std::array<char, 8> lead{};
+  size_t got = std::fread(lead.data(), 1, lead.size(), file);
+  if (std::ferror(file))
+    return Error{std::strerror(errno)};
+  if (got == 0 || !kMagic.starts_with(std::string_view(lead.data(), std::min(got, kMagic.size()))))
+    return Error{"it is not a .npy file; write it with numpy.save"};
+  if (got < lead.size())
+    return truncated;
+  int version = static_cast<unsigned char>(lead[kMagic.size()]);
+  if (version < 1 || version > 3)
+    return Error{"it has format version " + std::to_string(version) + ", and 1 to 3 are known"};
+
+  std::array<unsigned char, 4> digits{};
+  size_t lengthBytes = version == 1 ? 2 : 4, length = 0;
+  if (std::fread(digits.data(), 1, lengthBytes, file) != lengthBytes)
+    return truncated;
+  for (size_t i = lengthBytes; i-- > 0;)
+    length = length << 8 | digits[i];
+  if (length > kMaxHeaderBytes)
+    return Error{"its header is malformed"};
+  std::string text(length, '\0');
+  if (std::fread(text.data(), 1, length, file) != length)
+    return truncated;
+  return HeaderParser(text).parse();
+}
+
+static bool exceedsLimits(const Shape &shape) {
+  double count = 1;
+  for (int64_t size : shape)
+    count *= static_cast<double>(std::max<int64_t>(size, 1));
+  return count > static_cast<double>(kMaxElements);
+}
+
+static Result<Array> fromFortranOrder(const Array &stored) {
+  Result<Array> array = Array::allocate(stored.getType());
+  if (!array)
+    return array;
+  const Shape &shape = stored.getType().shape;
+  Shape strides = computeStrides(shape);
+  int64_t width = getByteWidth(stored.getType().element);
+  for (int64_t source = 0, count = countElements(shape); source < count; ++source) {
+    int64_t target = 0, rest = source;
+    for (size_t dim = 0; dim < shape.size(); rest /= shape[dim++])
+      target += rest % shape[dim] * strides[dim];
+    std::memcpy(array->data() + target * width, stored.data() + source * width, width);
+  }
+  return array;
+}
+
+static Result<Array> readElements(std::FILE *file, const Header &header) {
+  if (exceedsLimits(header.type.shape))
+    return Error{"its shape has too many elements"};
+  int64_t bytes = header.type.getByteSize();
+  auto truncatedAt = [&](int64_t present) {
+    return Error{"it is truncated: a " + header.type.str() + " array takes " +
+                 std::to_string(bytes) + " bytes, and it holds " + std::to_string(present)};
+  };
+  // A damaged header must not make us allocate. A pipe has no size, and is checked as it is read.
+  struct stat status{};
+  if (fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode) &&
+      status.st_size - std::ftell(file) < bytes)
+    return truncatedAt(status.st_size - std::ftell(file));
+
+  Result<Array> array = Array::allocate(header.type);
+  if (!array)
+    return array;
+  std::byte *data = array->data();
+  if (auto got = static_cast<int64_t>(std::fread(data, 1, bytes, file)); got != bytes)
+    return truncatedAt(got);
+
+  int64_t width = getByteWidth(header.type.element);
+  if (header.swapBytes)
+    for (int64_t offset = 0; offset < bytes; offset += width)
+      std::reverse(data + offset, data + offset + width);
+  if (header.type.element == ElementType::Bool)
+    for (std::byte &value : array->elements<std::byte>())
+      value = std::byte{value != std::byte{0}};
+  return header.fortranOrder ? fromFortranOrder(*array) : std::move(array);
+}
+
+Result<Array> readNpy(const std::string &path) {
+  std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "rb"),
+                                                        std::fclose);
+  if (!file)
+    return Error{std::strerror(errno)};
+  Result<Header> header = readHeader(file.get());
+  if (!header)
+    return header.getError();
+  return readElements(file.get(), *header);
+}
+
+Result<std::string> makeNpyHeader(const ArrayType &type) {
+  std::string_view code = kTypeCodes[static_cast<size_t>(type.element)];
+  if (code.empty())
+    return Error{".npy files cannot hold " + std::string(getName(type.element)) +
+                 "; convert with vmesh.cast"};
+  std::string dict = "{'descr': '";
+  dict += getByteWidth(type.element) == 1 ? '|' : kNativeOrder;
+  dict += std::string(code) + "', 'fortran_order': False, 'shape': (";
+  for (int64_t size : type.shape)
+    dict += std::to_string(size) + ", ";
+  dict += "), }";
+
+  // The elements start at a multiple of 64 bytes.
+  constexpr size_t kLeadBytes = 10, kAlignment = 64;
+  dict.append(kAlignment - 1 - (kLeadBytes + dict.size()) % kAlignment, ' ').push_back('\n');
+  std::string lead(kMagic);
+  lead += {1, 0, static_cast<char>(dict.size() & 0xff), static_cast<char>(dict.size() >> 8)};
+  return lead + dict;
+}
+
+} // namespace vmesh::rt

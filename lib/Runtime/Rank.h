@@ -1,0 +1,25 @@
+//===- Rank.h - The state of one rank, which compiled code is handed ------===//
+
+#pragma once
+
+#include "vmesh/Base/Buffer.h"
+#include "vmesh/Runtime/Communicator.h"
+#include "vmesh/Runtime/ThreadTeam.h"
+
+namespace vmesh::rt {
+
+class Rank {
+public:
+  explicit Rank(Communicator &communicator) : communicator(communicator) {}
+
+  Communicator &communicator;
+  uint64_t seed = 0;
+  /// The threads that share this rank's kernels.
+  std::unique_ptr<ThreadTeam> workers;
+  /// kScratchBytes for each worker.
+  Buffer scratch;
+  Buffer arena;
+  std::vector<void *> buffers;
+};
+
+} // namespace vmesh::rt

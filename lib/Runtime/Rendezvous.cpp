@@ -1,0 +1,91 @@
+//===- Rendezvous.cpp - Where ranks wait for each other -------------------===//
+
+#include "Rendezvous.h"
+
+#include "vmesh/Runtime/ThreadTeam.h"
+
+#include <algorithm>
+
+namespace vmesh::rt {
+
+std::string describeSite(std::string_view site) {
+  size_t end = site.rfind(": error: ");
+  return std::string(end == std::string_view::npos ? "an unknown location" : site.substr(0, end));
+}
+
+void Rendezvous::reset() {
+  idle = 0;
+  failed = false;
+  for (Waiter &waiter : ranks)
+    waiter.failure.clear();
+}
+
+bool Rendezvous::await(int64_t rank, const char *site, const std::function<bool()> &isReady) {
+  auto isOver = [&] { return isReady() || failed; };
+  if (isOver() || (spin && spinUntil(isOver)))
+    return isReady();
+
+  Waiter &waiter = ranks[rank];
+  std::unique_lock lock(mutex);
+  waiter.isReady = &isReady;
+  waiter.site = site;
+  waiter.asleep = true;
+  ++idle;
+  failIfDeadlocked();
+  waiter.signal.wait(lock, isOver);
+  --idle;
+  waiter.asleep = false;
+  return isReady();
+}
+
+void Rendezvous::wake(int64_t rank) {
+  if (!ranks[rank].asleep)
+    return;
+  std::lock_guard lock(mutex);
+  ranks[rank].signal.notify_one();
+}
+
+void Rendezvous::finish(int64_t rank) {
+  std::lock_guard lock(mutex);
+  ++idle;
+  failIfDeadlocked();
+}
+
+void Rendezvous::failIfDeadlocked() {
+  if (idle < ranks.size() || failed)
+    return;
+  auto first = std::ranges::find_if(ranks, [](Waiter &waiter) { return waiter.asleep.load(); });
+  if (first == ranks.end() ||
+      std::ranges::any_of(ranks, [](Waiter &w) { return w.asleep && (*w.isReady)(); }))
+    return;
+
+  constexpr size_t kMaxListed = 16;
+  std::string message = std::string(first->site) + "deadlock: no rank can go on";
+  for (size_t rank = 0; rank < std::min(ranks.size(), kMaxListed); ++rank)
+    message +=
+        "\n  rank " + std::to_string(rank) +
+        (ranks[rank].asleep ? " waits at " + describeSite(ranks[rank].site) : " has finished");
+  failLocked(first - ranks.begin(), message);
+}
+
+void Rendezvous::fail(int64_t rank, std::string message) {
+  std::lock_guard lock(mutex);
+  failLocked(rank, std::move(message));
+}
+
+void Rendezvous::failLocked(int64_t rank, std::string message) {
+  if (ranks[rank].failure.empty())
+    ranks[rank].failure = std::move(message);
+  failed = true;
+  for (Waiter &waiter : ranks)
+    waiter.signal.notify_one();
+}
+
+Status Rendezvous::getOutcome() const {
+  for (const Waiter &waiter : ranks)
+    if (!waiter.failure.empty())
+      return Error{waiter.failure};
+  return {};
+}
+
+} // namespace vmesh::rt

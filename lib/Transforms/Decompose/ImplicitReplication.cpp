@@ -1,0 +1,122 @@
+//===- ImplicitReplication.cpp - Unplaced values must not meet sharded ones ===//
+//
+// A factory or an argument with a builtin type says nothing of the mesh. Replicating it quietly
+// would hide a forgotten placement, so the user must say that it is meant. This follows, through
+// regions, which values come from such a source and which from a sharded type.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Checks.h"
+
+namespace vmesh {
+namespace {
+
+struct Origin {
+  bool isSharded = false;
+  /// The unmarked factory result or argument that the value comes from.
+  Value unplacedSource;
+  /// It differs by example, so it is more than the scalar that its type shows.
+  bool isBatched = false;
+};
+
+class OriginAnalysis {
+public:
+  void assign(Value value, Origin origin) {
+    origin.isSharded |= isa<ShardedTensorType>(value.getType());
+    if (origin.isSharded || (getNdim(value) == 0 && !origin.isBatched))
+      origin.unplacedSource = {};
+    origins[value] = origin;
+  }
+
+  LogicalResult visit(Block &block) {
+    for (Operation &op : block.without_terminator())
+      if (failed(isa<VmapOp>(op) ? visit(cast<VmapOp>(op)) : visit(&op)))
+        return failure();
+    return success();
+  }
+
+private:
+  LogicalResult visit(VmapOp vmap) {
+    for (auto [example, input, dim] :
+         llvm::zip_equal(vmap.getBody()->getArguments(), vmap.getInputs(), vmap.getInDims())) {
+      Origin origin = origins.lookup(input);
+      origin.isBatched |= dim != kNoDim;
+      assign(example, origin);
+    }
+    if (failed(visit(*vmap.getBody())))
+      return failure();
+    for (auto [result, yielded] :
+         llvm::zip_equal(vmap.getResults(), vmap.getBody()->getTerminator()->getOperands())) {
+      Origin origin = origins.lookup(yielded);
+      origin.isBatched &= vmap->getParentOfType<VmapOp>() != nullptr;
+      assign(result, origin);
+    }
+    return success();
+  }
+
+  LogicalResult visit(Operation *op) {
+    auto random = dyn_cast<RandomOpInterface>(op);
+    Origin joined;
+    OpOperand *unplaced = nullptr;
+    for (OpOperand &operand : op->getOpOperands()) {
+      Origin origin = origins.lookup(operand.get());
+      joined.isSharded |= origin.isSharded;
+      joined.isBatched |= origin.isBatched;
+      if (origin.unplacedSource && !unplaced && !(random && &operand == &random.getKeyMutable())) {
+        unplaced = &operand;
+        joined.unplacedSource = origin.unplacedSource;
+      }
+    }
+    if (joined.isSharded && unplaced && !isa<KeepBatchOp>(op))
+      return emitMixed(*unplaced, joined.unplacedSource);
+
+    auto factory = dyn_cast<FactoryOpInterface>(op);
+    for (Value result : op->getResults()) {
+      if (factory && !factory.getImplicitReplication() && getNdim(result) > 0)
+        joined.unplacedSource = result;
+      assign(result, joined);
+    }
+    return success();
+  }
+
+  static LogicalResult emitMixed(OpOperand &use, Value source) {
+    InFlightDiagnostic diag = use.getOwner()->emitOpError()
+                              << "mixes a sharded value with operand #" << use.getOperandNumber()
+                              << ", which has no placement";
+    Diagnostic &note = diag.attachNote(source.getLoc());
+    if (auto argument = dyn_cast<BlockArgument>(source))
+      note << "it comes from argument #" << argument.getArgNumber()
+           << "; give it a !vmesh.tensor type, mark it {" << kImplicitReplicationAttr << "}";
+    else
+      note << "it comes from this '" << source.getDefiningOp()->getName()
+           << "'; give it a sharded result type, mark it {implicit_replication}";
+    note << ", or pass --implicit-replication";
+    return diag;
+  }
+
+  DenseMap<Value, Origin> origins;
+};
+
+} // namespace
+
+LogicalResult checkImplicitReplication(func::FuncOp function, bool checkArguments) {
+  OriginAnalysis analysis;
+  for (BlockArgument argument : function.getArguments()) {
+    bool isMarked =
+        function.getArgAttr(argument.getArgNumber(), kImplicitReplicationAttr) != nullptr;
+    analysis.assign(argument, {.unplacedSource = checkArguments && !isMarked ? argument : Value()});
+  }
+  return analysis.visit(function.front());
+}
+
+void markImplicitReplication(func::FuncOp function) {
+  function.walk([](FactoryOpInterface factory) { factory.setImplicitReplication(true); });
+  if (!findMeshWithin(function))
+    return;
+  for (BlockArgument argument : function.getArguments())
+    if (isa<RankedTensorType>(argument.getType()))
+      function.setArgAttr(argument.getArgNumber(), kImplicitReplicationAttr,
+                          UnitAttr::get(function.getContext()));
+}
+
+} // namespace vmesh

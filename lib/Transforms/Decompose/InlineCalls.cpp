@@ -1,0 +1,95 @@
+//===- InlineCalls.cpp - Flatten the call graph ---------------------------===//
+//
+// A callee is batched and placed anew at each call, so it is copied there. Upstream's inliner is
+// not used because it simplifies as it goes, and the checks must see the ops as they were written.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Checks.h"
+#include "vmesh/Base/Limits.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace vmesh {
+
+SmallVector<Value> inlineBody(OpBuilder &builder, func::FuncOp callee, ValueRange operands) {
+  Block &body = callee.front();
+  IRMapping mapping;
+  mapping.map(body.getArguments(), operands);
+  for (Operation &op : body.without_terminator())
+    builder.clone(op, mapping);
+  return llvm::map_to_vector(body.getTerminator()->getOperands(),
+                             [&](Value result) { return mapping.lookup(result); });
+}
+
+namespace {
+
+class Inliner {
+public:
+  explicit Inliner(ModuleOp module) : symbols(module) {}
+
+  /// Flattens `function` after everything that it calls, black boxes included.
+  LogicalResult flatten(func::FuncOp function) {
+    if (opCounts.contains(function))
+      return success();
+    active.insert(function);
+    int64_t count = 0;
+    WalkResult walked = function.walk([&](Operation *op) -> WalkResult {
+      ++count;
+      auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
+      if (!isa<func::CallOp, CustomCallOp>(op))
+        return success();
+      auto callee = symbols.lookup<func::FuncOp>(name.getAttr());
+      if (failed(checkCall(op, callee)) || failed(flatten(callee)))
+        return failure();
+      if ((count += opCounts[callee]) > kMaxInlinedOps)
+        return op->emitOpError() << "makes a function of more than " << kMaxInlinedOps << " ops";
+      if (isa<func::CallOp>(op)) {
+        OpBuilder builder(op);
+        op->replaceAllUsesWith(inlineBody(builder, callee, op->getOperands()));
+        op->erase();
+      }
+      return success();
+    });
+    active.erase(function);
+    opCounts[function] = count;
+    return failure(walked.wasInterrupted());
+  }
+
+private:
+  LogicalResult checkCall(Operation *call, func::FuncOp callee) {
+    constexpr size_t kMaxCallDepth = 256;
+    auto emitError = [&] { return call->emitOpError() << "calls @" << callee.getSymName(); };
+    if (active.contains(callee))
+      return emitError() << " recursively, which vmesh cannot compile";
+    if (active.size() > kMaxCallDepth)
+      return emitError() << " more than " << kMaxCallDepth << " calls deep";
+    if (callee.isExternal() && isa<func::CallOp>(call))
+      return emitError() << ", which has no body; call a C symbol with vmesh.custom_call";
+    if (!callee.isExternal() && !callee.getBody().hasOneBlock())
+      return emitError() << ", which has several blocks";
+    return success();
+  }
+
+  SymbolTable symbols;
+  DenseSet<Operation *> active;
+  DenseMap<Operation *, int64_t> opCounts;
+};
+
+} // namespace
+
+LogicalResult inlineCalls(ModuleOp module) {
+  Inliner inliner(module);
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    if (failed(inliner.flatten(function)))
+      return failure();
+
+  DenseSet<StringRef> blackBoxes;
+  module.walk([&](CustomCallOp call) { blackBoxes.insert(call.getCallee()); });
+  for (func::FuncOp function : getGlobalFunctions(module))
+    if (function.isPrivate() && !blackBoxes.contains(function.getSymName()))
+      function.erase();
+  return success();
+}
+
+} // namespace vmesh

@@ -1,0 +1,43 @@
+//===- CostModel.cpp - What propagation minimises -------------------------===//
+
+#include "vmesh/Transforms/Sharding/CostModel.h"
+
+#include "vmesh/Transforms/Sharding/Redistribution.h"
+
+namespace vmesh::cost {
+
+double getLocalBytes(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> placements) {
+  SmallVector<int64_t> shape(type.getShape());
+  for (auto [axis, placement] : llvm::enumerate(placements))
+    if (placement.isShard())
+      shape[placement.getDim()] =
+          ShardGeometry::getPaddedSize(mesh, shape[placement.getDim()], axisBit(axis));
+  return static_cast<double>(countElements(shape)) *
+         llvm::divideCeil(type.getElementTypeBitWidth(), 8);
+}
+
+double ofRedistribution(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> from,
+                        ArrayRef<Placement> to) {
+  if (from == to)
+    return 0;
+  double total = kTieBreak;
+  Placements now(from);
+  for (const RedistributionStep &step : planRedistribution(mesh, from, to)) {
+    double before = getLocalBytes(mesh, type, now);
+    for (size_t axis : llvm::seq(now.size()))
+      if (step.axes & axisBit(axis))
+        now[axis] = step.to;
+    double after = getLocalBytes(mesh, type, now);
+    if (std::optional<comm::Exchange> exchange = step.getExchange())
+      total += kLatency + before * exchange->getShareSent(mesh.getGroupSize(step.axes)) +
+               after * kMemory;
+    else if (step.from.isShard())
+      // Padding a shard out to a partial value sends nothing now, but leaves more to send later.
+      total += kLatency + after;
+    else if (step.to.isPartial())
+      total += after * kTieBreak;
+  }
+  return total;
+}
+
+} // namespace vmesh::cost

@@ -1,0 +1,63 @@
+//===- PlacementProblem.h - A function as choices of placement ------------===//
+//
+// A node is something with a choice: an op, an argument, or the placement in which a value with
+// several users is shared. Its ports are the tensors that it takes and gives. An edge carries a
+// value from one port to another, and costs a redistribution if the two differ.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "Strategy.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace vmesh {
+
+struct Port {
+  unsigned node;
+  /// A position in AxisStrategy::placements.
+  unsigned index;
+};
+
+struct PlacementNode {
+  /// Set for a node that computes, and null for one that only passes a value on.
+  Operation *op = nullptr;
+  Signature signature;
+  /// For each mesh axis, what is worth trying. The first of each can always be taken together.
+  SmallVector<SmallVector<AxisStrategy, 2>, 2> strategies;
+  /// The axes along which an input may already be split. Only there does splitting the op count as
+  /// saving work, so that no collective is ever added just to share out replicated work.
+  AxisSet sharesWorkOn = 0;
+};
+
+struct PlacementEdge {
+  Port from, to;
+  ShapedType type;
+};
+
+struct PlacementProblem {
+  PlacementProblem(func::FuncOp function, MeshShape mesh);
+
+  MeshShape mesh;
+  std::vector<PlacementNode> nodes;
+  std::vector<PlacementEdge> edges;
+
+  /// Where each value is made, and where each operand is taken.
+  DenseMap<Value, Port> producers;
+  DenseMap<OpOperand *, Port> consumers;
+  /// For a value with several users, the port from which they all take it.
+  DenseMap<Value, Port> sharedAt;
+  /// Values made from factories alone, of which a rank can compute any part without its peers. They
+  /// have no node: each user gets a copy in the placement that it wants.
+  DenseSet<Value> freeValues;
+};
+
+/// For each node, an index into its strategies for each axis.
+using PlacementChoice = std::vector<SmallVector<unsigned, 4>>;
+
+PlacementChoice choosePlacements(const PlacementProblem &problem);
+
+Placements getPlacements(const PlacementNode &node, ArrayRef<unsigned> choice, unsigned port);
+
+} // namespace vmesh

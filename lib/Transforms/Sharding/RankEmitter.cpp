@@ -1,0 +1,126 @@
+//===- RankEmitter.cpp - Code that depends on which rank runs it ----------===//
+//
+// Collectives move blocks of equal size. Along an uneven dim the real elements are therefore spread
+// into padded blocks before one, and collected from them after it. Both are a gather whose indices
+// come from the rank's position, since with nested axes the chunk size differs from rank to rank.
+//
+//===----------------------------------------------------------------------===//
+
+#include "RankEmitter.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace vmesh {
+
+Expr RankEmitter::getIndexInGroup(AxisSet axes) {
+  Value rank =
+      comm::RankOp::create(b, b.getIndexType(), meshOp.getSymName(), meshOp.getAxisNames(axes));
+  rank = arith::IndexCastOp::create(b, b.getI64Type(), rank);
+  return {b, tensor::FromElementsOp::create(b, RankedTensorType::get({}, b.getI64Type()), rank)};
+}
+
+Chunk<Expr> RankEmitter::getChunk(int64_t size, AxisSet axes) {
+  if (axes && !ShardGeometry::hasPadding(mesh, size, axes)) {
+    int64_t local = getPaddedSize(size, axes);
+    return {getIndexInGroup(axes) * local, Expr::index(b, local)};
+  }
+  return ShardGeometry::split<Expr>(mesh, {Expr::index(b, 0), Expr::index(b, size)}, axes,
+                                    [&](size_t axis) { return getIndexInGroup(axisBit(axis)); });
+}
+
+LocalDim RankEmitter::getLocalDim(int64_t size, AxisSet axes) {
+  if (!axes)
+    return {};
+  Chunk<Expr> chunk = getChunk(size, axes);
+  return {true, ShardGeometry::hasPadding(mesh, size, axes), chunk.offset, chunk.size};
+}
+
+Expr RankEmitter::keepOwnPart(Expr local, NestedDim d) {
+  int64_t length = getPaddedSize(d.size, d.outer | d.inner);
+  if (isEven(d))
+    return local.sliceFrom(d.dim, getIndexInGroup(d.inner) * length, length);
+  Expr start = getChunk(d.size, d.outer | d.inner).offset - getChunk(d.size, d.outer).offset;
+  return local.take(d.dim, Expr::arange(b, length) + start);
+}
+
+Expr RankEmitter::padWithIdentity(Expr local, NestedDim d, Combiner combiner) {
+  Chunk<Expr> mine = getChunk(d.size, d.outer | d.inner);
+  Expr start = mine.offset - getChunk(d.size, d.outer).offset;
+  Expr source = Expr::arange(b, getPaddedSize(d.size, d.outer)) - start;
+  Expr padded = local.take(d.dim, source);
+  Expr isMine = (source >= 0) & (source < mine.size);
+  return select(isMine.broadcast(padded.shape(), d.dim), padded, padded.identity(combiner));
+}
+
+Expr RankEmitter::spreadIntoBlocks(Expr local, NestedDim d) {
+  if (isEven(d))
+    return local;
+  int64_t length = getPaddedSize(d.size, d.outer | d.inner), count = mesh.getGroupSize(d.inner);
+  // Splitting takes the axes in order, so each peels the next digit off the block's number.
+  Expr rest = Expr::arange(b, count);
+  int64_t weight = count;
+  Chunk<Expr> parent{Expr::index(b, 0), getChunk(d.size, d.outer).size};
+  Chunk<Expr> blocks = ShardGeometry::split(mesh, parent, d.inner, [&](size_t axis) {
+    weight /= mesh.getAxisSize(axis);
+    Expr digit = rest / weight;
+    rest = rest - digit * weight;
+    return digit;
+  });
+  Expr sources = blocks.offset.broadcast({count, length}, 0) + Expr::arange(b, length);
+  return local.take(d.dim, sources.reshape(count * length));
+}
+
+Expr RankEmitter::collectFromBlocks(Expr blocks, NestedDim d) {
+  if (isEven(d))
+    return blocks;
+  Expr positions = Expr::arange(b, getPaddedSize(d.size, d.outer));
+  Chunk<Expr> owner{Expr::index(b, 0), getChunk(d.size, d.outer).size};
+  Expr block = Expr::index(b, 0);
+  for (size_t axis : mesh.listAxes(d.inner)) {
+    int64_t parts = mesh.getAxisSize(axis);
+    Expr coordinate = (positions - owner.offset) / owner.getPartSize(parts);
+    block = block * parts + coordinate;
+    owner = owner.getPart(parts, coordinate);
+  }
+  int64_t length = getPaddedSize(d.size, d.outer | d.inner);
+  return blocks.take(d.dim, block * length + positions - owner.offset);
+}
+
+Expr RankEmitter::takeStep(Expr local, const ShardGeometry &now, const RedistributionStep &step,
+                           StringAttr reason) {
+  auto nest = [&](Placement shard) {
+    int64_t dim = shard.getDim();
+    return NestedDim{dim, now.getGlobalShape()[dim], now.getAxesSplitting(dim) & ~step.axes,
+                     step.axes};
+  };
+  if (std::optional<comm::Exchange> exchange = step.getExchange()) {
+    if (step.to.isShard())
+      local = spreadIntoBlocks(local, nest(step.to));
+    local = {b, comm::createCollective(b, meshOp, step.axes, *exchange, local, reason)};
+    return step.from.isShard() ? collectFromBlocks(local, nest(step.from)) : local;
+  }
+  if (step.to.isShard())
+    return keepOwnPart(local, nest(step.to));
+  Combiner combiner = step.to.getCombiner();
+  if (step.from.isShard())
+    return padWithIdentity(local, nest(step.from), combiner);
+  // Copies of a value are already the parts of its maximum, minimum or average.
+  if (combiner != Combiner::Sum && combiner != Combiner::Prod)
+    return local;
+  return select(getIndexInGroup(step.axes).equals(0), local, local.identity(combiner));
+}
+
+Value RankEmitter::redistribute(Value value, ShardedTensorType from, ArrayRef<Placement> to,
+                                StringAttr reason) {
+  Expr local(b, value);
+  Placements now(from.getPlacements());
+  for (const RedistributionStep &step : planRedistribution(mesh, now, to)) {
+    local = takeStep(local, ShardGeometry(mesh, from.getShape(), now), step, reason);
+    for (size_t axis : mesh.listAxes(step.axes))
+      now[axis] = step.to;
+  }
+  return local;
+}
+
+} // namespace vmesh

@@ -1,0 +1,2 @@
+vmesh_executable(vmesh-opt vmesh-opt LINK VMeshPipelines)
+vmesh_executable(vmesh-run vmesh-run LINK VMeshExecutionEngine VMeshReference ${CMAKE_DL_LIBS})

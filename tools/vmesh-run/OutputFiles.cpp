@@ -1,0 +1,74 @@
+//===- OutputFiles.cpp - Results on disk, all of them or none -------------===//
+
+#include "OutputFiles.h"
+
+#include "vmesh/Runtime/Npy.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/raw_ostream.h"
+
+namespace vmesh {
+
+namespace fs = llvm::sys::fs;
+
+static Error cannotWrite(const std::string &path, const std::string &why) {
+  return {"cannot write '" + path + "': " + why};
+}
+
+OutputFiles::~OutputFiles() {
+  for (File &file : files)
+    if (file.temporary)
+      llvm::consumeError(file.temporary->discard());
+}
+
+Status OutputFiles::open(const std::string &path, const ArrayType &type) {
+  Result<std::string> header = rt::makeNpyHeader(type);
+  if (!header)
+    return cannotWrite(path, header.getError().message);
+  if (fs::is_directory(path))
+    return cannotWrite(path, "it is a directory");
+  if (fs::exists(path) && !fs::is_regular_file(path)) {
+    files.push_back({path, *header, std::nullopt});
+    return {};
+  }
+
+  // Renaming onto a link would replace the link, and not the file that it names.
+  llvm::SmallString<256> target;
+  if (fs::real_path(path, target)) {
+    llvm::StringRef folder = llvm::sys::path::parent_path(path);
+    if (std::error_code problem = fs::real_path(folder.empty() ? "." : folder, target))
+      return cannotWrite(path, problem.message());
+    llvm::sys::path::append(target, llvm::sys::path::filename(path));
+  }
+  if (llvm::any_of(files, [&](const File &file) { return file.path == target; }))
+    return cannotWrite(path, "it is given for two results");
+  auto temporary = fs::TempFile::create(llvm::sys::path::parent_path(target) + "/.vmesh-%%%%%%%%");
+  if (!temporary)
+    return cannotWrite(path, llvm::toString(temporary.takeError()));
+  files.push_back({std::string(target), *header, std::move(*temporary)});
+  return {};
+}
+
+Status OutputFiles::commit(llvm::ArrayRef<Array> results) {
+  for (auto [file, result] : llvm::zip_equal(files, results)) {
+    std::error_code problem;
+    llvm::raw_fd_ostream out(file.temporary ? file.temporary->TmpName : file.path, problem);
+    if (!problem) {
+      out << file.header;
+      out.write(reinterpret_cast<const char *>(result.data()), result.getType().getByteSize());
+      out.close();
+      problem = out.error();
+      out.clear_error();
+    }
+    if (problem)
+      return cannotWrite(file.path, problem.message());
+  }
+  for (File &file : files)
+    if (std::optional<fs::TempFile> temporary = std::exchange(file.temporary, std::nullopt))
+      if (llvm::Error problem = temporary->keep(file.path))
+        return cannotWrite(file.path, llvm::toString(std::move(problem)));
+  return {};
+}
+
+} // namespace vmesh
