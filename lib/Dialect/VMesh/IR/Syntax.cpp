@@ -46,7 +46,7 @@ ParseResult parseNumber(AsmParser &parser, Attribute &number) {
   if (OptionalParseResult parsed = parser.parseOptionalInteger(integer); parsed.has_value()) {
     if (failed(*parsed))
       return failure();
-    integer = integer.sext(std::max(integer.getBitWidth(), 64U) + 1);
+    integer = integer.zext(std::max(integer.getBitWidth(), 64U) + 1);
     if (negative)
       integer.negate();
     if (!integer.isSignedIntN(64) && !integer.isIntN(64))
