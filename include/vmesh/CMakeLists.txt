@@ -19,6 +19,7 @@ set(stem Dialect/VMesh/IR/VMesh)
 generate_pair(${stem}Base.td ${stem}Attributes attrdef -attrdefs-dialect=vmesh)
 generate_pair(${stem}Base.td ${stem}Enums enum)
 generate_pair(${stem}Base.td ${stem}Types typedef -typedefs-dialect=vmesh)
+generate_pair(Dialect/VMesh/IR/GroupInterface.td Dialect/VMesh/IR/GroupInterface op-interface)
 generate_pair(Dialect/Comm/IR/CommOps.td Dialect/Comm/IR/CommInterfaces op-interface)
 
 vmesh_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name VMesh)

@@ -6,8 +6,12 @@ class VMesh_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::vmesh::kernel::KernelDialect"];
 }
 
+def ImportPass : VMesh_Pass<"vmesh-import"> {
+  let summary = "Rewrite upstream's ops as vmesh ops, and scalars as rank-0 tensors";
+}
+
 def CheckPass : VMesh_Pass<"vmesh-check"> {
-  let summary = "Inline calls, and check the rules that span several ops";
+  let summary = "Import, inline calls, and check the rules that span several ops";
   let description = [{
     Refuses recursion, a function on two meshes, a random op under `randomness = error`, and a value
     with no placement that meets a sharded one. Then marks every factory `implicit_replication`, so

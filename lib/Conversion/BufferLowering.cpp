@@ -12,10 +12,6 @@
 
 namespace vmesh {
 
-static int64_t getNumElements(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getNumElements();
-}
-
 void BufferLowering::bind(Value tensor, Value buffer, bool isOwned) {
   lowered.map(tensor, buffer);
   if (isOwned)
@@ -85,20 +81,27 @@ FailureOr<SmallVector<Value>> BufferLowering::lower(Block &block) {
 }
 
 LogicalResult BufferLowering::lower(Operation *op) {
-  if (isa<ElementalOpInterface, tensor::FromElementsOp>(op) && !plan.isStored(op->getResult(0)))
+  if (isa<ElementalOpInterface>(op) && !plan.isStored(op->getResult(0)))
     return success();
   LogicalResult outcome = success();
   TypeSwitch<Operation *>(op)
       .Case([&](ReshapeOp op) { bind(op, lowered.lookup(op.getInput()), /*isOwned=*/false); })
       .Case([&](ContractOp op) { MatmulLayout::match(op) ? lowerMatmul(op) : lowerMap(op); })
-      .Case<ElementalOpInterface, tensor::FromElementsOp>([&](auto op) { lowerMap(op); })
+      .Case([&](ElementalOpInterface op) { lowerMap(op); })
       .Case([&](ScatterOp op) { lowerScatter(op); })
       .Case([&](CheckOp op) { lowerCheck(op); })
       .Case([&](ConstantOp op) { lowerConstant(op); })
       .Case([&](CustomCallOp op) { lowerCustomCall(op); })
       .Case([&](comm::CollectiveOpInterface op) { lowerCollective(op); })
+      .Case([&](comm::SendOp op) { lowerMessage(op, op.getInput(), op.getPeer(), op.getTag()); })
+      .Case([&](comm::RecvOp op) { lowerMessage(op, op.getResult(), op.getPeer(), op.getTag()); })
+      .Case([&](comm::BarrierOp op) { lowerBarrier(op); })
+      .Case([&](ScanOp op) { lowerScan(op); })
+      .Case([&](SortByOp op) { lowerSort(op); })
       .Case([&](BatchLoopOp op) { outcome = lowerBatchLoop(op); })
-      .Default([&](Operation *op) { outcome = lowerScalarOp(op); });
+      .Case([&](IfOp op) { outcome = lowerIf(op); })
+      .Case([&](WhileOp op) { outcome = lowerWhile(op); })
+      .Default([&](Operation *op) { outcome = op->emitOpError() << "has no kernel"; });
   return outcome;
 }
 
@@ -187,16 +190,16 @@ void BufferLowering::lowerConstant(ConstantOp op) {
 }
 
 void BufferLowering::lowerCollective(comm::CollectiveOpInterface op) {
-  auto [split, concat, combiner] = op.getExchange();
-  auto dimAttr = [&](std::optional<int64_t> dim) {
-    return dim ? b.getI64IntegerAttr(*dim) : nullptr;
+  auto [split, concat, combiner, root, shift] = op.getExchange();
+  auto toAttr = [&](std::optional<int64_t> number) {
+    return number ? b.getI64IntegerAttr(*number) : nullptr;
   };
   Value input = op->getOperand(0);
   kernel::CollectiveOp::create(b, lowered.lookup(input), define(op->getResult(0)),
-                               cast<comm::GroupOpInterface>(*op).getAxisSet(),
+                               cast<GroupOpInterface>(*op).getAxisSet(),
                                cast<RankedTensorType>(input.getType()),
                                combiner ? CombinerAttr::get(b.getContext(), *combiner) : nullptr,
-                               dimAttr(split), dimAttr(concat));
+                               toAttr(split), toAttr(concat), toAttr(root), toAttr(shift));
 }
 
 void BufferLowering::lowerCustomCall(CustomCallOp op) {
@@ -209,61 +212,32 @@ void BufferLowering::lowerCustomCall(CustomCallOp op) {
                          b.getFunctionType(op->getOperandTypes(), op.getResultTypes()));
 }
 
-LogicalResult BufferLowering::lowerBatchLoop(BatchLoopOp op) {
-  SmallVector<Value> outputs, index;
-  for (Value result : op.getResults())
-    outputs.push_back(define(result));
-  OpBuilder::InsertionGuard guard(b);
-  for (auto [position, size] : llvm::enumerate(op.getSizes())) {
-    Value count = scalar::index(b, size);
-    if (!op.getCounts().empty())
-      count = arith::MinSIOp::create(
-          b, count, loadScalar(lowered.lookup(op.getCounts()[position]), b.getI64Type()));
-    auto loop = scf::ForOp::create(b, scalar::index(b, 0), count, scalar::index(b, 1));
-    b.setInsertionPointToStart(loop.getBody());
-    index.push_back(loop.getInductionVar());
-  }
-  auto getStart = [&](ArrayRef<int64_t> loops, int64_t exampleElements) -> Value {
-    auto at = llvm::map_to_vector(loops, [&](int64_t loop) { return index[loop]; });
-    auto sizes = llvm::map_to_vector(loops, [&](int64_t loop) { return op.getSizes()[loop]; });
-    return arith::MulIOp::create(b, scalar::linearize(b, at, sizes),
-                                 scalar::index(b, exampleElements));
-  };
-
-  for (auto [number, input, example] :
-       llvm::enumerate(op.getInputs(), op.getBody()->getArguments())) {
-    Value whole = lowered.lookup(input);
-    int64_t count = getNumElements(example);
-    if (SmallVector<int64_t> loops = op.getLoopsOf(number); !loops.empty())
-      copy(whole, define(example), count, getStart(loops, count));
-    else
-      bind(example, whole, /*isOwned=*/false);
-  }
-  FailureOr<SmallVector<Value>> results = lower(*op.getBody());
-  if (failed(results))
-    return failure();
-  auto allLoops = llvm::to_vector(llvm::seq(std::ssize(index)));
-  for (auto [example, output] : llvm::zip_equal(*results, outputs))
-    copy(example, output, getNumElements(example), {}, getStart(allLoops, getNumElements(example)));
-  return success();
+void BufferLowering::lowerMessage(GroupOpInterface op, Value message, Value peer, int64_t tag) {
+  bool isSend = op->getNumResults() == 0;
+  Value member = loadScalar(lowered.lookup(peer), b.getI64Type());
+  kernel::MessageOp::create(b, isSend ? lowered.lookup(message) : define(message), member, isSend,
+                            op.getAxisSet(), tag, cast<RankedTensorType>(message.getType()));
 }
 
-LogicalResult BufferLowering::lowerScalarOp(Operation *op) {
-  auto asIndex = [&](Value number) {
-    lowered.map(op->getResult(0), arith::IndexCastOp::create(b, b.getIndexType(), number));
-    return success();
-  };
-  if (isa<comm::RankOp>(op))
-    return asIndex(
-        kernel::RankOp::create(b, b.getI64Type(), cast<comm::GroupOpInterface>(op).getAxisSet()));
-  if (isa<comm::SizeOp>(op))
-    return asIndex(scalar::index(b, cast<comm::GroupOpInterface>(op).getGroupSize()));
-  if (isa<arith::ArithDialect>(op->getDialect()) &&
-      llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>)) {
-    b.clone(*op, lowered);
-    return success();
-  }
-  return op->emitOpError() << "cannot stand in one rank's program";
+/// An all-reduce of nothing.
+void BufferLowering::lowerBarrier(comm::BarrierOp op) {
+  auto type = RankedTensorType::get({0}, b.getI8Type());
+  Value nothing = allocate(type);
+  kernel::CollectiveOp::create(b, nothing, nothing, op.getAxisSet(), type,
+                               CombinerAttr::get(b.getContext(), Combiner::Sum), nullptr, nullptr,
+                               nullptr, nullptr);
+}
+
+void BufferLowering::lowerScan(ScanOp op) {
+  kernel::ScanOp::create(b, lowered.lookup(op.getInput()), define(op), op.getCombiner(),
+                         op.getDim(), cast<RankedTensorType>(op.getType()));
+}
+
+void BufferLowering::lowerSort(SortByOp op) {
+  Value keys = define(op.getSortedKeys()), labels = define(op.getSortedLabels());
+  kernel::SortOp::create(b, lowered.lookup(op.getKeys()), lowered.lookup(op.getLabels()), keys,
+                         labels, op.getDim(), getShape(op.getSortedKeys())[op.getDim()],
+                         op.getDescending(), cast<RankedTensorType>(op.getKeys().getType()));
 }
 
 } // namespace vmesh

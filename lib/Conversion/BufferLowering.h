@@ -4,9 +4,11 @@
 
 #include "KernelBuilder.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 namespace vmesh {
+
+inline int64_t getNumElements(Value tensorOrBuffer) {
+  return countElements(getShape(tensorOrBuffer));
+}
 
 /// Emits a block's ops in order. Each stored value gets a new memref.alloc, or the buffer of an
 /// input that dies at it.
@@ -17,7 +19,7 @@ public:
 
   /// Says where a block argument is. The buffer is overwritten only if `isOwned`.
   void bind(Value tensor, Value buffer, bool isOwned);
-  /// Returns the buffers and scalars that the block's terminator gives.
+  /// Returns the buffers that the block's terminator gives.
   FailureOr<SmallVector<Value>> lower(Block &block);
 
   /// Copies `count` elements. A null start is zero.
@@ -33,8 +35,15 @@ private:
   void lowerConstant(ConstantOp op);
   void lowerCollective(comm::CollectiveOpInterface op);
   void lowerCustomCall(CustomCallOp op);
+  void lowerMessage(GroupOpInterface op, Value message, Value peer, int64_t tag);
+  void lowerBarrier(comm::BarrierOp op);
+  void lowerScan(ScanOp op);
+  void lowerSort(SortByOp op);
+
+  // In RegionLowering.cpp.
   LogicalResult lowerBatchLoop(BatchLoopOp op);
-  LogicalResult lowerScalarOp(Operation *op);
+  LogicalResult lowerIf(IfOp op);
+  LogicalResult lowerWhile(WhileOp op);
 
   Value allocate(Type tensor);
   /// Gives `tensor` a new buffer.

@@ -4,8 +4,6 @@
 
 #include "MatmulLayout.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 namespace vmesh {
 
 /// These bound the size of a kernel, and the depth to which its builder recurses.
@@ -15,10 +13,9 @@ constexpr size_t kMaxAccesses = 16;
 /// How often a cheap op on one tensor may be repeated to save storing its result.
 constexpr size_t kMaxRepeats = 3;
 
-static bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
-
 static bool reduces(const Signature &signature) {
-  return llvm::any_of(signature.factors, [](Factor f) { return f.kind == FactorKind::Reduced; });
+  return llvm::any_of(signature.factors,
+                      [](const Factor &f) { return f.kind == FactorKind::Reduced; });
 }
 
 static Signature getSignature(Operation *op) {
@@ -36,8 +33,6 @@ SmallVector<Value> FusionPlan::getOverwritable(Operation *op) const {
 
 void FusionPlan::findSourceless(Block &block) {
   block.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isa<tensor::FromElementsOp>(op))
-      sourceless[op->getResult(0)] = 0;
     auto elemental = dyn_cast<ElementalOpInterface>(op);
     if (!elemental)
       return;
@@ -90,8 +85,7 @@ void FusionPlan::planElemental(ElementalOpInterface op) {
 
 void FusionPlan::planOther(Operation *op) {
   for (Value result : op->getResults()) {
-    if (!isa<tensor::FromElementsOp>(op))
-      stored.insert(result);
+    stored.insert(result);
     noteOverwriter(result);
   }
   for (Region &region : op->getRegions())
@@ -113,7 +107,7 @@ void FusionPlan::planOther(Operation *op) {
       addAccess(coordinate, {op, loops});
     requireBuffer(scatter.getTable(), {op, /*isInStep=*/true});
   } else {
-    for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor))
+    for (Value operand : op->getOperands())
       requireBuffer(operand, {op, /*isInStep=*/false});
   }
 }

@@ -4,8 +4,6 @@
 
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 namespace vmesh {
 
 static SmallVector<int64_t> dropUnitSizes(ArrayRef<int64_t> sizes) {
@@ -75,8 +73,6 @@ Value KernelBuilder::read(Value tensor, ValueRange requested) {
 
 Value KernelBuilder::compute(Value tensor, ValueRange at) {
   Operation *op = tensor.getDefiningOp();
-  if (isa<tensor::FromElementsOp>(op))
-    return capture(lowered.lookup(op->getOperand(0)));
   Location user = b.getLoc();
   b.setLoc(op->getLoc());
   Value element = cast<ElementalOpInterface>(op).emitElement(*this, at);
@@ -121,6 +117,13 @@ Value KernelBuilder::getSeed() {
   if (!seed)
     seed = kernel::SeedOp::create(host, host.getI64Type());
   return capture(seed);
+}
+
+Value KernelBuilder::getRank(AxisSet axes) {
+  Value &rank = ranks[axes];
+  if (!rank)
+    rank = kernel::RankOp::create(host, host.getI64Type(), axes);
+  return capture(rank);
 }
 
 } // namespace vmesh

@@ -15,7 +15,7 @@ namespace vmesh {
 /// its op, which reads that op's operands in turn.
 class KernelBuilder final : public ElementEmitter {
 public:
-  /// `lowered` gives each stored tensor's buffer, and each scalar's new value. `shape` has no zero.
+  /// `lowered` gives each stored tensor's buffer. `shape` has no zero.
   KernelBuilder(Builder &host, const FusionPlan &plan, const IRMapping &lowered,
                 ArrayRef<int64_t> shape);
 
@@ -33,6 +33,7 @@ public:
   Value reduce(Combiner combiner, Type elementType, ArrayRef<int64_t> sizes,
                function_ref<Value(ValueRange)> emit) override;
   Value getSeed() override;
+  Value getRank(AxisSet axes) override;
 
 private:
   /// Gives `block` an argument for each size but 1, and returns the index for every size.
@@ -47,6 +48,7 @@ private:
   Builder b;
   std::unique_ptr<Block> body;
   Value zero, seed;
+  std::map<AxisSet, Value> ranks;
   SmallVector<Value> index;
   llvm::MapVector<Value, Value> captured;
   /// The blocks that are open, each with how many reductions it is inside.

@@ -13,6 +13,7 @@
 
 #include "BufferLowering.h"
 #include "MatmulLayout.h"
+#include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
@@ -39,18 +40,19 @@ static LogicalResult checkLocal(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitOpError() << "has several blocks, and vmesh compiles only one";
   WalkResult walked = function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
-    bool hasPlacement = isa<ConstrainOp, KeepBatchOp, VmapOp>(op) ||
-                        llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShardedTensorType>) ||
-                        (op == function && llvm::any_of(function.getArgumentTypes(),
-                                                        llvm::IsaPred<ShardedTensorType>));
+    bool hasPlacement =
+        isa<ConstrainOp, KeepBatchOp, VmapOp, LocalMapOp, ToLocalOp, FromLocalOp>(op) ||
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShardedTensorType>) ||
+        (op == function &&
+         llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<ShardedTensorType>));
     if (hasPlacement)
       return op->emitOpError() << "works on global tensors; run --vmesh-to-spmd first";
     FlatSymbolRefAttr mesh = getMeshNamedBy(op);
     if (mesh && mesh != function->getAttr(kPerRankAttr))
       return op->emitOpError() << "uses " << mesh << ", which is not its function's mesh";
-    auto scalars = dyn_cast<tensor::FromElementsOp>(op);
-    if (scalars && (getNdim(scalars) > 0 || !getElementType(scalars).isSignlessInteger()))
-      return op->emitOpError() << "may make only a rank-0 tensor of integers";
+    if (!isa<VMeshDialect, comm::CommDialect, func::FuncDialect>(op->getDialect()) &&
+        !isa<ElementalOpInterface>(op))
+      return op->emitOpError() << "has no kernel";
     return success();
   });
   return failure(walked.wasInterrupted() ||
@@ -60,6 +62,10 @@ static LogicalResult checkLocal(func::FuncOp function) {
 
 static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols) {
   function.walk(MatmulLayout::reorderResult);
+  function.walk([](WhileOp loop) {
+    if (loop.getMasked())
+      unmask(loop, isAnyTrue);
+  });
   auto block = std::make_unique<Block>();
   Builder b(function.getLoc(), function.getContext());
   b.setInsertionPointToEnd(block.get());

@@ -3,7 +3,7 @@
 #include "vmesh/ExecutionEngine/Executable.h"
 
 #include "vmesh/Codegen/CPU/Symbols.h"
-#include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
@@ -38,6 +38,7 @@ FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name) {
     mesh.setPublic();
   PassManager passes(module.getContext());
   passes.addPass(createSymbolDCEPass());
+  passes.addPass(createImportPass());
   if (failed(passes.run(module)))
     return failure();
   FunctionType type = getGlobalFunctionType(entry);
@@ -116,6 +117,9 @@ static FailureOr<llvm::StringMap<void *>> resolveSymbols(ModuleOp module,
       VMESH_SYMBOL(vmesh_rt_seed),       VMESH_SYMBOL(vmesh_rt_index_in_group),
       VMESH_SYMBOL(vmesh_rt_launch),     VMESH_SYMBOL(vmesh_rt_fail),
       VMESH_SYMBOL(vmesh_rt_collective), VMESH_SYMBOL(vmesh_rt_custom_call),
+      VMESH_SYMBOL(vmesh_rt_send),       VMESH_SYMBOL(vmesh_rt_receive),
+      VMESH_SYMBOL(vmesh_rt_scan),       VMESH_SYMBOL(vmesh_rt_sort),
+      VMESH_SYMBOL(vmesh_rt_is_running),
   };
 #undef VMESH_SYMBOL
   for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {

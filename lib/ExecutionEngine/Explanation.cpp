@@ -22,7 +22,7 @@ void Explanation::collect(Operation *perRankFunction) {
   perRankFunction->walk([&](comm::CollectiveOpInterface op) {
     auto reason = op->getAttrOfType<StringAttr>("reason");
     collectives.push_back({op->getName().stripDialect().str(),
-                           toStrings(cast<comm::GroupOpInterface>(*op).getAxes()),
+                           toStrings(cast<GroupOpInterface>(*op).getAxes()),
                            toArrayType(op->getOperand(0).getType()), describeLocation(op.getLoc()),
                            reason ? reason.str() : "the program asks for this placement"});
   });

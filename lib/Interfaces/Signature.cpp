@@ -35,6 +35,23 @@ SignatureBuilder &SignatureBuilder::withinDim(int64_t size) {
   return *this;
 }
 
+SignatureBuilder &SignatureBuilder::moved(ArrayRef<Window> windows) {
+  add({FactorKind::Moved});
+  signature.factors.back().windows.assign(windows);
+  return *this;
+}
+
+SignatureBuilder &SignatureBuilder::parallelInAll(int64_t ndim, ArrayRef<int64_t> except) {
+  for (int64_t dim : llvm::seq(ndim)) {
+    if (llvm::is_contained(except, dim))
+      continue;
+    parallel();
+    for (DimFactors &tensor : llvm::concat<DimFactors>(signature.operands, signature.results))
+      tensor[dim] = signature.factors.size() - 1;
+  }
+  return *this;
+}
+
 SignatureBuilder &SignatureBuilder::linearIn(ArrayRef<unsigned> operands) {
   signature.linearSets.emplace_back(operands);
   return *this;
@@ -80,6 +97,12 @@ static std::string describeKind(const Factor &factor) {
     return std::string(getName(factor.combiner));
   case FactorKind::Indexed:
     return "indexed";
+  case FactorKind::Scanned:
+    return "scanned " + std::string(getName(factor.combiner));
+  case FactorKind::Moved:
+    return "moved";
+  case FactorKind::Merged:
+    return "merged";
   case FactorKind::Whole:
     break;
   }
@@ -124,7 +147,8 @@ LogicalResult verifyFactorSizes(Operation *op, const Signature &signature) {
       for (auto [dim, factor] : llvm::enumerate(dims)) {
         int64_t size = getShape(values[tensor])[dim];
         std::optional<Dim> &first = firstSeen[factor];
-        if (signature.factors[factor].sizeWithinDim)
+        if (signature.factors[factor].sizeWithinDim ||
+            signature.factors[factor].kind == FactorKind::Moved)
           continue;
         if (!first)
           first = Dim{role, tensor, dim, size};

@@ -41,9 +41,42 @@ void vmesh_rt_collective(Rank *rank, const CollectiveHeader *header, const void 
       .inputShape = {reinterpret_cast<const int64_t *>(header + 1),
                      static_cast<size_t>(header->ndim)},
       .site = site,
+      .peer = header->peer,
   };
   rank->communicator.run(collective, input, output);
 }
+
+/// Null, and the run has failed, if the message must not go ahead.
+static std::optional<Message> describeMessage(Rank *rank, const MessageHeader *header, int64_t peer,
+                                              const char *site) {
+  Communicator &communicator = rank->communicator;
+  if (communicator.hasFailed())
+    return std::nullopt;
+  auto axes = static_cast<AxisSet>(header->axes);
+  if (int64_t size = communicator.getMesh().getGroupSize(axes); peer < 0 || peer >= size) {
+    communicator.fail(std::string(site) + "rank " + std::to_string(communicator.getRank()) +
+                      " names the peer " + std::to_string(peer) + ", in a group of " +
+                      std::to_string(size));
+    return std::nullopt;
+  }
+  const auto *shape = reinterpret_cast<const int64_t *>(header + 1);
+  ArrayType type{static_cast<ElementType>(header->elementType), {shape, shape + header->ndim}};
+  return Message{axes, peer, header->tag, std::move(type), site};
+}
+
+void vmesh_rt_send(Rank *rank, const MessageHeader *header, const void *data, int64_t peer,
+                   const char *site) {
+  if (std::optional<Message> message = describeMessage(rank, header, peer, site))
+    rank->communicator.send(*message, data);
+}
+
+void vmesh_rt_receive(Rank *rank, const MessageHeader *header, void *data, int64_t peer,
+                      const char *site) {
+  if (std::optional<Message> message = describeMessage(rank, header, peer, site))
+    rank->communicator.receive(*message, data);
+}
+
+int64_t vmesh_rt_is_running(Rank *rank) { return !rank->communicator.hasFailed(); }
 
 void vmesh_rt_fail(Rank *rank, const char *message, int64_t witness, const char *site) {
   // After a failure kernels are skipped, so what later checks see means nothing.

@@ -2,8 +2,9 @@
 
 #include "Box.h"
 
+#include "Combining.h"
+
 #include <array>
-#include <cmath>
 #include <cstring>
 
 namespace vmesh::rt {
@@ -56,8 +57,8 @@ void copyBox(ElementType element, std::span<const int64_t> box, const std::byte 
 /// Folds the sources with `step` in the type `Wide`, a cache-sized tile at a time.
 template <typename T, typename Wide, typename Step>
 static void fold(std::span<const std::byte *const> sources, int64_t offset, T *target,
-                 int64_t count, Step step, Wide divisor = 1) {
-  using Narrow = std::conditional_t<kIsHalfWidthFloat<T>, float, T>;
+                 int64_t count, Step step, Wide divisor) {
+  using Narrow = Ordered<T>;
   constexpr int64_t kTile = 1024;
   std::array<Wide, kTile> tile;
   for (int64_t start = 0; start < count; start += kTile) {
@@ -79,34 +80,14 @@ static void fold(std::span<const std::byte *const> sources, int64_t offset, T *t
   }
 }
 
-template <typename T>
-static void combineAs(Combiner combiner, std::span<const std::byte *const> sources, int64_t offset,
-                      T *target, int64_t count) {
-  using Ordered = std::conditional_t<kIsHalfWidthFloat<T>, float, T>;
-  // Unsigned arithmetic wraps, where signed overflow is undefined.
-  using Summed = std::conditional_t<std::is_integral_v<T>, uint64_t, Ordered>;
-  // Wide enough that the sum of equal values is exact.
-  using Averaged = std::conditional_t<std::is_same_v<T, double>, long double, double>;
-  switch (combiner) {
-  case Combiner::Sum:
-    return fold<T, Summed>(sources, offset, target, count, std::plus<>());
-  case Combiner::Prod:
-    return fold<T, Summed>(sources, offset, target, count, std::multiplies<>());
-  case Combiner::Avg:
-    return fold<T, Averaged>(sources, offset, target, count, std::plus<>(), sources.size());
-  case Combiner::Max:
-    return fold<T, Ordered>(sources, offset, target, count,
-                            [](Ordered a, Ordered b) { return b > a || std::isnan(b) ? b : a; });
-  case Combiner::Min:
-    return fold<T, Ordered>(sources, offset, target, count,
-                            [](Ordered a, Ordered b) { return b < a || std::isnan(b) ? b : a; });
-  }
-}
-
 void combine(ElementType element, Combiner combiner, std::span<const std::byte *const> sources,
              int64_t sourceOffset, std::byte *target, int64_t count) {
   visitElementType(element, [&](auto zero) {
-    combineAs(combiner, sources, sourceOffset, reinterpret_cast<decltype(zero) *>(target), count);
+    using T = decltype(zero);
+    visitCombiner<T>(combiner, [&]<typename Wide>(Wide, auto step) {
+      Wide divisor = combiner == Combiner::Avg ? static_cast<Wide>(sources.size()) : Wide{1};
+      fold(sources, sourceOffset, reinterpret_cast<T *>(target), count, step, divisor);
+    });
   });
 }
 

@@ -3,6 +3,7 @@
 #include "vmesh/Runtime/ThreadTransport.h"
 
 #include "Box.h"
+#include "Mailbox.h"
 #include "Rendezvous.h"
 
 #include <cstring>
@@ -38,7 +39,7 @@ struct Group {
 
 static bool agree(const Collective &a, const Collective &b) {
   return a.kind == b.kind && a.element == b.element && a.combiner == b.combiner &&
-         a.splitDim == b.splitDim && a.concatDim == b.concatDim &&
+         a.splitDim == b.splitDim && a.concatDim == b.concatDim && a.peer == b.peer &&
          std::ranges::equal(a.inputShape, b.inputShape);
 }
 
@@ -87,6 +88,19 @@ static void exchangeBlocks(const Collective &call, const Group &group, int64_t s
             BoxPosition::along(joined, call.concatDim, peer * block[call.concatDim]));
 }
 
+static void perform(const Collective &call, const Group &group, int64_t self) {
+  int64_t size = std::ssize(group.members);
+  if (call.kind == CollectiveKind::AllReduce)
+    return allReduce(call, group, self);
+  if (call.kind != CollectiveKind::Broadcast && call.kind != CollectiveKind::Permute)
+    return exchangeBlocks(call, group, self);
+  int64_t source =
+      call.kind == CollectiveKind::Broadcast ? call.peer : (self + size - call.peer) % size;
+  std::copy_n(group.offers[source].input,
+              countElements(call.inputShape) * getByteWidth(call.element),
+              group.offers[self].output);
+}
+
 struct ThreadTransport::State {
   State(MeshShape shape, bool spin)
       : mesh(std::move(shape)), rendezvous(mesh.getNumRanks(), spin) {}
@@ -127,9 +141,26 @@ public:
     if (!gather(group, call.site))
       return;
     if (checkAgreement(group, call))
-      (call.kind == CollectiveKind::AllReduce ? allReduce : exchangeBlocks)(call, group, self);
+      perform(call, group, self);
     disperse(group, call.site);
   }
+
+  void send(const Message &message, const void *data) override {
+    int64_t target = getGroup(message.axes).members[message.peer];
+    if (Status posted = shared.endpoints[target]->mailbox.post(rank, message, data); !posted)
+      return fail(message.site + posted.getError().message);
+    shared.rendezvous.wake(target);
+  }
+
+  void receive(const Message &message, void *data) override {
+    int64_t source = getGroup(message.axes).members[message.peer];
+    if (!shared.rendezvous.await(rank, message.site, [&] { return mailbox.has(source, message); }))
+      return;
+    if (Status taken = mailbox.take(source, message, data); !taken)
+      fail(message.site + taken.getError().message);
+  }
+
+  Mailbox mailbox;
 
 private:
   Group &getGroup(AxisSet axes) {
@@ -196,10 +227,20 @@ ThreadTransport::~ThreadTransport() = default;
 
 Communicator &ThreadTransport::getCommunicator(int64_t rank) { return *state->endpoints[rank]; }
 
-void ThreadTransport::beginRun() { state->rendezvous.reset(); }
+void ThreadTransport::beginRun() {
+  state->rendezvous.reset();
+  for (const auto &endpoint : state->endpoints)
+    endpoint->mailbox.clear();
+}
 
 void ThreadTransport::finishRank(int64_t rank) { state->rendezvous.finish(rank); }
 
-Status ThreadTransport::getOutcome() const { return state->rendezvous.getOutcome(); }
+Status ThreadTransport::getOutcome() const {
+  Status outcome = state->rendezvous.getOutcome();
+  for (const auto &endpoint : state->endpoints)
+    if (outcome)
+      outcome = endpoint->mailbox.checkEmpty(endpoint->getRank());
+  return outcome;
+}
 
 } // namespace vmesh::rt

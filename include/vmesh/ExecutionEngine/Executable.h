@@ -18,7 +18,8 @@ struct CompileOptions {
   std::function<vmesh_custom_call(StringRef)> lookupSymbol;
 };
 
-/// Finds the function `name` in a module at any stage, and erases those that it does not call.
+/// Finds the function `name` in a module at any stage, erases those that it does not call, and
+/// imports upstream's ops.
 FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name);
 
 /// The global types of the arguments and results of what selectEntry found.

@@ -36,7 +36,8 @@ struct LocalDim {
 };
 
 /// The argument of `localize`. Operands and result types have the padded local shapes. Padding
-/// holds arbitrary bits, except along reduced factors, where it holds the combiner's identity.
+/// holds arbitrary bits, except along reduced and scanned factors, where it holds the combiner's
+/// identity. Along a moved factor that is split, each operand is the window that the shard reads.
 class Shard : public OpRebuild {
 public:
   explicit Shard(Builder &builder) : OpRebuild{builder, {}, {}} {}
@@ -46,6 +47,14 @@ public:
   virtual LocalDim getResultDim(unsigned result, int64_t dim) = 0;
   /// This rank's part of `whole`, which has the global shape of the result.
   virtual Value cutResult(unsigned result, Value whole) = 0;
+  /// Joins along `dim` the values of all the ranks that split that dim of an operand.
+  virtual Value gatherAlong(unsigned operand, int64_t dim, Value local) = 0;
+};
+
+/// Each of the targets is, at run time, one of the sources. So all have one shape and placement.
+struct Tie {
+  SmallVector<OpOperand *, 2> sources;
+  SmallVector<Value, 2> targets;
 };
 
 enum class ElementCost : uint8_t {
@@ -71,6 +80,8 @@ public:
                        function_ref<Value(ValueRange)> emit) = 0;
   /// The seed of the run, as an i64.
   virtual Value getSeed() = 0;
+  /// This rank's number in its group along `axes`, as an i64.
+  virtual Value getRank(AxisSet axes) = 0;
 };
 
 } // namespace vmesh

@@ -50,6 +50,14 @@ def ElementalOpInterface : VMesh_OpInterface<"ElementalOpInterface"> {
   ];
 }
 
+def ControlOpInterface : VMesh_OpInterface<"ControlOpInterface"> {
+  let description = "A branch or a loop. Operand 0 is its condition.";
+  let methods = [
+    InterfaceMethod<"How values pass into, round and out of its regions.",
+      "::llvm::SmallVector<::vmesh::Tie>", "getTies">,
+  ];
+}
+
 def FactoryOpInterface : VMesh_OpInterface<"FactoryOpInterface"> {
   let description = "An op that makes a tensor from no tensor, a key aside.";
   let methods = [

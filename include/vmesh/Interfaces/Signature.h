@@ -7,7 +7,7 @@
 
 #pragma once
 
-#include "vmesh/Base/Placement.h"
+#include "vmesh/Base/ShardGeometry.h"
 #include "vmesh/Interfaces/MLIR.h"
 
 namespace vmesh {
@@ -21,8 +21,20 @@ enum class FactorKind : uint8_t {
   /// The op reads or writes at coordinates that it is given, and ignores those of other ranks. A
   /// result that lacks the factor is a partial sum.
   Indexed,
+  /// A carry between ranks. The op is an inclusive scan along the factor.
+  Scanned,
+  /// An exchange of edges. Operands and result differ in size, and are related by windows.
+  Moved,
+  /// An exchange of each rank's candidates, which the op does itself. Its results are whole.
+  Merged,
   /// It cannot be split.
   Whole,
+};
+
+/// Along a moved factor, element `i` of the result reads no more of an operand than the `extent`
+/// elements from `i * step + shift` on.
+struct Window {
+  int64_t shift = 0, step = 1, extent = 1;
 };
 
 struct Factor {
@@ -30,6 +42,15 @@ struct Factor {
   Combiner combiner = Combiner::Sum;
   /// Set for a factor that is only part of a dim. It can be split only into equal shards.
   std::optional<int64_t> sizeWithinDim;
+  /// For a moved factor: one for each operand.
+  SmallVector<Window, 0> windows;
+};
+
+/// Along this mesh axis the op has no choice: the user writes the per-rank code.
+struct PinnedAxis {
+  size_t axis;
+  /// For each operand, and then each result.
+  SmallVector<Placement, 2> placements;
 };
 
 /// The factor that decides how each dim of one tensor is split. A dim that is a product of several
@@ -49,6 +70,17 @@ struct Signature {
   SmallVector<unsigned, 2> mayLackFactors;
   /// The op is a black box that cannot take more factors. Under vmap it falls back to a loop.
   bool opaque = false;
+  /// Under vmap the op takes the batch even if no operand has it, as its peer on another rank may.
+  bool alwaysBatched = false;
+  /// Operands that must be the same for every example.
+  SmallVector<unsigned, 1> neverBatched;
+
+  SmallVector<PinnedAxis, 0> pinnedAxes;
+  /// The axes along which the results start, or stop, being a different value on each rank.
+  AxisSet startsVarying = 0, stopsVarying = 0;
+  /// Set for the two ends of a message. The first tensor with dims has one placement in all the ops
+  /// of a channel, although no value joins them.
+  Attribute channel;
 
   /// `(i k), (k j) -> (i j), k: sum, linear in {0} {1}`
   std::string str() const;
@@ -66,12 +98,18 @@ public:
   SignatureBuilder &parallel() { return add({FactorKind::Parallel}); }
   SignatureBuilder &reduced(Combiner combiner) { return add({FactorKind::Reduced, combiner}); }
   SignatureBuilder &indexed() { return add({FactorKind::Indexed}); }
+  SignatureBuilder &scanned(Combiner combiner) { return add({FactorKind::Scanned, combiner}); }
+  SignatureBuilder &moved(ArrayRef<Window> windows);
+  SignatureBuilder &merged() { return add({FactorKind::Merged}); }
   SignatureBuilder &whole() { return add({FactorKind::Whole}); }
 
   /// These describe the factor added last.
   SignatureBuilder &operand(unsigned index, int64_t dim);
   SignatureBuilder &result(unsigned index, int64_t dim);
   SignatureBuilder &withinDim(int64_t size);
+
+  /// Adds a parallel factor for each of the first `ndim` dims but `except`, in all the tensors.
+  SignatureBuilder &parallelInAll(int64_t ndim, ArrayRef<int64_t> except = {});
 
   SignatureBuilder &linearIn(ArrayRef<unsigned> operands);
   SignatureBuilder &accumulatesInto(unsigned operand);

@@ -23,7 +23,14 @@ using EntryFn = void (*)(Rank *rank, void *const *buffers);
 using KernelFn = void (*)(void *const *operands, int64_t begin, int64_t end, void *scratch);
 constexpr int64_t kScratchBytes = int64_t{1} << 20;
 
-enum class CollectiveKind : int64_t { AllReduce, AllGather, ReduceScatter, AllToAll };
+enum class CollectiveKind : int64_t {
+  AllReduce,
+  AllGather,
+  ReduceScatter,
+  AllToAll,
+  Broadcast,
+  Permute
+};
 
 /// The constant part of a collective call. Compiled code writes it as an array of i64, with the
 /// input's shape straight after it.
@@ -36,7 +43,23 @@ struct CollectiveHeader {
   int64_t splitDim;
   /// The dim along which the ranks' blocks are joined, or -1.
   int64_t concatDim;
+  /// The root of a broadcast, or the shift of a permute.
+  int64_t peer;
   int64_t ndim;
+};
+
+/// The same for a send or a receive.
+struct MessageHeader {
+  int64_t axes;
+  int64_t tag;
+  int64_t elementType;
+  int64_t ndim;
+};
+
+/// An array as lines along one dim: `outer` groups of `inner` interleaved lines of `length`.
+struct Lines {
+  int64_t elementType;
+  int64_t outer, length, inner;
 };
 
 } // namespace vmesh::rt
@@ -49,6 +72,17 @@ void vmesh_rt_launch(vmesh::rt::Rank *rank, vmesh::rt::KernelFn kernel, void *co
                      int64_t tasks, int64_t work);
 void vmesh_rt_collective(vmesh::rt::Rank *rank, const vmesh::rt::CollectiveHeader *header,
                          const void *input, void *output, const char *site);
+void vmesh_rt_send(vmesh::rt::Rank *rank, const vmesh::rt::MessageHeader *header, const void *data,
+                   int64_t peer, const char *site);
+void vmesh_rt_receive(vmesh::rt::Rank *rank, const vmesh::rt::MessageHeader *header, void *data,
+                      int64_t peer, const char *site);
+void vmesh_rt_scan(vmesh::rt::Rank *rank, const vmesh::rt::Lines *lines, int64_t combiner,
+                   const void *input, void *output);
+/// `buffers` holds the keys, the labels, and room for the first `kept` of each line of both.
+void vmesh_rt_sort(vmesh::rt::Rank *rank, const vmesh::rt::Lines *lines, int64_t kept,
+                   int64_t descending, void *const *buffers);
+/// 0 once any rank has failed.
+int64_t vmesh_rt_is_running(vmesh::rt::Rank *rank);
 /// Stops the run with `message`, in which `{}` stands for `witness`.
 void vmesh_rt_fail(vmesh::rt::Rank *rank, const char *message, int64_t witness, const char *site);
 /// `types` holds the element type, ndim and shape of each operand, and then of each result.

@@ -2,8 +2,7 @@
 
 #pragma once
 
-#include "vmesh/Base/ElementType.h"
-#include "vmesh/Base/ShardGeometry.h"
+#include "vmesh/Base/Array.h"
 #include "vmesh/Runtime/Abi.h"
 
 namespace vmesh::rt {
@@ -18,6 +17,16 @@ struct Collective {
   int64_t concatDim = -1;
   std::span<const int64_t> inputShape;
   const char *site = "";
+  /// The root of a broadcast, or the shift of a permute.
+  int64_t peer = 0;
+};
+
+/// One end of a message. `peer` is a member of the group along `axes`.
+struct Message {
+  AxisSet axes = 0;
+  int64_t peer = 0, tag = 0;
+  ArrayType type;
+  const char *site = "";
 };
 
 class Communicator {
@@ -30,6 +39,10 @@ public:
   /// Returns when `output` is filled, or as soon as the run has failed. Values are combined in
   /// rank order, so every rank gets the same bits on every run.
   virtual void run(const Collective &collective, const void *input, void *output) = 0;
+
+  /// Does not wait for the receive. Messages with the same ends, axes and tag arrive in order.
+  virtual void send(const Message &message, const void *data) = 0;
+  virtual void receive(const Message &message, void *data) = 0;
 
   /// Stops every rank.
   virtual void fail(std::string message) = 0;

@@ -25,7 +25,7 @@ public:
   void beginRun();
   /// Each rank says when its program ends, so that nobody waits for it in vain.
   void finishRank(int64_t rank);
-  /// The failure of the lowest rank that had one.
+  /// The failure of the lowest rank that had one, or a message that was never received.
   Status getOutcome() const;
 
 private:

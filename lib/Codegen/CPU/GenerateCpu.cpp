@@ -2,8 +2,7 @@
 //
 // Before: each function has a memory plan, and holds kernels.
 // After:  each is an rt::EntryFn that calls the runtime, and each kernel is an rt::KernelFn.
-// Buffers
-//         are pointers. What is left for upstream's conversions is arith, math, scf and vector.
+//         Buffers are pointers. Upstream's conversions do the rest: arith, math, scf and vector.
 //
 //===----------------------------------------------------------------------===//
 
@@ -33,6 +32,8 @@ static int64_t encodeElementType(Type tensor) {
 
 static rt::CollectiveKind getKind(kernel::CollectiveOp op) {
   using enum rt::CollectiveKind;
+  if (op.getRoot() || op.getShift())
+    return op.getRoot() ? Broadcast : Permute;
   if (op.getCombiner())
     return op.getSplitDim() ? ReduceScatter : AllReduce;
   return op.getSplitDim() ? AllToAll : AllGather;
@@ -94,6 +95,19 @@ private:
         .Case([&](kernel::LoopsOp op) { launch(op, operands, emitLoops); })
         .Case([&](kernel::MatmulOp op) { launch(op, operands, emitMatmul); })
         .Case([&](kernel::CollectiveOp op) { emitCollective(op, operands); })
+        .Case([&](kernel::MessageOp op) { emitMessage(op, operands); })
+        .Case([&](kernel::ScanOp op) {
+          call("vmesh_rt_scan",
+               {addLines(op.getInputType(), op.getDim()),
+                b.index(static_cast<int64_t>(op.getCombiner())), operands[0], operands[1]});
+        })
+        .Case([&](kernel::SortOp op) {
+          call("vmesh_rt_sort", {addLines(op.getInputType(), op.getDim()), b.index(op.getKept()),
+                                 b.index(op.getDescending()), pack(operands)});
+        })
+        .Case([&](kernel::IsRunningOp) {
+          result = arith::TruncIOp::create(b, b.getI1Type(), call("vmesh_rt_is_running", {}, i64));
+        })
         .Case([&](kernel::CallOp op) { emitCustomCall(op, operands); })
         .Case([&](kernel::FailOp op) {
           call("vmesh_rt_fail", {addString(op.getMessage()), operands[0], getSite()});
@@ -147,11 +161,31 @@ private:
                                 static_cast<int64_t>(op.getCombiner().value_or(Combiner::Sum)),
                                 op.getSplitDim().value_or(-1),
                                 op.getConcatDim().value_or(-1),
+                                op.getRoot().value_or(op.getShift().value_or(0)),
                                 type.getRank()};
-    auto words = llvm::to_vector(std::bit_cast<std::array<int64_t, sizeof header / 8>>(header));
-    llvm::append_range(words, type.getShape());
     call("vmesh_rt_collective",
-         {addConstant(b.getI64TensorAttr(words)), buffers[0], buffers[1], getSite()});
+         {addStruct(header, type.getShape()), buffers[0], buffers[1], getSite()});
+  }
+
+  void emitMessage(kernel::MessageOp op, ValueRange operands) {
+    auto type = cast<ShapedType>(op.getMessageType());
+    rt::MessageHeader header{op.getAxes(), op.getTag(), encodeElementType(type), type.getRank()};
+    call(op.getIsSend() ? "vmesh_rt_send" : "vmesh_rt_receive",
+         {addStruct(header, type.getShape()), operands[0], operands[1], getSite()});
+  }
+
+  Value addLines(ShapedType type, int64_t dim) {
+    ArrayRef<int64_t> shape = type.getShape();
+    return addStruct(rt::Lines{encodeElementType(type), countElements(shape.take_front(dim)),
+                               shape[dim], countElements(shape.drop_front(dim + 1))});
+  }
+
+  /// A struct of Abi.h, whose fields are all 64 bits wide, and some numbers straight after it.
+  template <typename Struct>
+  Value addStruct(const Struct &fields, ArrayRef<int64_t> trailing = {}) {
+    auto words = llvm::to_vector(std::bit_cast<std::array<int64_t, sizeof fields / 8>>(fields));
+    llvm::append_range(words, trailing);
+    return addConstant(b.getI64TensorAttr(words));
   }
 
   void emitCustomCall(kernel::CallOp op, ValueRange buffers) {

@@ -6,13 +6,15 @@
 // One pattern rewrites a vmap that holds no other, so nests go innermost first. It takes the ops of
 // the region in order. An op with no batched operand moves out as it is. Any other is rebuilt with
 // one more factor, the batch, as dim 0; its signature says which operands must be broadcast for
-// that. An op that cannot take a factor goes into a batch_loop.
+// that. Before that, an op that cannot take a factor is put in a batch_loop, which can,
+// and control flow is made the same for all examples (Divergence.cpp).
 //
 //===----------------------------------------------------------------------===//
 
+#include "Divergence.h"
 #include "KeepBatch.h"
 #include "vmesh/Base/Limits.h"
-#include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
+#include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
@@ -30,7 +32,15 @@ class FallbackReporter {
 public:
   explicit FallbackReporter(std::optional<DiagnosticSeverity> severity) : severity(severity) {}
 
-  LogicalResult report(Operation *op) {
+  /// A batch_loop is new if it has no loop yet.
+  LogicalResult reportIfNew(Operation *op) {
+    auto loop = dyn_cast<BatchLoopOp>(op);
+    if (!loop || !loop.getSizes().empty())
+      return success();
+    loop.walk([&](SignatureOpInterface inner) {
+      if (inner.getSignature().opaque)
+        op = inner;
+    });
     if (!severity || !reported.insert(op->getLoc()).second)
       return success();
     bool isError = severity == DiagnosticSeverity::Error;
@@ -53,51 +63,26 @@ private:
 
 class Batcher {
 public:
-  Batcher(Builder &b, int64_t size, FallbackReporter &fallbacks)
-      : b(b), size(size), fallbacks(fallbacks) {}
+  Batcher(Builder &b, VmapOp vmap, FallbackReporter &fallbacks)
+      : b(b), size(vmap.getBatchSize()), batched(removeDivergence(vmap)), fallbacks(fallbacks) {}
 
-  /// Says that `batched`, with the batch as dim 0, holds `example` for every example.
-  void setBatched(Value example, Value batched) { batches[example] = batched; }
-  void setShared(Value example, Value outer) { shared.map(example, outer); }
+  /// `rebuilt` has the batch as dim 0 if `example` differs by example.
+  void map(Value example, Value rebuilt) { mapping.map(example, rebuilt); }
 
-  Value getBatched(Value example) {
-    if (Value batched = batches.lookup(example))
-      return batched;
-    return Expr(b, shared.lookupOrDefault(example)).broadcastTo(addBatchDim(example).getShape());
+  Value get(Value example, bool withBatch) {
+    Value rebuilt = mapping.lookupOrDefault(example);
+    if (!withBatch || batched.contains(example))
+      return rebuilt;
+    return Expr(b, rebuilt).broadcastTo(addBatchDim(example).getShape());
   }
 
-  LogicalResult batch(Operation *op) {
-    b.setLoc(op->getLoc());
-    if (llvm::none_of(op->getOperands(), [&](Value v) { return batches.contains(v); })) {
-      b.clone(*op, shared);
-      return success();
+  LogicalResult batch(Block &block) {
+    for (Operation &op : block.without_terminator()) {
+      b.setLoc(op.getLoc());
+      auto control = dyn_cast<ControlOpInterface>(op);
+      if (failed(control ? batchControl(control) : batchOp(&op)))
+        return failure();
     }
-    auto batchable = dyn_cast<SignatureOpInterface>(op);
-    if (!batchable)
-      return op->emitOpError() << "has no signature, so it cannot stand in a vmap";
-    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
-      if (getNdim(value) >= kMaxNdim)
-        return op->emitOpError() << "would have a tensor of rank over " << kMaxNdim
-                                 << " once it is batched";
-
-    Signature signature = batchable.getSignature();
-    Batch batch{{b, {}, {}}, size, {}};
-    for (auto [index, operand] : llvm::enumerate(op->getOperands())) {
-      bool mayLack = signature.opaque || llvm::is_contained(signature.mayLackFactors, index);
-      batch.isBatched.push_back(batches.contains(operand) || !mayLack);
-      batch.operands.push_back(batch.isBatched.back() ? getBatched(operand)
-                                                      : shared.lookupOrDefault(operand));
-    }
-    for (Value result : op->getResults())
-      batch.resultTypes.push_back(addBatchDim(result));
-
-    if (signature.opaque && failed(fallbacks.report(op)))
-      return failure();
-    SmallVector<Value> results = signature.opaque
-                                     ? SmallVector<Value>(BatchLoopOp::wrap(op, batch).getResults())
-                                     : batchable.rebuild(batch);
-    for (auto [example, batched] : llvm::zip_equal(op->getResults(), results))
-      setBatched(example, batched);
     return success();
   }
 
@@ -106,11 +91,63 @@ private:
     return RankedTensorType::Builder(dropPlacements(example.getType())).insertDim(size, 0);
   }
 
+  static LogicalResult checkRoomForBatch(Operation *op) {
+    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      if (getNdim(value) >= kMaxNdim)
+        return op->emitOpError() << "would have a tensor of rank over " << kMaxNdim
+                                 << " once it is batched";
+    return success();
+  }
+
+  LogicalResult batchOp(Operation *op) {
+    auto batchable = dyn_cast<SignatureOpInterface>(op);
+    if (!batchable)
+      return op->emitOpError() << "has no signature, so it cannot stand in a vmap";
+    Signature signature = batchable.getSignature();
+    if (!signature.alwaysBatched &&
+        llvm::none_of(op->getOperands(), [&](Value v) { return batched.contains(v); })) {
+      b.clone(*op, mapping);
+      return success();
+    }
+    for (unsigned index : signature.neverBatched)
+      if (batched.contains(op->getOperand(index)))
+        return op->emitOpError() << "needs operand #" << index
+                                 << " to be the same for every example of the vmap";
+    if (failed(checkRoomForBatch(op)) || failed(fallbacks.reportIfNew(op)))
+      return failure();
+
+    Batch batch{{b, {}, {}}, size, {}};
+    for (auto [index, operand] : llvm::enumerate(op->getOperands())) {
+      batch.isBatched.push_back(batched.contains(operand) ||
+                                !llvm::is_contained(signature.mayLackFactors, index));
+      batch.operands.push_back(get(operand, batch.isBatched.back()));
+    }
+    for (Value result : op->getResults())
+      batch.resultTypes.push_back(addBatchDim(result));
+    mapping.map(op->getResults(), batchable.rebuild(batch));
+    return success();
+  }
+
+  /// All the values of a tie have the batch if any does.
+  LogicalResult batchControl(ControlOpInterface op) {
+    DenseSet<OpOperand *> needsBatch;
+    for (const Tie &tie : op.getTies())
+      if (batched.contains(tie.targets.front()))
+        needsBatch.insert_range(tie.sources);
+    if (!needsBatch.empty() && failed(checkRoomForBatch(op)))
+      return failure();
+    return rebuildControl(
+        b, op, mapping,
+        [&](Value value) { return batched.contains(value) ? addBatchDim(value) : value.getType(); },
+        [&](OpOperand &use) { return get(use.get(), needsBatch.contains(&use)); },
+        [&](Block &block) { return batch(block); });
+  }
+
   Builder &b;
   int64_t size;
+  DenseSet<Value> batched;
   FallbackReporter &fallbacks;
-  DenseMap<Value, Value> batches;
-  IRMapping shared;
+  IRMapping mapping;
 };
 
 class EliminateVmap : public OpRewritePattern<VmapOp> {
@@ -122,26 +159,21 @@ public:
     if (anyFailed || vmap.getBatchSize() == 0)
       return failure();
     Builder b(vmap.getLoc(), rewriter);
-    Batcher batcher(b, vmap.getBatchSize(), fallbacks);
+    Batcher batcher(b, vmap, fallbacks);
     Block &body = *vmap.getBody();
     for (auto [example, input, dim] :
-         llvm::zip_equal(body.getArguments(), vmap.getInputs(), vmap.getInDims())) {
-      if (dim == kNoDim)
-        batcher.setShared(example, input);
-      else
-        batcher.setBatched(example, Expr(b, input).moveDim(dim, 0));
-    }
-    for (Operation &op : body.without_terminator()) {
-      anyFailed = failed(batcher.batch(&op));
-      if (anyFailed)
-        return failure();
-    }
+         llvm::zip_equal(body.getArguments(), vmap.getInputs(), vmap.getInDims()))
+      batcher.map(example, dim == kNoDim ? input : Expr(b, input).moveDim(dim, 0));
+    anyFailed = failed(batcher.batch(body));
+    if (anyFailed)
+      return failure();
 
     b.setLoc(vmap.getLoc());
     SmallVector<Value> results;
     for (auto [example, dim, type] : llvm::zip_equal(body.getTerminator()->getOperands(),
                                                      vmap.getOutDims(), vmap.getResultTypes()))
-      results.push_back(Expr(b, batcher.getBatched(example)).moveDim(0, dim).withType(type));
+      results.push_back(
+          Expr(b, batcher.get(example, /*withBatch=*/true)).moveDim(0, dim).withType(type));
     rewriter.replaceOp(vmap, results);
     return success();
   }

@@ -9,6 +9,7 @@
 #include "Checks.h"
 #include "vmesh/Base/Limits.h"
 #include "vmesh/Passes.h"
+#include "vmesh/Transforms/Import/Import.h"
 
 namespace vmesh {
 
@@ -24,8 +25,6 @@ SmallVector<func::FuncOp> getGlobalFunctions(ModuleOp module) {
 
 static LogicalResult checkOps(Block &block, int64_t depth) {
   for (Operation &op : block) {
-    if (isa<comm::CommDialect>(op.getDialect()))
-      return op.emitOpError() << "belongs in one rank's program, and this function is global";
     if (!isa<VMeshDialect>(op.getDialect()) && !isa<SignatureOpInterface, func::ReturnOp>(op))
       return op.emitOpError() << "has no signature, so vmesh cannot batch or shard it";
     for (Region &region : op.getRegions()) {
@@ -56,7 +55,7 @@ static LogicalResult checkFunction(func::FuncOp function) {
   if (failed(checkOps(function.front(), 0)))
     return failure();
   return failure(failed(verifyTensorTypes(function, function.getArgumentTypes())) ||
-                 failed(checkOneMesh(function)));
+                 failed(checkOneMesh(function)) || failed(checkLocalCode(function)));
 }
 
 /// `isBlackBox` says that `op` is reached through a custom_call at `site`.
@@ -119,7 +118,7 @@ static LogicalResult checkVmapBodies(func::FuncOp function, SymbolTable &symbols
 LogicalResult checkProgram(ModuleOp module, bool implicitReplication) {
   DenseSet<StringRef> callees;
   module.walk([&](func::CallOp call) { callees.insert(call.getCallee()); });
-  if (failed(inlineCalls(module)))
+  if (failed(importUpstreamOps(module)) || failed(inlineCalls(module)))
     return failure();
 
   SymbolTable symbols(module);

@@ -7,12 +7,14 @@
 // 1. Check the program.
 // 2. Fold each example's index into the keys under `randomness = different`.
 // 3. Turn each sharded type that is written on a value into a redistribute.
-// 4. Decompose, until no op wants to be.
+// 4. Open each local_map.
+// 5. Decompose, until no op wants to be.
 //
 //===----------------------------------------------------------------------===//
 
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
+#include "Checks.h"
 #include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
 #include "vmesh/Passes.h"
 
@@ -86,6 +88,7 @@ LogicalResult decomposeProgram(ModuleOp module) {
   for (func::FuncOp function : getGlobalFunctions(module)) {
     function.walk<WalkOrder::PreOrder>(foldExampleIndexIntoKeys);
     function.walk(extractConstraints);
+    function.walk(openLocalMap);
   }
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     for (Block &block : function.getBody())

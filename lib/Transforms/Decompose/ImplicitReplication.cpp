@@ -8,6 +8,8 @@
 
 #include "Checks.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 namespace vmesh {
 namespace {
 
@@ -30,12 +32,49 @@ public:
 
   LogicalResult visit(Block &block) {
     for (Operation &op : block.without_terminator())
-      if (failed(isa<VmapOp>(op) ? visit(cast<VmapOp>(op)) : visit(&op)))
+      if (failed(
+              TypeSwitch<Operation *, LogicalResult>(&op)
+                  .Case<VmapOp, LocalMapOp, ControlOpInterface>([&](auto op) { return visit(op); })
+                  .Default([&](Operation *op) { return visit(op); })))
         return failure();
     return success();
   }
 
 private:
+  /// Its placements say how everything that passes in or out lies on the mesh.
+  LogicalResult visit(LocalMapOp map) {
+    if (failed(visit(map.getOperation())))
+      return failure();
+    for (Value value : llvm::concat<Value>(map.getBody()->getArguments(), map.getResults()))
+      assign(value, {.isSharded = true});
+    return visit(*map.getBody());
+  }
+
+  /// Values that only take turns in one place do not meet, and a sharded one decides for all.
+  LogicalResult visit(ControlOpInterface op) {
+    // The second turn of a loop sees what the first has yielded.
+    int turns = isa<WhileOp>(op) && !op->getParentOfType<WhileOp>() ? 3 : 1;
+    auto passOn = [&] {
+      for (const Tie &tie : op.getTies()) {
+        Origin joined;
+        for (OpOperand *source : tie.sources) {
+          Origin origin = origins.lookup(source->get());
+          joined.isSharded |= origin.isSharded;
+          joined.isBatched |= origin.isBatched;
+          if (!joined.unplacedSource)
+            joined.unplacedSource = origin.unplacedSource;
+        }
+        for (Value target : tie.targets)
+          assign(target, joined);
+      }
+    };
+    for (passOn(); turns-- > 0; passOn())
+      for (Region &region : op->getRegions())
+        if (failed(visit(region.front())))
+          return failure();
+    return success();
+  }
+
   LogicalResult visit(VmapOp vmap) {
     for (auto [example, input, dim] :
          llvm::zip_equal(vmap.getBody()->getArguments(), vmap.getInputs(), vmap.getInDims())) {

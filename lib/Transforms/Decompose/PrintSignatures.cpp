@@ -12,7 +12,10 @@ namespace {
 struct PrintSignaturesPass : impl::PrintSignaturesPassBase<PrintSignaturesPass> {
   void runOnOperation() override {
     getOperation().walk([&](SignatureOpInterface op) {
-      op->setAttr("signature", StringAttr::get(&getContext(), op.getSignature().str()));
+      // A comm op may work on an `index` until it is imported.
+      if (llvm::all_of(llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()),
+                       llvm::IsaPred<ShapedType>))
+        op->setAttr("signature", StringAttr::get(&getContext(), op.getSignature().str()));
     });
   }
 };

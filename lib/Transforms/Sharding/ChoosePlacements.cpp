@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "EdgeExchange.h"
 #include "PlacementProblem.h"
 #include "vmesh/Transforms/Sharding/CostGraph.h"
 #include "vmesh/Transforms/Sharding/CostModel.h"
@@ -60,7 +61,8 @@ static double getWork(const PlacementNode &node, const MeshShape &mesh, const Op
     for (auto [factor, size] : llvm::zip_equal(dims, getShape(value)))
       localSizes[factor] = static_cast<double>(size);
   }
-  if (llvm::none_of(signature.factors, [](Factor f) { return f.kind == FactorKind::Reduced; }))
+  if (llvm::none_of(signature.factors,
+                    [](const Factor &f) { return f.kind == FactorKind::Reduced; }))
     return bytes * cost::kMemory;
 
   for (auto [axis, factor] : llvm::enumerate(getSplitFactors(node, option)))
@@ -71,6 +73,40 @@ static double getWork(const PlacementNode &node, const MeshShape &mesh, const Op
     if (factor.kind != FactorKind::Indexed)
       steps *= size;
   return bytes * cost::kMemory + steps * cost::kMultiplyAdd;
+}
+
+/// What the op itself sends, to split its scanned, moved and merged factors.
+static double getExchangeCost(const PlacementNode &node, const MeshShape &mesh,
+                              const Option &option) {
+  const Signature &signature = node.signature;
+  SmallVector<std::optional<unsigned>, 4> splitFactors = getSplitFactors(node, option);
+  double total = 0;
+  for (auto [index, factor] : llvm::enumerate(signature.factors)) {
+    AxisSet axes = getAxesSplitting(splitFactors, index);
+    auto peers = static_cast<double>(mesh.getGroupSize(axes) - 1);
+    if (peers == 0 ||
+        !llvm::is_contained({FactorKind::Scanned, FactorKind::Moved, FactorKind::Merged},
+                            factor.kind))
+      continue;
+    for (auto [port, operand, dims] : llvm::enumerate(node.op->getOperands(), signature.operands)) {
+      int64_t dim = llvm::find(dims, index) - dims.begin();
+      int64_t size = getShape(operand)[dim], resultSize = getShape(node.op->getResult(0))[dim];
+      int64_t local = ShardGeometry::getPaddedSize(mesh, size, axes);
+      double sliceBytes = cost::getLocalBytes(mesh, cast<ShapedType>(operand.getType()),
+                                              getPlacements(node, option, port)) /
+                          static_cast<double>(std::max<int64_t>(local, 1));
+      auto send = [&](double slices) { total += cost::kLatency + slices * sliceBytes; };
+      if (factor.kind != FactorKind::Moved) {
+        send(peers * (factor.kind == FactorKind::Scanned ? 1 : std::min(local, resultSize)));
+        continue;
+      }
+      for (const EdgeExchange::Piece &piece :
+           EdgeExchange(mesh, axes, size, resultSize, factor.windows[port]).pieces)
+        if (piece.distance != 0)
+          send(piece.width);
+    }
+  }
+  return total;
 }
 
 namespace {
@@ -95,7 +131,7 @@ public:
     }
     for (const PlacementEdge &edge : problem.edges)
       graph.addEdge(edge.from.node, edge.to.node,
-                    getEdgeCosts(edge.type, listPlacements(edge.from, options[edge.from.node]),
+                    getEdgeCosts(edge, listPlacements(edge.from, options[edge.from.node]),
                                  listPlacements(edge.to, options[edge.to.node])));
 
     std::vector<unsigned> best = graph.solve();
@@ -112,8 +148,9 @@ private:
   double getNodeCost(const PlacementNode &node, const Option &option) const {
     if (!node.op)
       return 0;
-    return getWork(node, problem.mesh, option, node.sharesWorkOn) +
-           getWork(node, problem.mesh, option, ~AxisSet{0}) * cost::kTieBreak;
+    return node.repeats * (getWork(node, problem.mesh, option, node.sharesWorkOn) +
+                           getWork(node, problem.mesh, option, ~AxisSet{0}) * cost::kTieBreak +
+                           getExchangeCost(node, problem.mesh, option));
   }
 
   /// The placements at a port under each option, as positions in `known`.
@@ -127,16 +164,19 @@ private:
     });
   }
 
-  std::vector<double> getEdgeCosts(ShapedType type, ArrayRef<unsigned> from,
+  std::vector<double> getEdgeCosts(const PlacementEdge &edge, ArrayRef<unsigned> from,
                                    ArrayRef<unsigned> to) {
-    auto &cache = costsByType[type];
+    auto &cache = costsByType[edge.type];
     std::vector<double> costs;
     for (unsigned source : from) {
       for (unsigned target : to) {
         auto [entry, isNew] = cache.try_emplace({source, target});
         if (isNew)
-          entry->second = cost::ofRedistribution(problem.mesh, type, known[source], known[target]);
-        costs.push_back(entry->second);
+          entry->second = edge.type ? cost::ofRedistribution(problem.mesh, edge.type, known[source],
+                                                             known[target])
+                          : source == target ? 0
+                                             : INFINITY;
+        costs.push_back(entry->second * edge.repeats);
       }
     }
     return costs;

@@ -24,15 +24,14 @@ SmallVector<Placement> PlacementSet::list() const {
   return members;
 }
 
-Hints::Hints(func::FuncOp function, size_t numAxes,
-             const DenseMap<Operation *, Signature> &signatures, const DenseSet<Value> &freeValues)
-    : numAxes(numAxes), signatures(signatures), freeValues(freeValues) {
+Hints::Hints(const FlowGraph &flow, size_t numAxes) : numAxes(numAxes), flow(flow) {
+  func::FuncOp function = flow.function;
   for (Value argument : function.getArguments())
     if (auto type = dyn_cast<ShardedTensorType>(argument.getType()))
       for (auto [axis, placement] : llvm::enumerate(type.getPlacements()))
         add(argument, axis, placement, Reach::Direct);
 
-  SmallVector<Operation *> ops = llvm::to_vector(llvm::make_pointer_range(function.front()));
+  ArrayRef<Operation *> ops = flow.ops;
   auto sweep = [&](auto &&order, Reach reach) {
     bool changed = false;
     for (Operation *op : order)
@@ -40,8 +39,10 @@ Hints::Hints(func::FuncOp function, size_t numAxes,
         changed |= flowThrough(op, axis, reach);
     return changed;
   };
-  sweep(ops, Reach::Direct);
-  sweep(ops, Reach::Forward);
+  // Branches, loops and messages carry hints to ops that a sweep has already passed.
+  for (Reach reach : {Reach::Direct, Reach::Forward})
+    while (sweep(ops, reach))
+      ;
   // A hint that needs more turns than this is too remote to matter. The last sweep is forwards, so
   // that every strategy that an operand suggests has its results' placements among the hints.
   constexpr int kMaxRounds = 3;
@@ -55,7 +56,8 @@ PlacementSet Hints::get(Value value, size_t axis, Reach reach) const {
 }
 
 bool Hints::add(Value value, size_t axis, Placement placement, Reach reach) {
-  if (placement.isReplicate() || freeValues.contains(value))
+  if (placement.isReplicate() || flow.freeValues.contains(value) ||
+      flow.varyingAxes.lookup(value) & axisBit(axis))
     return false;
   auto &byAxis = sets[value];
   byAxis.resize(numAxes);
@@ -120,6 +122,21 @@ bool Hints::flowThroughConstraint(Operation *op, size_t axis, Reach reach) {
   return changed;
 }
 
+bool Hints::flowThroughTie(const Tie &tie, size_t axis, Reach reach) {
+  SmallVector<Value> sources = llvm::map_to_vector(tie.sources, std::mem_fn(&OpOperand::get));
+  bool changed = false;
+  for (Value from : llvm::concat<const Value>(sources, tie.targets)) {
+    for (Placement placement : get(from, axis, reach).list()) {
+      for (Value target : tie.targets)
+        changed |= add(target, axis, placement, reach);
+      for (Value source : sources)
+        if (reach == Reach::Any && placement.isShard())
+          changed |= add(source, axis, placement, reach);
+    }
+  }
+  return changed;
+}
+
 bool Hints::flowPartials(Operation *op, const Signature &signature, size_t axis, Reach reach) {
   bool changed = false;
   for (Placement partial : {Placement::partial(Combiner::Sum), Placement::partial(Combiner::Avg)})
@@ -132,12 +149,20 @@ bool Hints::flowPartials(Operation *op, const Signature &signature, size_t axis,
 }
 
 bool Hints::flowThrough(Operation *op, size_t axis, Reach reach) {
-  if (isConstraint(op))
+  if (FlowGraph::isConstraint(op))
     return flowThroughConstraint(op, axis, reach);
-  auto found = signatures.find(op);
-  if (found == signatures.end())
-    return false;
-  const Signature &signature = found->second;
+  bool changed = false;
+  if (auto control = dyn_cast<ControlOpInterface>(op)) {
+    for (const Tie &tie : control.getTies())
+      changed |= flowThroughTie(tie, axis, reach);
+    return changed;
+  }
+  const Signature &signature = flow.signatures.at(op);
+  for (const PinnedAxis &pinned : signature.pinnedAxes)
+    if (pinned.axis == axis)
+      return adopt(op, pinned.placements, axis, reach);
+  if (signature.channel)
+    changed = flowThroughTie(flow.channels.find(signature.channel)->second, axis, reach);
 
   // An input that is split along a whole factor can move to another by an all-to-all.
   bool mustMove =
@@ -145,21 +170,24 @@ bool Hints::flowThrough(Operation *op, size_t axis, Reach reach) {
         return factor.value().kind == FactorKind::Whole &&
                suggests(op, signature, factor.index(), axis, reach);
       });
-  bool changed = flowPartials(op, signature, axis, reach);
+  changed |= flowPartials(op, signature, axis, reach);
   for (auto [index, factor] : llvm::enumerate(signature.factors)) {
     bool isSuggested = suggests(op, signature, index, axis, reach) ||
                        (mustMove && factor.kind == FactorKind::Parallel);
-    if (factor.kind == FactorKind::Whole || !isSuggested)
-      continue;
-    AxisStrategy strategy = AxisStrategy::splitting(signature, index);
-    ArrayRef<Placement> placements = strategy.placements;
-    for (auto [result, placement] :
-         llvm::zip_equal(op->getResults(), placements.take_back(op->getNumResults())))
-      changed |= add(result, axis, placement, reach);
-    for (auto [operand, placement] : llvm::zip(op->getOperands(), placements))
-      if (reach == Reach::Any && placement.isShard())
-        changed |= add(operand, axis, placement, reach);
+    if (factor.kind != FactorKind::Whole && isSuggested)
+      changed |= adopt(op, AxisStrategy::splitting(signature, index).placements, axis, reach);
   }
+  return changed;
+}
+
+bool Hints::adopt(Operation *op, ArrayRef<Placement> placements, size_t axis, Reach reach) {
+  bool changed = false;
+  for (auto [result, placement] :
+       llvm::zip_equal(op->getResults(), placements.take_back(op->getNumResults())))
+    changed |= add(result, axis, placement, reach);
+  for (auto [operand, placement] : llvm::zip(op->getOperands(), placements))
+    if (reach == Reach::Any && placement.isShard())
+      changed |= add(operand, axis, placement, reach);
   return changed;
 }
 

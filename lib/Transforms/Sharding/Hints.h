@@ -8,9 +8,7 @@
 
 #pragma once
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "FlowGraph.h"
 
 namespace vmesh {
 
@@ -44,8 +42,7 @@ enum class Reach : uint8_t {
 
 class Hints {
 public:
-  Hints(func::FuncOp function, size_t numAxes, const DenseMap<Operation *, Signature> &signatures,
-        const DenseSet<Value> &freeValues);
+  Hints(const FlowGraph &flow, size_t numAxes);
 
   PlacementSet get(Value value, size_t axis, Reach reach) const;
   /// The placements that a redistribute, constrain or keep_batch lets its result have.
@@ -54,19 +51,17 @@ public:
   bool suggests(Operation *op, const Signature &signature, unsigned factor, size_t axis,
                 Reach reach) const;
 
-  static bool isConstraint(Operation *op) {
-    return isa<RedistributeOp, ConstrainOp, KeepBatchOp>(op);
-  }
-
 private:
   bool add(Value value, size_t axis, Placement placement, Reach reach);
+  /// Adds the placements that a strategy gives the tensors of `op`.
+  bool adopt(Operation *op, ArrayRef<Placement> placements, size_t axis, Reach reach);
   bool flowThrough(Operation *op, size_t axis, Reach reach);
   bool flowThroughConstraint(Operation *op, size_t axis, Reach reach);
+  bool flowThroughTie(const Tie &tie, size_t axis, Reach reach);
   bool flowPartials(Operation *op, const Signature &signature, size_t axis, Reach reach);
 
   size_t numAxes;
-  const DenseMap<Operation *, Signature> &signatures;
-  const DenseSet<Value> &freeValues;
+  const FlowGraph &flow;
   DenseMap<Value, SmallVector<std::array<PlacementSet, 3>, 3>> sets;
 };
 

@@ -4,13 +4,15 @@
 // After:  tensors have builtin types of the padded local shapes, and comm ops move the data. The
 //         function keeps its global types in attributes.
 //
-// Each op is built again for one shard, by its `localize` hook, once the padding of its reduced
-// factors is masked. The mask is a select, never a multiply: padding may hold NaN.
+// Each op is built again for one shard, by its `localize` hook. The kinds of its split factors say
+// what else it takes: a mask on padding, the edges of its neighbours, or a carry. The mask is a
+// select, never a multiply: padding may hold NaN.
 //
 //===----------------------------------------------------------------------===//
 
 #include "RankEmitter.h"
 #include "Strategy.h"
+#include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
@@ -44,24 +46,53 @@ public:
                              type.getPlacements(), nullptr);
   }
 
-  void maskReducedFactors(const Signature &signature) {
-    for (auto [operand, dims] : llvm::enumerate(signature.operands)) {
-      for (auto [dim, index] : llvm::enumerate(dims)) {
-        const Factor &factor = signature.factors[index];
-        if (factor.kind != FactorKind::Reduced)
-          continue;
-        Expr local(builder, operands[operand]);
-        if (LocalDim part = getOperandDim(operand, dim); part.hasPadding)
-          operands[operand] =
-              local.maskFrom(dim, Expr(builder, part.size), local.identity(factor.combiner));
-      }
-    }
+  Value gatherAlong(unsigned operand, int64_t dim, Value local) override {
+    return rank.exchange(Expr(builder, local), getAxes(op->getOperand(operand), dim),
+                         {.concatDim = dim}, "ranks merge their candidates along a split dim");
+  }
+
+  SmallVector<Value> build(const Signature &signature) {
+    forEachSplitDim(
+        signature, [&](unsigned operand, int64_t dim, AxisSet axes, const Factor &factor) {
+          Expr local(builder, operands[operand]);
+          if (factor.kind == FactorKind::Moved)
+            operands[operand] =
+                rank.fetchWindow(local, dim, axes, getShape(op->getOperand(operand))[dim],
+                                 getShape(op->getResult(0))[dim], factor.windows[operand]);
+          if (factor.kind != FactorKind::Reduced && factor.kind != FactorKind::Scanned)
+            return;
+          if (LocalDim part = getOperandDim(operand, dim); part.hasPadding)
+            operands[operand] =
+                local.maskFrom(dim, Expr(builder, part.size), local.identity(factor.combiner));
+        });
+    SmallVector<Value> results = cast<SignatureOpInterface>(op).localize(*this);
+    forEachSplitDim(signature, [&](unsigned operand, int64_t dim, AxisSet axes,
+                                   const Factor &factor) {
+      if (factor.kind != FactorKind::Scanned)
+        return;
+      Expr carry = rank.fetchCarry(Expr(builder, operands[operand]), dim, axes, factor.combiner);
+      results[0] = carry.broadcastAlong(getShape(results[0]), dim)
+                       .combine(factor.combiner, Expr(builder, results[0]));
+    });
+    return results;
   }
 
 private:
+  AxisSet getAxes(Value value, int64_t dim) const {
+    return rank.getGeometry(getShardedType(value)).getAxesSplitting(dim);
+  }
+
   LocalDim getLocalDim(Value value, int64_t dim) {
-    return rank.getLocalDim(getShape(value)[dim],
-                            rank.getGeometry(getShardedType(value)).getAxesSplitting(dim));
+    return rank.getLocalDim(getShape(value)[dim], getAxes(value, dim));
+  }
+
+  void forEachSplitDim(const Signature &signature,
+                       function_ref<void(unsigned, int64_t, AxisSet, const Factor &)> visit) {
+    for (auto [operand, dims] : llvm::enumerate(signature.operands))
+      for (auto [dim, index] : llvm::enumerate(dims))
+        if (signature.factors[index].kind != FactorKind::Parallel)
+          if (AxisSet axes = getAxes(op->getOperand(operand), dim))
+            visit(operand, dim, axes, signature.factors[index]);
   }
 
   RankEmitter &rank;
@@ -70,7 +101,8 @@ private:
 
 class Partitioner {
 public:
-  explicit Partitioner(MeshOp mesh) : b(mesh.getLoc(), mesh.getContext()), rank(b, mesh) {}
+  explicit Partitioner(MeshOp mesh)
+      : mesh(mesh), b(mesh.getLoc(), mesh.getContext()), rank(b, mesh) {}
 
   /// Builds the rank's program in a new block, so that a failure changes nothing.
   LogicalResult partition(func::FuncOp function) {
@@ -119,6 +151,8 @@ private:
       b.clone(*op, locals);
       return success();
     }
+    if (auto control = dyn_cast<ControlOpInterface>(op))
+      return partitionControl(control);
     if (auto change = dyn_cast<RedistributeOp>(op)) {
       locals.map(change.getResult(),
                  rank.redistribute(locals.lookup(change.getInput()),
@@ -140,11 +174,64 @@ private:
       shard.operands.push_back(locals.lookup(operand));
     for (Value result : op->getResults())
       shard.resultTypes.push_back(rank.getLocalType(getShardedType(result)));
-    shard.maskReducedFactors(signature);
-    locals.map(op->getResults(), shardable.localize(shard));
+    locals.map(op->getResults(), shard.build(signature));
     return success();
   }
 
+  LogicalResult partitionControl(ControlOpInterface op) {
+    for (const Tie &tie : op.getTies())
+      for (OpOperand *source : tie.sources)
+        if (llvm::any_of(tie.targets,
+                         [&](Value v) { return v.getType() != source->get().getType(); }))
+          return emitUnplaced(op, "cannot run on its placements as they are");
+    if (llvm::any_of(getShardedType(op->getOperand(0)).getPlacements(),
+                     std::mem_fn(&Placement::isPartial)))
+      return emitUnplaced(op, "has a partial condition");
+    if (failed(rebuildControl(
+            b, op, locals, [&](Value value) { return rank.getLocalType(getShardedType(value)); },
+            [&](OpOperand &use) { return locals.lookup(use.get()); },
+            [&](Block &block) {
+              return success(llvm::all_of(block.without_terminator(), [&](Operation &inner) {
+                return succeeded(partition(&inner));
+              }));
+            })))
+      return failure();
+    if (auto loop = dyn_cast<WhileOp>(*op); loop && loop.getMasked())
+      unmaskLocally(loop);
+    return success();
+  }
+
+  /// A rank stops when its own examples are done, unless its peers need it: because the region
+  /// communicates along that axis, or because they share a value that it carries.
+  void unmaskLocally(WhileOp global) {
+    auto local = locals.lookup(global.getResult(0)).getDefiningOp<WhileOp>();
+    ShardGeometry mask = rank.getGeometry(getShardedType(global.getResult(0)));
+    AxisSet split = 0, shared = 0;
+    for (int64_t dim : llvm::seq(getNdim(global.getResult(0))))
+      split |= mask.getAxesSplitting(dim);
+    // The new block is not in the module yet, so its ops cannot look the mesh up themselves.
+    local.walk([&](GroupOpInterface op) {
+      shared |= isMemoryEffectFree(op) ? 0 : lookupAxes(global, op.getMeshAttr(), op.getAxes());
+    });
+    for (Value carried : global.getResults())
+      for (auto [axis, placement] : llvm::enumerate(getShardedType(carried).getPlacements()))
+        shared |= placement.isShard() ? 0 : axisBit(axis);
+
+    ValueRange results = unmask(local, [&](Expr active) {
+      Builder &at = active.getBuilder();
+      RankEmitter here(at, mesh);
+      for (auto [dim, size] : llvm::enumerate(mask.getGlobalShape()))
+        if (LocalDim part = here.getLocalDim(size, mask.getAxesSplitting(dim)); part.hasPadding)
+          active = active.maskFrom(dim, Expr(at, part.size), active.scalar(0));
+      if (!(split & shared))
+        return isAnyTrue(active);
+      return here.exchange(isAnyTrue(active), split & shared, {.combiner = Combiner::Max},
+                           "ranks that communicate in a loop must agree on when it ends");
+    });
+    locals.map(global.getResults(), results);
+  }
+
+  MeshOp mesh;
   Builder b;
   RankEmitter rank;
   IRMapping locals;
@@ -163,6 +250,7 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       }
       if (failed(Partitioner(mesh).partition(function)))
         return signalPassFailure();
+      function.walk([](GroupOpInterface op) { op->removeAttr(comm::kLocalAxesAttr); });
       simplify(function);
     }
   }

@@ -5,40 +5,23 @@
 #include "Hints.h"
 
 namespace vmesh {
-
-static DenseSet<Value> findFreeValues(func::FuncOp function,
-                                      const DenseMap<Operation *, Signature> &signatures) {
-  // Copies are made recursively, so the depth of a chain is bounded.
-  constexpr int kMaxDepth = 128;
-  DenseMap<Value, int> depths;
-  for (Operation &op : function.front()) {
-    auto found = signatures.find(&op);
-    if (found == signatures.end() || op.getNumResults() != 1 || !isMemoryEffectFree(&op))
-      continue;
-    const Signature &signature = found->second;
-    bool splitsAnyhow = llvm::all_of(signature.results[0], [&](unsigned index) {
-      const Factor &factor = signature.factors[index];
-      return factor.kind == FactorKind::Parallel && !factor.sizeWithinDim;
-    });
-    // A reduction is not free: each rank would build the whole of its input.
-    bool readsOnlyItsPart = llvm::all_of(signature.factors, [](const Factor &factor) {
-      return factor.kind == FactorKind::Parallel || factor.kind == FactorKind::Whole;
-    });
-    int depth = 0;
-    for (Value operand : op.getOperands())
-      depth = std::max(depth, depths.lookup_or(operand, kMaxDepth) + 1);
-    if (splitsAnyhow && readsOnlyItsPart && depth < kMaxDepth)
-      depths[op.getResult(0)] = depth;
-  }
-  return {llvm::from_range, llvm::make_first_range(depths)};
-}
-
 namespace {
 
 class ProblemBuilder {
 public:
-  ProblemBuilder(PlacementProblem &problem, const Hints &hints) : problem(problem), hints(hints) {}
+  ProblemBuilder(PlacementProblem &problem, const FlowGraph &flow)
+      : problem(problem), flow(flow), hints(flow, problem.mesh.getNumAxes()) {}
 
+  void build() {
+    func::FuncOp function = flow.function;
+    for (Value argument : function.getArguments())
+      addArgument(argument);
+    addBlock(function.front());
+    for (const Tie &channel : llvm::make_second_range(flow.channels))
+      addChannel(channel);
+  }
+
+private:
   void addArgument(Value argument) {
     auto type = dyn_cast<ShardedTensorType>(argument.getType());
     define(argument, addPassThrough([&](size_t axis) -> SmallVector<Placement> {
@@ -48,19 +31,67 @@ public:
            }));
   }
 
+  void addBlock(Block &block) {
+    for (Operation &op : block.without_terminator()) {
+      if (FlowGraph::isConstraint(&op))
+        addConstraint(&op);
+      else if (auto control = dyn_cast<ControlOpInterface>(op))
+        addControl(control);
+      else if (!flow.isFree(&op))
+        addOp(&op);
+    }
+  }
+
   void addConstraint(Operation *op) {
     Port port = addPassThrough([&](size_t axis) { return hints.getAllowed(op, axis, Reach::Any); });
     use(op->getOpOperand(0), port);
     define(op->getResult(0), port);
   }
 
-  void addOp(Operation *op, Signature signature) {
+  void addControl(ControlOpInterface op) {
+    OpOperand *condition = &op->getOpOperand(0);
+    SmallVector<Tie> ties = op.getTies();
+    auto holdsCondition = [&](const Tie &tie) {
+      return llvm::is_contained(tie.sources, condition);
+    };
+    if (llvm::none_of(ties, holdsCondition))
+      ties.push_back({{condition}, {}});
+
+    SmallVector<Port> ports;
+    for (const Tie &tie : ties) {
+      ports.push_back(addPassThrough([&](size_t axis) {
+        SmallVector<Placement> allowed =
+            hints.get(tie.targets.empty() ? Value() : tie.targets[0], axis, Reach::Any).list();
+        if (holdsCondition(tie))
+          llvm::erase_if(allowed, std::mem_fn(&Placement::isPartial));
+        return allowed;
+      }));
+      for (Value target : tie.targets)
+        define(target, ports.back());
+    }
+    for (Region &region : op->getRegions())
+      addBlock(region.front());
+    for (auto [tie, port] : llvm::zip_equal(ties, ports))
+      for (OpOperand *source : tie.sources)
+        use(*source, port);
+  }
+
+  void addChannel(const Tie &channel) {
+    SmallVector<Port> ends;
+    for (OpOperand *sent : channel.sources)
+      ends.push_back(problem.consumers.at(sent));
+    for (Value received : channel.targets)
+      ends.push_back(problem.producers.at(received));
+    for (auto [from, to] : llvm::zip(ends, llvm::drop_begin(ends)))
+      problem.edges.push_back({from, to, /*type=*/nullptr});
+  }
+
+  void addOp(Operation *op) {
     unsigned index = problem.nodes.size();
-    PlacementNode node{op, std::move(signature), {}};
-    SmallVector<AxisStrategy> all = listAxisStrategies(node.signature);
+    PlacementNode node{op, flow.signatures.at(op), {}, 0, getRepeats(op->getBlock())};
     for (size_t axis : llvm::seq(problem.mesh.getNumAxes())) {
       auto &strategies = node.strategies.emplace_back();
-      for (const AxisStrategy &strategy : all) {
+      for (const AxisStrategy &strategy : listAxisStrategies(node.signature, axis)) {
         if (strategies.empty() || isWorthTrying(node, strategy, axis))
           strategies.push_back(strategy);
         if (strategy.splitFactor &&
@@ -75,14 +106,24 @@ public:
       define(result, {index, op->getNumOperands() + result.getResultNumber()});
   }
 
-private:
   bool isWorthTrying(const PlacementNode &node, const AxisStrategy &strategy, size_t axis) const {
+    if (flow.getVaryingAxes(node.op) & axisBit(axis))
+      return false;
     if (strategy.splitFactor)
       return hints.suggests(node.op, node.signature, *strategy.splitFactor, axis, Reach::Any);
     for (auto [operand, placement] : llvm::zip(node.op->getOperands(), strategy.placements))
       if (placement.isPartial() && hints.get(operand, axis, Reach::Any).contains(placement))
         return true;
     return false;
+  }
+
+  /// A guess at how often a block runs.
+  static double getRepeats(Block *block) {
+    constexpr double kTripCount = 8, kMost = 4096;
+    double repeats = 1;
+    for (Operation *op = block->getParentOp(); op && repeats < kMost; op = op->getParentOp())
+      repeats *= isa<WhileOp>(op) ? kTripCount : 1;
+    return repeats;
   }
 
   Port addPassThrough(function_ref<SmallVector<Placement>(size_t axis)> getAllowed) {
@@ -95,6 +136,12 @@ private:
     return {static_cast<unsigned>(problem.nodes.size() - 1), 0};
   }
 
+  /// A value is redistributed in its own block, and so outside the loops that only use it.
+  void addEdge(Value value, Port from, Port to) {
+    problem.edges.push_back(
+        {from, to, cast<ShapedType>(value.getType()), getRepeats(value.getParentBlock())});
+  }
+
   /// A redistribution that several users need is paid for once, on the way to the shared port.
   void define(Value value, Port port) {
     problem.producers[value] = port;
@@ -102,42 +149,27 @@ private:
       return;
     Port shared =
         addPassThrough([&](size_t axis) { return hints.get(value, axis, Reach::Any).list(); });
-    problem.edges.push_back({port, shared, cast<ShapedType>(value.getType())});
+    addEdge(value, port, shared);
     problem.sharedAt[value] = shared;
   }
 
   void use(OpOperand &operand, Port port) {
     Value value = operand.get();
     problem.consumers[&operand] = port;
-    if (!problem.freeValues.contains(value))
-      problem.edges.push_back({problem.sharedAt.lookup_or(value, problem.producers.at(value)), port,
-                               cast<ShapedType>(value.getType())});
+    if (!flow.freeValues.contains(value))
+      addEdge(value, problem.sharedAt.lookup_or(value, problem.producers.at(value)), port);
   }
 
   PlacementProblem &problem;
-  const Hints &hints;
+  const FlowGraph &flow;
+  Hints hints;
 };
 
 } // namespace
 
-PlacementProblem::PlacementProblem(func::FuncOp function, MeshShape meshShape)
+PlacementProblem::PlacementProblem(const FlowGraph &flow, MeshShape meshShape)
     : mesh(std::move(meshShape)) {
-  DenseMap<Operation *, Signature> signatures;
-  for (auto op : function.front().getOps<SignatureOpInterface>())
-    if (!Hints::isConstraint(op))
-      signatures[op] = op.getSignature();
-  freeValues = findFreeValues(function, signatures);
-  Hints hints(function, mesh.getNumAxes(), signatures, freeValues);
-
-  ProblemBuilder builder(*this, hints);
-  for (Value argument : function.getArguments())
-    builder.addArgument(argument);
-  for (Operation &op : function.front().without_terminator()) {
-    if (Hints::isConstraint(&op))
-      builder.addConstraint(&op);
-    else if (op.getNumResults() != 1 || !freeValues.contains(op.getResult(0)))
-      builder.addOp(&op, signatures.at(&op));
-  }
+  ProblemBuilder(*this, flow).build();
 }
 
 Placements getPlacements(const PlacementNode &node, ArrayRef<unsigned> choice, unsigned port) {

@@ -8,9 +8,8 @@
 
 #pragma once
 
+#include "FlowGraph.h"
 #include "Strategy.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace vmesh {
 
@@ -29,28 +28,29 @@ struct PlacementNode {
   /// The axes along which an input may already be split. Only there does splitting the op count as
   /// saving work, so that no collective is ever added just to share out replicated work.
   AxisSet sharesWorkOn = 0;
+  double repeats = 1;
 };
 
 struct PlacementEdge {
   Port from, to;
+  /// Null if the two ports must agree.
   ShapedType type;
+  double repeats = 1;
 };
 
 struct PlacementProblem {
-  PlacementProblem(func::FuncOp function, MeshShape mesh);
+  PlacementProblem(const FlowGraph &flow, MeshShape mesh);
 
   MeshShape mesh;
   std::vector<PlacementNode> nodes;
   std::vector<PlacementEdge> edges;
 
-  /// Where each value is made, and where each operand is taken.
+  /// Where each value is made, and where each operand is taken. A free value is made nowhere:
+  /// each user gets a copy in the placement that it wants.
   DenseMap<Value, Port> producers;
   DenseMap<OpOperand *, Port> consumers;
   /// For a value with several users, the port from which they all take it.
   DenseMap<Value, Port> sharedAt;
-  /// Values made from factories alone, of which a rank can compute any part without its peers. They
-  /// have no node: each user gets a copy in the placement that it wants.
-  DenseSet<Value> freeValues;
 };
 
 /// For each node, an index into its strategies for each axis.

@@ -13,11 +13,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Hints.h"
 #include "PlacementProblem.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 #include "vmesh/Transforms/Sharding/CostModel.h"
+
+#include "mlir/IR/Iterators.h"
 
 namespace vmesh {
 
@@ -32,41 +33,43 @@ namespace {
 
 class PlacementRewriter {
 public:
-  PlacementRewriter(const PlacementProblem &problem, FlatSymbolRefAttr mesh)
-      : problem(problem), choice(choosePlacements(problem)), mesh(mesh) {}
+  PlacementRewriter(const FlowGraph &flow, FlatSymbolRefAttr mesh)
+      : flow(flow), problem(flow, lookupMeshShape(flow.function, mesh)),
+        choice(choosePlacements(problem)), mesh(mesh) {}
 
-  void rewrite(func::FuncOp function) {
+  void rewrite() {
+    func::FuncOp function = flow.function;
     Block &body = function.front();
-    for (Value argument : body.getArguments())
-      place(argument);
-    SmallVector<Operation *> replaced;
-    for (Operation &op : llvm::make_early_inc_range(body.without_terminator())) {
-      if (Hints::isConstraint(&op))
-        applyConstraint(&op);
-      if (Hints::isConstraint(&op) || isFree(&op)) {
-        replaced.push_back(&op);
-        continue;
-      }
-      for (OpOperand &operand : op.getOpOperands())
-        operand.set(obtain(operand, /*isAskedFor=*/false));
-      for (Value result : op.getResults())
-        place(result);
-    }
-
+    rewrite(body);
     Operation *terminator = body.getTerminator();
     for (OpOperand &result : terminator->getOpOperands())
-      result.set(isFree(result.get().getDefiningOp())
+      result.set(flow.freeValues.contains(result.get())
                      ? makeCopy(result.get(), Placements(problem.mesh.getNumAxes()))
                      : versions[result.get()].front());
-    for (Operation *op : llvm::reverse(replaced))
-      op->erase();
+    for (Operation *op : llvm::reverse(flow.ops))
+      if (FlowGraph::isConstraint(op) || flow.isFree(op))
+        op->erase();
     function.setType(FunctionType::get(function.getContext(), body.getArgumentTypes(),
                                        terminator->getOperandTypes()));
   }
 
 private:
-  bool isFree(Operation *op) const {
-    return op && op->getNumResults() == 1 && problem.freeValues.contains(op->getResult(0));
+  void rewrite(Block &block) {
+    for (Value argument : block.getArguments())
+      place(argument);
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      if (FlowGraph::isConstraint(&op))
+        applyConstraint(&op);
+      if (FlowGraph::isConstraint(&op) || flow.isFree(&op) || isa<func::ReturnOp>(op))
+        continue;
+      for (OpOperand &operand : op.getOpOperands())
+        operand.set(obtain(operand, /*isAskedFor=*/isa<ToLocalOp>(op)));
+      if (isa<ControlOpInterface>(op))
+        for (Region &region : op.getRegions())
+          rewrite(region.front());
+      for (Value result : op.getResults())
+        place(result);
+    }
   }
 
   Placements getChosen(Port port) const {
@@ -90,9 +93,10 @@ private:
   Value obtain(OpOperand &use, bool isAskedFor) {
     Value value = use.get();
     Placements wanted = getChosen(problem.consumers.at(&use));
-    if (problem.freeValues.contains(value))
+    if (flow.freeValues.contains(value))
       return makeCopy(value, wanted);
-    Builder b(use.getOwner()->getLoc(), use.getOwner());
+    Builder b(use.getOwner()->getLoc(),
+              value.getParentBlock()->findAncestorOpInBlock(*use.getOwner()));
     StringAttr reason = isAskedFor ? nullptr : explain(use);
     if (auto shared = problem.sharedAt.find(value); shared != problem.sharedAt.end())
       if (!findVersion(value, wanted))
@@ -158,7 +162,8 @@ private:
     return convert(b, value, wanted, nullptr);
   }
 
-  const PlacementProblem &problem;
+  const FlowGraph &flow;
+  PlacementProblem problem;
   PlacementChoice choice;
   FlatSymbolRefAttr mesh;
   /// For each value of the original program, what holds it now. The first is how it was made.
@@ -172,18 +177,19 @@ struct PropagateShardingPass : impl::PropagateShardingPassBase<PropagateSharding
       return signalPassFailure();
     simplify(module);
     for (func::FuncOp function : getGlobalFunctions(module)) {
-      if (auto vmaps = function.getOps<VmapOp>(); !vmaps.empty()) {
-        (*vmaps.begin()).emitOpError() << "must be gone by now; run --vmesh-eliminate-vmap first";
+      WalkResult vmaps = function.walk<WalkOrder::PreOrder>([](VmapOp vmap) -> WalkResult {
+        return vmap.emitOpError() << "must be gone by now; run --vmesh-eliminate-vmap first";
+      });
+      if (vmaps.wasInterrupted())
         return signalPassFailure();
-      }
       FlatSymbolRefAttr mesh = findMeshWithin(function);
       if (!mesh)
         continue;
-      PlacementProblem problem(function, lookupMesh(function, mesh).getShape());
-      PlacementRewriter(problem, mesh).rewrite(function);
-      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
-        if (isOpTriviallyDead(&op))
-          op.erase();
+      PlacementRewriter(FlowGraph(function), mesh).rewrite();
+      function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+        if (isOpTriviallyDead(op))
+          op->erase();
+      });
     }
   }
 };

@@ -8,16 +8,13 @@
 
 #include "RankEmitter.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "EdgeExchange.h"
 
 namespace vmesh {
 
 Expr RankEmitter::getIndexInGroup(AxisSet axes) {
-  Value rank =
-      comm::RankOp::create(b, b.getIndexType(), meshOp.getSymName(), meshOp.getAxisNames(axes));
-  rank = arith::IndexCastOp::create(b, b.getI64Type(), rank);
-  return {b, tensor::FromElementsOp::create(b, RankedTensorType::get({}, b.getI64Type()), rank)};
+  return {b, comm::RankOp::create(b, RankedTensorType::get({}, b.getI64Type()), meshOp.getSymName(),
+                                  meshOp.getAxisNames(axes), /*local_axes=*/nullptr)};
 }
 
 Chunk<Expr> RankEmitter::getChunk(int64_t size, AxisSet axes) {
@@ -121,6 +118,58 @@ Value RankEmitter::redistribute(Value value, ShardedTensorType from, ArrayRef<Pl
       now[axis] = step.to;
   }
   return local;
+}
+
+Expr RankEmitter::exchange(Expr local, AxisSet axes, const comm::Exchange &exchange,
+                           const Twine &reason) {
+  return {b, comm::createCollective(b, meshOp, axes, exchange, local, b.getStringAttr(reason))};
+}
+
+Expr RankEmitter::lookUp(ArrayRef<std::optional<int64_t>> byMember, AxisSet axes) {
+  int64_t any = **llvm::find_if(byMember, [](auto entry) { return entry.has_value(); });
+  auto entries = llvm::map_to_vector(byMember, [&](auto entry) { return entry.value_or(any); });
+  if (llvm::all_equal(entries))
+    return Expr::index(b, any);
+  DenseIntElementsAttr table = b.getI64TensorAttr(entries);
+  return Expr(b, ConstantOp::create(b, table.getType(), table, /*implicit_replication=*/true))
+      .sliceFrom(0, getIndexInGroup(axes), 1)
+      .reshape({});
+}
+
+/// What a member has no use for is arbitrary: it lies in padding, or outside the operand.
+Expr RankEmitter::fetchWindow(Expr local, int64_t dim, AxisSet axes, int64_t size,
+                              int64_t resultSize, Window window) {
+  EdgeExchange plan(mesh, axes, size, resultSize, window);
+  SmallVector<int64_t> shape(local.shape());
+  shape[dim] = plan.windowSize;
+  Expr result = Expr::full(b, shape, local.element(), b.getI64IntegerAttr(0));
+  for (const EdgeExchange::Piece &piece : plan.pieces) {
+    Expr within = Expr::arange(b, plan.windowSize) - lookUp(piece.position, axes);
+    Expr start = lookUp(piece.start, axes), placed = local;
+    if (piece.distance == 0) {
+      placed = local.take(dim, within + start);
+    } else {
+      Expr edge = local.take(dim, Expr::arange(b, piece.width) + start);
+      placed = exchange(edge, axes, {.shift = -piece.distance},
+                        "ranks exchange the edges of a split dim")
+                   .take(dim, within);
+    }
+    auto lengths = llvm::map_to_vector(
+        piece.length, [](auto length) { return std::optional(length.value_or(0)); });
+    Expr isHere = (within >= 0) & (within < lookUp(lengths, axes));
+    result = &piece == &plan.pieces.front() ? placed
+                                            : select(isHere.broadcast(shape, dim), placed, result);
+  }
+  return result;
+}
+
+Expr RankEmitter::fetchCarry(Expr input, int64_t dim, AxisSet axes, Combiner combiner) {
+  SmallVector<int64_t> shape(input.shape());
+  shape[dim] = 1;
+  Expr totals = exchange(input.reduce(combiner, dim).reshape(shape), axes, {.concatDim = dim},
+                         "a scan along a split dim needs the totals of the ranks before");
+  return totals.maskFrom(dim, getIndexInGroup(axes), totals.identity(combiner))
+      .reduce(combiner, dim);
 }
 
 } // namespace vmesh

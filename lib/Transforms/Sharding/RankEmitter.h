@@ -27,6 +27,14 @@ public:
   Value redistribute(Value local, ShardedTensorType from, ArrayRef<Placement> to,
                      StringAttr reason);
 
+  Expr exchange(Expr local, AxisSet axes, const comm::Exchange &exchange, const Twine &reason);
+  /// The part of `local`'s dim, of global `size`, that this rank's part of a dim of `resultSize`
+  /// reads.
+  Expr fetchWindow(Expr local, int64_t dim, AxisSet axes, int64_t size, int64_t resultSize,
+                   Window window);
+  /// Combines `input` along `dim` over all the ranks before this one.
+  Expr fetchCarry(Expr input, int64_t dim, AxisSet axes, Combiner combiner);
+
 private:
   /// A dim that the axes in `outer` have split already, and that those in `inner` split further.
   struct NestedDim {
@@ -35,6 +43,8 @@ private:
   };
 
   Expr getIndexInGroup(AxisSet axes);
+  /// This member's entry. Those that are null may be given any other's.
+  Expr lookUp(ArrayRef<std::optional<int64_t>> byMember, AxisSet axes);
   Chunk<Expr> getChunk(int64_t size, AxisSet axes);
   int64_t getPaddedSize(int64_t size, AxisSet axes) const {
     return ShardGeometry::getPaddedSize(mesh, size, axes);

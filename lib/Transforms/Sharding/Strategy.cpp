@@ -12,11 +12,12 @@ AxisStrategy AxisStrategy::replicated(const Signature &signature) {
 
 AxisStrategy AxisStrategy::splitting(const Signature &signature, unsigned factor) {
   const Factor &split = signature.factors[factor];
+  bool leavesParts = split.kind == FactorKind::Reduced || split.kind == FactorKind::Indexed;
   auto place = [&](const DimFactors &dims, bool receivesParts) {
     if (const unsigned *found = llvm::find(dims, factor); found != dims.end())
       return Placement::shard(found - dims.begin());
-    return receivesParts && split.kind != FactorKind::Parallel ? Placement::partial(split.combiner)
-                                                               : Placement::replicate();
+    return receivesParts && leavesParts ? Placement::partial(split.combiner)
+                                        : Placement::replicate();
   };
   AxisStrategy strategy{factor, {}};
   for (auto [index, dims] : llvm::enumerate(signature.operands))
@@ -26,7 +27,18 @@ AxisStrategy AxisStrategy::splitting(const Signature &signature, unsigned factor
   return strategy;
 }
 
-SmallVector<AxisStrategy> listAxisStrategies(const Signature &signature) {
+AxisSet getAxesSplitting(ArrayRef<std::optional<unsigned>> splitFactors, unsigned factor) {
+  AxisSet axes = 0;
+  for (auto [axis, split] : llvm::enumerate(splitFactors))
+    if (split == factor)
+      axes |= axisBit(axis);
+  return axes;
+}
+
+SmallVector<AxisStrategy> listAxisStrategies(const Signature &signature, size_t axis) {
+  for (const PinnedAxis &pinned : signature.pinnedAxes)
+    if (pinned.axis == axis)
+      return {AxisStrategy{std::nullopt, {pinned.placements.begin(), pinned.placements.end()}}};
   SmallVector<AxisStrategy> strategies = {AxisStrategy::replicated(signature)};
   for (auto [index, factor] : llvm::enumerate(signature.factors))
     if (factor.kind != FactorKind::Whole)
@@ -45,13 +57,8 @@ SmallVector<AxisStrategy> listAxisStrategies(const Signature &signature) {
 bool canSplitTogether(const Signature &signature, const MeshShape &mesh,
                       ArrayRef<std::optional<unsigned>> splitFactors) {
   for (auto [index, factor] : llvm::enumerate(signature.factors)) {
-    if (!factor.sizeWithinDim)
-      continue;
-    AxisSet axes = 0;
-    for (auto [axis, split] : llvm::enumerate(splitFactors))
-      if (split == index)
-        axes |= axisBit(axis);
-    if (ShardGeometry::hasPadding(mesh, *factor.sizeWithinDim, axes))
+    if (factor.sizeWithinDim && ShardGeometry::hasPadding(mesh, *factor.sizeWithinDim,
+                                                          getAxesSplitting(splitFactors, index)))
       return false;
   }
   return true;
@@ -59,9 +66,9 @@ bool canSplitTogether(const Signature &signature, const MeshShape &mesh,
 
 std::optional<SmallVector<std::optional<unsigned>>>
 recoverSplitFactors(Operation *op, const Signature &signature, const MeshShape &mesh) {
-  SmallVector<AxisStrategy> strategies = listAxisStrategies(signature);
   SmallVector<std::optional<unsigned>> splitFactors;
   for (size_t axis : llvm::seq(mesh.getNumAxes())) {
+    SmallVector<AxisStrategy> strategies = listAxisStrategies(signature, axis);
     SmallVector<Placement, 4> placements;
     for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
       placements.push_back(cast<ShardedTensorType>(type).getPlacements()[axis]);

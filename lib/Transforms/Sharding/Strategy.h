@@ -17,8 +17,11 @@ struct AxisStrategy {
   static AxisStrategy splitting(const Signature &signature, unsigned factor);
 };
 
-/// Every strategy that the signature allows. The replicated one comes first.
-SmallVector<AxisStrategy> listAxisStrategies(const Signature &signature);
+/// Every strategy that the signature allows along `axis`. The first splits no factor.
+SmallVector<AxisStrategy> listAxisStrategies(const Signature &signature, size_t axis);
+
+/// The axes that split `factor`. `splitFactors` has one entry for each axis.
+AxisSet getAxesSplitting(ArrayRef<std::optional<unsigned>> splitFactors, unsigned factor);
 
 /// Whether the factors can be split by these axes all at once. `splitFactors` has one entry for
 /// each axis.

@@ -2,55 +2,66 @@
 
 #include "vmesh/Dialect/Comm/IR/CommOps.h"
 
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
 
 namespace vmesh::comm {
 
-static ParseResult parseAxes(AsmParser &parser, ArrayAttr &axes) {
-  SmallVector<Attribute> names;
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
-        std::string name;
-        ParseResult parsed = parser.parseKeywordOrString(&name);
-        names.push_back(parser.getBuilder().getStringAttr(name));
-        return parsed;
-      }))
-    return failure();
-  axes = parser.getBuilder().getArrayAttr(names);
-  return success();
+/// Nothing for `index`, and otherwise `: type`.
+static ParseResult parseMemberType(AsmParser &parser, Type &type) {
+  type = parser.getBuilder().getIndexType();
+  return succeeded(parser.parseOptionalColon()) ? parser.parseType(type) : success();
 }
 
-static void printAxes(AsmPrinter &printer, Operation *, ArrayAttr axes) {
-  printer << "[";
-  llvm::interleaveComma(axes.getAsValueRange<StringAttr>(), printer,
-                        [&](StringRef name) { printer.printKeywordOrString(name); });
-  printer << "]";
+static void printMemberType(AsmPrinter &printer, Operation *, Type type) {
+  if (!type.isIndex())
+    printer << " : " << type;
 }
 
-MeshOp GroupOpInterface::getMeshOp() { return lookupMesh(*this, getMeshAttr()); }
-
-AxisSet GroupOpInterface::getAxisSet() {
-  AxisSet axes = 0;
-  for (auto [axis, name] : llvm::enumerate(getMeshOp().getAxisNames()))
-    if (llvm::is_contained(getAxes(), name))
-      axes |= axisBit(axis);
-  return axes;
+static LogicalResult verifyMember(Operation *op, Value member) {
+  if (member.getType().isIndex())
+    return success();
+  if (getNdim(member) != 0)
+    return op->emitOpError() << "needs an index or a tensor<i64>, but got " << member.getType();
+  return verifyTensorTypes(op, member.getType());
 }
 
-int64_t GroupOpInterface::getGroupSize() {
-  return getMeshOp().getShape().getGroupSize(getAxisSet());
+/// What a comm op gives differs between ranks along every axis of its local_map.
+static Signature finish(SignatureBuilder &sig, GroupOpInterface op) {
+  Signature signature = sig.build();
+  auto local = op->getAttrOfType<ArrayAttr>(kLocalAxesAttr);
+  signature.startsVarying = op.getAxisSet() | (local ? lookupAxes(op, op.getMeshAttr(), local) : 0);
+  return signature;
 }
 
-LogicalResult verifyGroup(Operation *op) {
-  auto group = cast<GroupOpInterface>(op);
-  MeshOp mesh = group.getMeshOp();
-  if (!mesh)
-    return op->emitOpError() << "uses the mesh " << group.getMeshAttr()
-                             << ", which the module does not define";
-  if (group.getAxes().empty() || mesh.getAxisNames(group.getAxisSet()) != group.getAxes())
-    return op->emitOpError() << "names the axes " << group.getAxes() << ", and needs some of "
-                             << mesh.getAxisNames() << ", in that order";
-  return success();
+static Signature describeWithNoDims(GroupOpInterface op) {
+  SignatureBuilder sig(op);
+  return finish(sig, op);
 }
+
+//===----------------------------------------------------------------------===//
+// rank, size and barrier
+//===----------------------------------------------------------------------===//
+
+LogicalResult RankOp::verify() { return verifyMember(*this, getResult()); }
+Signature RankOp::getSignature() { return describeWithNoDims(*this); }
+ElementCost RankOp::getElementCost() { return ElementCost::Free; }
+Value RankOp::emitElement(ElementEmitter &emitter, ValueRange) {
+  return emitter.getRank(getAxisSet());
+}
+
+LogicalResult SizeOp::verify() { return verifyMember(*this, getResult()); }
+Signature SizeOp::getSignature() { return SignatureBuilder(*this).build(); }
+ElementCost SizeOp::getElementCost() { return ElementCost::Free; }
+Value SizeOp::emitElement(ElementEmitter &emitter, ValueRange) {
+  return scalar::index(emitter.getBuilder(), getGroupSize());
+}
+
+Signature BarrierOp::getSignature() { return describeWithNoDims(*this); }
+
+//===----------------------------------------------------------------------===//
+// Collectives
+//===----------------------------------------------------------------------===//
 
 SmallVector<int64_t> Exchange::getResultShape(ArrayRef<int64_t> input, int64_t groupSize) const {
   SmallVector<int64_t> shape(input);
@@ -63,15 +74,18 @@ SmallVector<int64_t> Exchange::getResultShape(ArrayRef<int64_t> input, int64_t g
 
 double Exchange::getShareSent(int64_t groupSize) const {
   auto peers = static_cast<double>(groupSize - 1);
+  if (root || shift)
+    return 1;
   if (splitDim)
     return peers / (peers + 1);
   return concatDim ? peers : 2 * peers / (peers + 1);
 }
 
-static LogicalResult verifyCollective(CollectiveOpInterface op) {
+template <typename Op>
+static LogicalResult verifyCollective(Op op) {
   Exchange exchange = op.getExchange();
-  Value input = op->getOperand(0), result = op->getResult(0);
-  int64_t size = cast<GroupOpInterface>(*op).getGroupSize();
+  Value input = op.getInput();
+  int64_t size = op.getGroupSize();
   for (std::optional<int64_t> dim : {exchange.splitDim, exchange.concatDim})
     if (dim && (*dim < 0 || *dim >= getNdim(input)))
       return op.emitOpError() << "names dim " << *dim << " of " << input.getType();
@@ -80,12 +94,31 @@ static LogicalResult verifyCollective(CollectiveOpInterface op) {
                             << " into " << size << " equal blocks";
   if (exchange.combiner == Combiner::Avg && !getElementType(input).isFloat())
     return op.emitOpError() << "needs floats for 'avg'";
+  if (exchange.root && (*exchange.root < 0 || *exchange.root >= size))
+    return op.emitOpError() << "has the root " << *exchange.root << " in a group of " << size;
   Type expected =
       RankedTensorType::get(exchange.getResultShape(getShape(input), size), getElementType(input));
-  if (result.getType() != expected)
+  if (dropPlacements(op.getType()) != expected)
     return op.emitOpError() << "gives " << expected << " on " << size << " ranks, not "
-                            << result.getType();
+                            << op.getType();
   return success();
+}
+
+template <typename Op>
+static Signature describeCollective(Op op) {
+  Exchange exchange = op.getExchange();
+  SignatureBuilder sig(op);
+  sig.parallelInAll(getNdim(op),
+                    {exchange.splitDim.value_or(kNoDim), exchange.concatDim.value_or(kNoDim)});
+  return finish(sig, op);
+}
+
+static SmallVector<Value> rebuildCollective(Operation *op, const Batch &batch) {
+  Operation *copy = batch.clone(op);
+  for (StringRef name : {"dim", "split_dim", "concat_dim"})
+    if (auto dim = op->getAttrOfType<IntegerAttr>(name))
+      copy->setAttr(name, batch.builder.getI64IntegerAttr(dim.getInt() + 1));
+  return copy->getResults();
 }
 
 Exchange AllReduceOp::getExchange() { return {.combiner = getCombiner()}; }
@@ -96,23 +129,62 @@ Exchange ReduceScatterOp::getExchange() {
 Exchange AllToAllOp::getExchange() {
   return {.splitDim = getSplitDim(), .concatDim = getConcatDim()};
 }
+Exchange BroadcastOp::getExchange() { return {.root = getRoot()}; }
+Exchange PermuteOp::getExchange() { return {.shift = llvm::mod(getShift(), getGroupSize())}; }
 
 Value createCollective(Builder &b, MeshOp mesh, AxisSet axes, const Exchange &exchange, Value input,
                        StringAttr reason) {
   auto type = RankedTensorType::get(
       exchange.getResultShape(getShape(input), mesh.getShape().getGroupSize(axes)),
       getElementType(input));
-  StringRef name = mesh.getSymName();
-  ArrayAttr names = mesh.getAxisNames(axes);
-  auto [split, concat, combiner] = exchange;
+  auto create = [&]<typename Op>(std::type_identity<Op>, auto... parameters) -> Value {
+    return Op::create(b, type, input, parameters..., reason, mesh.getSymName(),
+                      mesh.getAxisNames(axes), /*local_axes=*/nullptr);
+  };
+  auto [split, concat, combiner, root, shift] = exchange;
+  if (root)
+    return create(std::type_identity<BroadcastOp>(), *root);
+  if (shift)
+    return create(std::type_identity<PermuteOp>(), *shift);
   if (combiner && split)
-    return ReduceScatterOp::create(b, type, input, name, names, *combiner, *split, reason);
+    return create(std::type_identity<ReduceScatterOp>(), *combiner, *split);
   if (combiner)
-    return AllReduceOp::create(b, type, input, name, names, *combiner, reason);
+    return create(std::type_identity<AllReduceOp>(), *combiner);
   if (split)
-    return AllToAllOp::create(b, type, input, name, names, *split, *concat, reason);
-  return AllGatherOp::create(b, type, input, name, names, *concat, reason);
+    return create(std::type_identity<AllToAllOp>(), *split, *concat);
+  return create(std::type_identity<AllGatherOp>(), *concat);
 }
+
+//===----------------------------------------------------------------------===//
+// send and recv
+//===----------------------------------------------------------------------===//
+
+template <typename Op>
+static Signature describeMessage(Op op, Value message) {
+  SignatureBuilder sig(op);
+  for (int64_t dim : llvm::seq(getNdim(message)))
+    op->getNumResults() ? sig.parallel().result(0, dim) : sig.parallel().operand(0, dim);
+  unsigned peer = op.getPeerMutable().getOperandNumber();
+  Signature signature = finish(sig.mayLackFactors(peer), op);
+  signature.alwaysBatched = true;
+  signature.neverBatched = {peer};
+  signature.channel =
+      ArrayAttr::get(op.getContext(), {op.getAxes(), op.getTagAttr(),
+                                       TypeAttr::get(dropPlacements(message.getType()))});
+  return signature;
+}
+
+LogicalResult SendOp::verify() {
+  return failure(failed(verifyMember(*this, getPeer())) ||
+                 failed(verifyTensorTypes(*this, getInput().getType())));
+}
+Signature SendOp::getSignature() { return describeMessage(*this, getInput()); }
+
+LogicalResult RecvOp::verify() {
+  return failure(failed(verifyMember(*this, getPeer())) ||
+                 failed(verifyTensorTypes(*this, getResult().getType())));
+}
+Signature RecvOp::getSignature() { return describeMessage(*this, getResult()); }
 
 void CommDialect::initialize() {
   addOperations<

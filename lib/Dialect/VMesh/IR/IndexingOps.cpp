@@ -11,8 +11,7 @@
 
 namespace vmesh {
 
-/// Emits the check of `indices` on behalf of `op`, and returns them as i64.
-static Expr checkRange(Operation *op, Expr indices, int64_t size) {
+Expr checkRange(Operation *op, Expr indices, int64_t size) {
   Builder &b = indices.getBuilder();
   Expr wide = indices.cast(b.getI64Type());
   CheckOp::create(b, (wide >= 0) & (wide < size), wide,

@@ -10,32 +10,6 @@ static RankedTensorType withShape(Value like, ArrayRef<int64_t> shape) {
   return RankedTensorType::get(shape, getElementType(like));
 }
 
-/// The values that the region of `op` yields, once their number is checked.
-static FailureOr<ValueRange> getYielded(Operation *op, ValueRange inputs) {
-  Block &body = op->getRegion(0).front();
-  if (body.getNumArguments() != inputs.size())
-    return op->emitOpError() << "has " << inputs.size() << " operand(s), but its region takes "
-                             << body.getNumArguments();
-  auto yield = dyn_cast_or_null<YieldOp>(body.empty() ? nullptr : &body.back());
-  if (!yield)
-    return op->emitOpError() << "needs a region that ends with 'vmesh.yield'";
-  if (yield.getNumOperands() != op->getNumResults())
-    return op->emitOpError() << "has " << op->getNumResults()
-                             << " result(s), but its region yields " << yield.getNumOperands();
-  auto types = llvm::to_vector(llvm::concat<Type>(body.getArgumentTypes(), op->getOperandTypes(),
-                                                  op->getResultTypes(), yield.getOperandTypes()));
-  if (failed(verifyTensorTypes(op, types)))
-    return failure();
-  return ValueRange(yield.getValues());
-}
-
-static LogicalResult verifyPart(Operation *op, const Twine &what, Value value, Type expected) {
-  if (dropPlacements(value.getType()) == expected)
-    return success();
-  return op->emitOpError() << "needs " << what << " to be " << expected << ", but it is "
-                           << value.getType();
-}
-
 //===----------------------------------------------------------------------===//
 // vmap
 //===----------------------------------------------------------------------===//
@@ -72,7 +46,7 @@ LogicalResult VmapOp::verify() {
 }
 
 LogicalResult VmapOp::verifyRegions() {
-  FailureOr<ValueRange> yielded = getYielded(*this, getInputs());
+  FailureOr<ValueRange> yielded = getYielded(getRegion(), getInputs());
   if (failed(yielded))
     return failure();
   for (auto [index, input, dim] : llvm::enumerate(getInputs(), getInDims())) {
@@ -130,7 +104,7 @@ SmallVector<int64_t> BatchLoopOp::getLoopsOf(unsigned input) {
 }
 
 LogicalResult BatchLoopOp::verifyRegions() {
-  FailureOr<ValueRange> yielded = getYielded(*this, getInputs());
+  FailureOr<ValueRange> yielded = getYielded(getRegion(), getInputs());
   if (failed(yielded))
     return failure();
   if (getLoops().size() != getInputs().size() ||
@@ -177,21 +151,16 @@ Signature BatchLoopOp::getSignature() {
   return sig.build();
 }
 
-BatchLoopOp BatchLoopOp::wrap(Operation *op, const Batch &batch) {
-  Builder &b = batch.builder;
-  SmallVector<Attribute> loops;
-  for (bool isBatched : batch.isBatched)
-    loops.push_back(isBatched ? b.getI64ArrayAttr({0}) : b.getArrayAttr({}));
-  auto loop = BatchLoopOp::create(b, batch.resultTypes, batch.operands, ValueRange(),
-                                  ArrayRef(batch.size), b.getArrayAttr(loops));
-
-  OpBuilder::InsertionGuard guard(b);
+BatchLoopOp BatchLoopOp::wrap(Operation *op) {
+  Builder b(op->getLoc(), op);
+  SmallVector<Attribute> loops(op->getNumOperands(), b.getArrayAttr({}));
+  auto loop = BatchLoopOp::create(b, op->getResultTypes(), op->getOperands(), ValueRange(),
+                                  ArrayRef<int64_t>(), b.getArrayAttr(loops));
+  op->replaceAllUsesWith(loop);
   Block *body = b.createBlock(&loop.getRegion());
-  for (Value operand : op->getOperands())
-    body->addArgument(dropPlacements(operand.getType()), op->getLoc());
-  Operation *copy = b.clone(*op);
-  copy->setOperands(body->getArguments());
-  YieldOp::create(b, copy->getResults());
+  for (OpOperand &operand : op->getOpOperands())
+    operand.set(body->addArgument(dropPlacements(operand.get().getType()), op->getLoc()));
+  op->moveBefore(YieldOp::create(b, op->getResults()));
   return loop;
 }
 

@@ -167,12 +167,8 @@ static LogicalResult verifySameValue(Operation *op) {
 
 static Value constrainBatch(const Batch &batch, FlatSymbolRefAttr mesh,
                             ArrayRef<Placement> ofExample, int64_t batchDims) {
-  Placements placements(ofExample);
-  for (Placement &placement : placements)
-    if (placement.isShard())
-      placement = Placement::shard(placement.getDim() + 1);
   return ConstrainOp::create(batch.builder, batch.resultTypes[0], batch.operands[0],
-                             mesh.getValue(), placements, batchDims + 1);
+                             mesh.getValue(), shiftPlacements(ofExample), batchDims + 1);
 }
 
 LogicalResult RedistributeOp::verify() { return verifySameValue(*this); }

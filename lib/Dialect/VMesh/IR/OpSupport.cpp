@@ -40,7 +40,7 @@ LogicalResult verifyFits(Operation *op, Attribute number, Type element) {
   unsigned width = element.getIntOrFloatBitWidth();
   if (isExact && (scalar::isUnsigned(element) ? value.isIntN(width) : value.isSignedIntN(width)))
     return success();
-  return op->emitOpError() << "has the number " << toDouble(number) << ", which " << element
+  return op->emitOpError() << "has the number " << formatNumber(number) << ", which " << element
                            << " cannot hold";
 }
 
@@ -75,6 +75,40 @@ LogicalResult forwardInput(PatternRewriter &rewriter, Operation *op, Value input
     return failure();
   rewriter.replaceUsesWithIf(result, input, takesAnyType);
   return success();
+}
+
+FailureOr<ValueRange> getYielded(Region &region, ValueRange inputs) {
+  Operation *op = region.getParentOp();
+  Block &body = region.front();
+  if (body.getNumArguments() != inputs.size())
+    return op->emitOpError() << "has " << inputs.size() << " operand(s), but its region takes "
+                             << body.getNumArguments();
+  auto yield = dyn_cast_or_null<YieldOp>(body.empty() ? nullptr : &body.back());
+  if (!yield)
+    return op->emitOpError() << "needs a region that ends with 'vmesh.yield'";
+  if (yield.getNumOperands() != op->getNumResults())
+    return op->emitOpError() << "has " << op->getNumResults()
+                             << " result(s), but its region yields " << yield.getNumOperands();
+  auto types = llvm::to_vector(llvm::concat<Type>(body.getArgumentTypes(), op->getOperandTypes(),
+                                                  op->getResultTypes(), yield.getOperandTypes()));
+  if (failed(verifyTensorTypes(op, types)))
+    return failure();
+  return ValueRange(yield.getValues());
+}
+
+LogicalResult verifyPart(Operation *op, const Twine &what, Value value, Type expected) {
+  if (dropPlacements(value.getType()) == expected)
+    return success();
+  return op->emitOpError() << "needs " << what << " to be " << expected << ", but it is "
+                           << value.getType();
+}
+
+Placements shiftPlacements(ArrayRef<Placement> ofExample) {
+  Placements placements(ofExample);
+  for (Placement &placement : placements)
+    if (placement.isShard())
+      placement = Placement::shard(placement.getDim() + 1);
+  return placements;
 }
 
 } // namespace vmesh

@@ -20,11 +20,43 @@ LogicalResult verifySignature(ConcreteOp op) {
   return verifyFactorSizes(op, op.getSignature());
 }
 
+/// For an op with a `dim`, whose tensors all have one tensor rank.
+template <typename ConcreteOp>
+LogicalResult verifyAlongDim(ConcreteOp op) {
+  int64_t ndim = getNdim(op->getOperand(0));
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (failed(verifyNdim(op, "operands and results", value, ndim)))
+      return failure();
+  return failure(failed(verifyDims(op, "dim", op.getDim(), ndim)) || failed(verifySignature(op)));
+}
+template <typename ConcreteOp>
+SmallVector<Value> rebuildWithDim(ConcreteOp op, const Batch &batch) {
+  auto copy = cast<ConcreteOp>(batch.clone(op));
+  copy.setDim(op.getDim() + 1);
+  return copy->getResults();
+}
+
+/// The values that `region` yields, once they and its arguments are as many as they should be.
+FailureOr<ValueRange> getYielded(Region &region, ValueRange inputs);
+/// Checks the type, placements aside, of the value that `what` names.
+LogicalResult verifyPart(Operation *op, const Twine &what, Value value, Type expected);
+
+/// For an op that drops `dims` of its first operand.
+LogicalResult verifyReducedDims(Operation *op, ArrayRef<int64_t> dims);
+/// For dims = [1]: (i k) -> (i), for each result. `addReduced` starts the factor k.
+SignatureBuilder describeReduction(Operation *op, ArrayRef<int64_t> dims,
+                                   function_ref<void(SignatureBuilder &)> addReduced);
+/// Emits the check of `indices` on behalf of `op`, and returns them as i64.
+Expr checkRange(Operation *op, Expr indices, int64_t size);
+/// How many windows fit in `room` elements. Null if none does, or an argument makes no sense.
+std::optional<int64_t> countWindows(int64_t room, int64_t size, int64_t step, int64_t dilation);
+
 /// Every dim of the one result is a parallel factor.
 Signature getFactorySignature(Operation *op);
 
 /// `dims` as they are numbered once a batch dim is put in front.
 SmallVector<int64_t> shiftDims(ArrayRef<int64_t> dims);
+Placements shiftPlacements(ArrayRef<Placement> ofExample);
 /// The same, with the batch dim itself listed first.
 SmallVector<int64_t> prependBatchDim(ArrayRef<int64_t> dims);
 

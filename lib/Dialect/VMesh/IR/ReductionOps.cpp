@@ -6,7 +6,7 @@
 
 namespace vmesh {
 
-static LogicalResult verifyReducedDims(Operation *op, ArrayRef<int64_t> dims) {
+LogicalResult verifyReducedDims(Operation *op, ArrayRef<int64_t> dims) {
   int64_t ndim = getNdim(op->getOperand(0));
   if (failed(verifyDims(op, "dims", dims, ndim)))
     return failure();
@@ -16,9 +16,8 @@ static LogicalResult verifyReducedDims(Operation *op, ArrayRef<int64_t> dims) {
   return verifySignature(cast<SignatureOpInterface>(op));
 }
 
-/// For dims = [1]: (i k) -> (i), for each result. `addReduced` starts the factor k.
-static SignatureBuilder describeReduction(Operation *op, ArrayRef<int64_t> dims,
-                                          function_ref<void(SignatureBuilder &)> addReduced) {
+SignatureBuilder describeReduction(Operation *op, ArrayRef<int64_t> dims,
+                                   function_ref<void(SignatureBuilder &)> addReduced) {
   SignatureBuilder sig(op);
   int64_t resultDim = 0;
   for (int64_t dim : llvm::seq(getNdim(op->getOperand(0)))) {

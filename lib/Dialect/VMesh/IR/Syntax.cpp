@@ -4,6 +4,8 @@
 
 #include "vmesh/Base/Limits.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -67,17 +69,21 @@ ParseResult parseNumber(AsmParser &parser, Attribute &number) {
   return success();
 }
 
-void printNumber(AsmPrinter &printer, Operation *, Attribute number) {
-  auto real = dyn_cast<FloatAttr>(number);
-  if (!real)
-    return printer.printAttributeWithoutType(number);
+std::string formatNumber(Attribute number) {
+  if (auto integer = dyn_cast<IntegerAttr>(number))
+    return llvm::toString(integer.getValue(), 10, !integer.getType().isUnsignedInteger());
+  auto real = cast<FloatAttr>(number);
   std::array<char, 32> digits{};
   std::string text(digits.data(),
                    std::to_chars(digits.begin(), digits.end(), real.getValueAsDouble()).ptr);
   // MLIR reads a float only if it has a point.
   if (real.getValue().isFinite() && text.find('.') == std::string::npos)
     text.insert(std::min(text.find('e'), text.size()), ".0");
-  printer << text;
+  return text;
+}
+
+void printNumber(AsmPrinter &printer, Operation *, Attribute number) {
+  printer << formatNumber(number);
 }
 
 double toDouble(Attribute number) {
@@ -202,6 +208,46 @@ ParseResult parsePlacements(AsmParser &parser, PlacementsAttr &placements) {
 
 void printPlacements(AsmPrinter &printer, Operation *, PlacementsAttr placements) {
   printPlacementList(printer, placements.getValue());
+}
+
+ParseResult parsePlacementLists(AsmParser &parser, ArrayAttr &lists) {
+  SmallVector<Attribute> entries;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        PlacementsAttr list;
+        ParseResult parsed = parsePlacements(parser, list);
+        entries.push_back(list);
+        return parsed;
+      }))
+    return failure();
+  lists = parser.getBuilder().getArrayAttr(entries);
+  return success();
+}
+
+void printPlacementLists(AsmPrinter &printer, Operation *op, ArrayAttr lists) {
+  printer << "[";
+  llvm::interleaveComma(lists.getAsRange<PlacementsAttr>(), printer,
+                        [&](PlacementsAttr list) { printPlacements(printer, op, list); });
+  printer << "]";
+}
+
+ParseResult parseAxes(AsmParser &parser, ArrayAttr &axes) {
+  SmallVector<Attribute> names;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        std::string name;
+        ParseResult parsed = parser.parseKeywordOrString(&name);
+        names.push_back(parser.getBuilder().getStringAttr(name));
+        return parsed;
+      }))
+    return failure();
+  axes = parser.getBuilder().getArrayAttr(names);
+  return success();
+}
+
+void printAxes(AsmPrinter &printer, Operation *, ArrayAttr axes) {
+  printer << "[";
+  llvm::interleaveComma(axes.getAsValueRange<StringAttr>(), printer,
+                        [&](StringRef name) { printer.printKeywordOrString(name); });
+  printer << "]";
 }
 
 } // namespace vmesh

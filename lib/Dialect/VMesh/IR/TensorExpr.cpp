@@ -81,6 +81,12 @@ Expr Expr::reduce(Combiner combiner, ArrayRef<int64_t> dims) const {
                                      value, dims)};
 }
 
+Expr Expr::combine(Combiner combiner, Expr other) const {
+  if (combiner == Combiner::Max || combiner == Combiner::Min)
+    return combiner == Combiner::Max ? max(*this, other) : min(*this, other);
+  return combiner == Combiner::Prod ? *this * other : *this + other;
+}
+
 Expr Expr::sliceFrom(int64_t dim, Expr start, int64_t size) const {
   auto type = RankedTensorType::get(withSize(shape(), dim, size), element());
   return {*builder, DynamicSliceOp::create(*builder, type, value, start, dim)};

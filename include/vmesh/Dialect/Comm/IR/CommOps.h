@@ -9,18 +9,17 @@
 namespace vmesh::comm {
 
 /// A collective cuts each input into one block for each member, or does not; and then combines the
-/// blocks that a member gets, or joins them.
+/// blocks that a member gets, or joins them. Or it gives each member the whole input of one other.
 struct Exchange {
   std::optional<int64_t> splitDim;
   std::optional<int64_t> concatDim;
   std::optional<Combiner> combiner;
+  std::optional<int64_t> root, shift;
 
   SmallVector<int64_t> getResultShape(ArrayRef<int64_t> input, int64_t groupSize) const;
   /// The share of an input's bytes that each member sends, in a ring.
   double getShareSent(int64_t groupSize) const;
 };
-
-LogicalResult verifyGroup(Operation *op);
 
 } // namespace vmesh::comm
 
@@ -30,6 +29,9 @@ LogicalResult verifyGroup(Operation *op);
 #include "vmesh/Dialect/Comm/IR/CommOps.h.inc"
 
 namespace vmesh::comm {
+
+/// The attribute that says that an op's local_map has been opened, and lists that map's axes.
+constexpr llvm::StringLiteral kLocalAxesAttr = "local_axes";
 
 /// Builds the collective that does `exchange`. `reason` may be null.
 Value createCollective(Builder &b, MeshOp mesh, AxisSet axes, const Exchange &exchange, Value input,

@@ -92,8 +92,37 @@ def Kernel_CollectiveOp : Kernel_Op<"collective"> {
   let arguments = (ins Kernel_Buffer:$input, Kernel_Buffer:$output, VMesh_Int:$axes,
                        TypeAttrOf<AnyRankedTensor>:$input_type,
                        OptionalAttr<VMesh_CombinerAttr>:$combiner,
-                       OptionalAttr<VMesh_Int>:$split_dim, OptionalAttr<VMesh_Int>:$concat_dim);
+                       OptionalAttr<VMesh_Int>:$split_dim, OptionalAttr<VMesh_Int>:$concat_dim,
+                       OptionalAttr<VMesh_Int>:$root, OptionalAttr<VMesh_Int>:$shift);
   let assemblyFormat = "$input `into` $output" # operandTypes;
+}
+
+def Kernel_MessageOp : Kernel_Op<"message"> {
+  let summary = "A comm.send, or a comm.recv";
+  let arguments = (ins Kernel_Buffer:$buffer, I64:$peer, UnitAttr:$is_send, VMesh_Int:$axes,
+                       VMesh_Int:$tag, TypeAttrOf<AnyRankedTensor>:$message_type);
+  let assemblyFormat = "$buffer `,` $peer attr-dict `:` type($buffer)";
+}
+
+def Kernel_ScanOp : Kernel_Op<"scan"> {
+  let summary = "A vmesh.scan";
+  let arguments = (ins Kernel_Buffer:$input, Kernel_Buffer:$output, VMesh_CombinerAttr:$combiner,
+                       VMesh_Int:$dim, TypeAttrOf<AnyRankedTensor>:$input_type);
+  let assemblyFormat = "$input `into` $output" # operandTypes;
+}
+
+def Kernel_SortOp : Kernel_Op<"sort"> {
+  let summary = "A vmesh.sort_by";
+  let arguments = (ins Kernel_Buffer:$keys, Kernel_Buffer:$labels, Kernel_Buffer:$sorted_keys,
+                       Kernel_Buffer:$sorted_labels, VMesh_Int:$dim, VMesh_Int:$kept,
+                       UnitAttr:$descending, TypeAttrOf<AnyRankedTensor>:$input_type);
+  let assemblyFormat = "$keys `,` $labels `into` $sorted_keys `,` $sorted_labels" # operandTypes;
+}
+
+def Kernel_IsRunningOp : Kernel_Op<"is_running"> {
+  let summary = "False once any rank has failed. Kernels are then skipped, so a loop must ask";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
 }
 
 def Kernel_CallOp : Kernel_Op<"call"> {

@@ -3,7 +3,8 @@
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
-def VMesh_YieldOp : VMesh_Op<"yield", [Pure, Terminator, ParentOneOf<["VmapOp", "BatchLoopOp"]>]> {
+def VMesh_YieldOp : VMesh_Op<"yield", [Pure, Terminator,
+    ParentOneOf<["VmapOp", "BatchLoopOp", "IfOp", "WhileOp", "LocalMapOp"]>]> {
   let summary = "Gives a region's results";
   let arguments = (ins Variadic<VMesh_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
@@ -84,7 +85,7 @@ def VMesh_BatchLoopOp : VMesh_Op<"batch_loop", [RecursiveMemoryEffects, Isolated
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     ::llvm::SmallVector<int64_t> getLoopsOf(unsigned input);
-    /// Puts a copy of `op` in a loop over the batch.
-    static BatchLoopOp wrap(::mlir::Operation *op, const Batch &batch);
+    /// Replaces `op` with a batch_loop of no loops around it, which batching then adds loops to.
+    static BatchLoopOp wrap(::mlir::Operation *op);
   }];
 }

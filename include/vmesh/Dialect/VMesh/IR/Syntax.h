@@ -18,6 +18,7 @@ void printNumber(AsmPrinter &printer, Operation *, Attribute number);
 ParseResult parseReal(AsmParser &parser, FloatAttr &real);
 void printReal(AsmPrinter &printer, Operation *, FloatAttr real);
 double toDouble(Attribute number);
+std::string formatNumber(Attribute number);
 
 /// `T` if all the types are the same, and otherwise `(A, B) -> R`.
 ParseResult parseSameOrFunctionType(AsmParser &parser, Type &result, ArrayRef<Type *> operands);
@@ -44,5 +45,13 @@ ParseResult parsePlacementList(AsmParser &parser, SmallVectorImpl<Placement> &pl
 void printPlacementList(AsmPrinter &printer, ArrayRef<Placement> placements);
 ParseResult parsePlacements(AsmParser &parser, PlacementsAttr &placements);
 void printPlacements(AsmPrinter &printer, Operation *, PlacementsAttr placements);
+
+/// `[[shard(0)], [replicate]]`
+ParseResult parsePlacementLists(AsmParser &parser, ArrayAttr &lists);
+void printPlacementLists(AsmPrinter &printer, Operation *, ArrayAttr lists);
+
+/// `[dp, tp]`
+ParseResult parseAxes(AsmParser &parser, ArrayAttr &axes);
+void printAxes(AsmPrinter &printer, Operation *, ArrayAttr axes);
 
 } // namespace vmesh

@@ -56,6 +56,8 @@ public:
   Expr moveDim(int64_t from, int64_t to) const;
   Expr reshape(ArrayRef<int64_t> shape) const;
   Expr reduce(Combiner combiner, ArrayRef<int64_t> dims) const;
+  /// Elementwise. An average is a sum.
+  Expr combine(Combiner combiner, Expr other) const;
   /// `size` elements of `dim`, from the rank-0 `start`.
   Expr sliceFrom(int64_t dim, Expr start, int64_t size) const;
   /// The elements of `dim` at the 1-d `indices`. One that is out of range reads zero.

@@ -9,6 +9,7 @@ include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "vmesh/Dialect/VMesh/IR/GroupInterface.td"
 include "vmesh/Interfaces/OpInterfaces.td"
 
 def VMesh_Dialect : Dialect {
@@ -104,6 +105,7 @@ class VMesh_Real<string default> : DefaultValuedOptionalAttr<F64Attr, default> {
 def VMesh_Int : TypedSignlessIntegerAttrBase<I64, "int64_t", "an integer"> {
   let convertFromStorage = "$_self.getInt()";
 }
+class VMesh_IntOr<string default> : DefaultValuedAttr<VMesh_Int, default>;
 
 def VMesh_IsTensor
     : CPred<"::llvm::isa<::mlir::RankedTensorType, ::vmesh::ShardedTensorType>($_self)">;

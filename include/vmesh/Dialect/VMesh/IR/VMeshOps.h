@@ -19,6 +19,11 @@ namespace vmesh {
 /// Checks that `types` are tensors within the limits, and that they fit one mesh that `op` can see.
 LogicalResult verifyTensorTypes(Operation *op, TypeRange types);
 
+/// These serve GroupOpInterface. The first two need an op that has been verified.
+MeshShape lookupMeshShape(Operation *from, FlatSymbolRefAttr mesh);
+AxisSet lookupAxes(Operation *from, FlatSymbolRefAttr mesh, ArrayAttr names);
+LogicalResult verifyGroup(Operation *op);
+
 template <typename ConcreteOp>
 class ValidTensors : public OpTrait::TraitBase<ConcreteOp, ValidTensors> {
 public:
@@ -29,6 +34,8 @@ public:
 };
 
 } // namespace vmesh
+
+#include "vmesh/Dialect/VMesh/IR/GroupInterface.h.inc"
 
 #define GET_OP_CLASSES
 #include "vmesh/Dialect/VMesh/IR/VMeshOps.h.inc"

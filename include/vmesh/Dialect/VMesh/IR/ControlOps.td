@@ -1,0 +1,53 @@
+//===- ControlOps.td - Branches and loops on tensors ----------------------===//
+//
+// What scf.if, scf.for and scf.while are imported as. Their conditions are tensors, so they can be
+// batched and placed like any other value. Their regions may use outer values.
+//
+//===----------------------------------------------------------------------===//
+
+include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
+
+class VMesh_ControlOp<string mnemonic> : VMesh_Op<mnemonic,
+    [RecursiveMemoryEffects, SingleBlock, DeclareOpInterfaceMethods<ControlOpInterface>]> {
+  let results = (outs Variadic<VMesh_Tensor>:$outputs);
+  let hasRegionVerifier = 1;
+}
+
+def VMesh_IfOp : VMesh_ControlOp<"if"> {
+  let summary = "Runs one of two regions";
+  let description = [{
+    ```mlir
+    %y = vmesh.if %condition {
+      vmesh.yield %x : tensor<8xf32>
+    } else {
+      vmesh.yield %z : tensor<8xf32>
+    } : (tensor<i1>) -> tensor<8xf32>
+    ```
+    Under vmap the condition may differ by example. A region has no effect on an example that does
+    not take it, and raises no error for it.
+  }];
+  let arguments = (ins VMesh_Booleans:$condition);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+  let assemblyFormat = "$condition $then_region `else` $else_region" # functionalType;
+}
+
+def VMesh_WhileOp : VMesh_ControlOp<"while"> {
+  let summary = "Runs a region on its own results, while the first of them is true";
+  let description = [{
+    ```mlir
+    %done, %y = vmesh.while (%go, %x) {
+    ^bb0(%again: tensor<i1>, %value: tensor<8xf32>):
+      ...
+      vmesh.yield %next_go, %next_value : tensor<i1>, tensor<8xf32>
+    } : (tensor<i1>, tensor<8xf32>) -> (tensor<i1>, tensor<8xf32>)
+    ```
+    The operands, the region's arguments, what it yields and the results all have the same shapes.
+
+    Under vmap the trip count may differ by example. The loop then becomes `masked`: its condition
+    has an element for each example, it runs while any is true, and its region leaves alone the
+    examples that are done. So ranks that hold different examples need not agree on when to stop.
+  }];
+  let arguments = (ins Variadic<VMesh_Tensor>:$inputs, UnitAttr:$masked);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "(`masked` $masked^)? ` ` `(` $inputs `)` $region" # functionalType;
+}

@@ -1,0 +1,240 @@
+//===- WindowOps.cpp - Ops that move elements along a dim -----------------===//
+
+#include "OpSupport.h"
+#include "vmesh/Base/Limits.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace vmesh {
+
+/// Checks everything but the result's size along the dim.
+template <typename Op>
+static LogicalResult verifyWindowOp(Op op, ArrayRef<int64_t> counts, ArrayRef<int64_t> steps,
+                                    int64_t addedDims = 0) {
+  auto isOutside = [](int64_t least) {
+    return [=](int64_t number) { return number < least || number > kMaxElements; };
+  };
+  if (llvm::any_of(counts, isOutside(0)) || llvm::any_of(steps, isOutside(1)))
+    return op.emitOpError() << "needs steps and sizes from 1, and offsets from 0, up to 2^48";
+  int64_t ndim = getNdim(op->getOperand(0));
+  for (Value operand : op->getOperands())
+    if (failed(verifyNdim(op, "operands", operand, ndim)))
+      return failure();
+  return failure(failed(verifyDims(op, "dim", op.getDim(), ndim)) ||
+                 failed(verifyNdim(op, "a result", op, ndim + addedDims)) ||
+                 failed(verifySignature(op)));
+}
+
+static LogicalResult verifyResultSize(Operation *op, int64_t dim, int64_t expected) {
+  int64_t size = getShape(op->getResult(0))[dim];
+  if (size == expected)
+    return success();
+  return op->emitOpError() << "gives " << expected << " elements along dim " << dim << ", not "
+                           << size;
+}
+
+static SignatureBuilder describeWindows(Operation *op, int64_t dim, ArrayRef<Window> windows) {
+  SignatureBuilder sig(op);
+  sig.parallelInAll(getNdim(op->getOperand(0)), dim);
+  if (getShape(op->getResult(0))[dim] == 0)
+    return sig;
+  sig.moved(windows).result(0, dim);
+  for (unsigned operand : llvm::seq(op->getNumOperands()))
+    sig.operand(operand, dim);
+  return sig;
+}
+
+/// Each element's global index along the split `dim`, for a result of `shape`.
+static Expr getGlobalIndex(Shard &shard, int64_t dim) {
+  ArrayRef<int64_t> shape = cast<ShapedType>(shard.resultTypes[0]).getShape();
+  Expr offset(shard.builder, shard.getResultDim(0, dim).offset);
+  return (Expr::arange(shard.builder, shape[dim]) + offset).broadcast(shape, dim);
+}
+
+static Value scaleAndAdd(Builder &b, Value index, int64_t step, Value addend) {
+  return b.createOrFold<arith::AddIOp>(b.createOrFold<arith::MulIOp>(index, scalar::index(b, step)),
+                                       addend);
+}
+
+/// The element of `input` if it stands at `index` when moved `start` along `dim`, or `otherwise`.
+static Value readShifted(ElementEmitter &emitter, Value input, ValueRange index, int64_t dim,
+                         int64_t start, Value otherwise) {
+  Builder &b = emitter.getBuilder();
+  if (getShape(input)[dim] == 0)
+    return otherwise;
+  SmallVector<Value> source(index);
+  source[dim] = b.createOrFold<arith::SubIOp>(index[dim], scalar::index(b, start));
+  Value isInside = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, source[dim],
+                                         scalar::index(b, getShape(input)[dim]));
+  source[dim] = arith::SelectOp::create(b, isInside, source[dim], scalar::index(b, 0));
+  return arith::SelectOp::create(b, isInside, emitter.read(input, source), otherwise);
+}
+
+//===----------------------------------------------------------------------===//
+// slice
+//===----------------------------------------------------------------------===//
+
+LogicalResult SliceOp::verify() {
+  if (failed(verifyWindowOp(*this, getStart(), getStep())))
+    return failure();
+  int64_t room = getShape(getInput())[getDim()], size = getShape(*this)[getDim()];
+  if (getStart() > room || size > llvm::divideCeilSigned(room - getStart(), getStep()))
+    return emitOpError() << "takes " << size << " elements from " << getStart() << " in steps of "
+                         << getStep() << ", but the dim has size " << room;
+  return success();
+}
+
+Signature SliceOp::getSignature() {
+  return describeWindows(*this, getDim(), Window{getStart(), getStep()}).linearIn(0).build();
+}
+
+SmallVector<Value> SliceOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
+SmallVector<Value> SliceOp::localize(Shard &shard) {
+  bool isWindow = shard.getResultDim(0, getDim()).isSplit;
+  auto local = cast<SliceOp>(shard.clone(*this));
+  if (isWindow)
+    local.setStart(0);
+  return {local};
+}
+
+ElementCost SliceOp::getElementCost() { return ElementCost::Free; }
+
+Value SliceOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  Builder &b = emitter.getBuilder();
+  SmallVector<Value> source(index);
+  source[getDim()] = scaleAndAdd(b, index[getDim()], getStep(), scalar::index(b, getStart()));
+  return emitter.read(getInput(), source);
+}
+
+//===----------------------------------------------------------------------===//
+// pad
+//===----------------------------------------------------------------------===//
+
+static Attribute getFill(PadOp op) {
+  return op.getValue().value_or(mlir::Builder(op.getContext()).getI64IntegerAttr(0));
+}
+
+LogicalResult PadOp::verify() {
+  return failure(failed(verifyWindowOp(*this, {getLow(), getHigh()}, {})) ||
+                 failed(verifyFits(*this, getFill(*this), getElementType(*this))) ||
+                 failed(verifyResultSize(*this, getDim(),
+                                         getLow() + getShape(getInput())[getDim()] + getHigh())));
+}
+
+Signature PadOp::getSignature() {
+  SignatureBuilder sig = describeWindows(*this, getDim(), Window{-getLow()});
+  if (toDouble(getFill(*this)) == 0)
+    sig.linearIn(0);
+  return sig.build();
+}
+
+SmallVector<Value> PadOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
+SmallVector<Value> PadOp::localize(Shard &shard) {
+  if (!shard.getResultDim(0, getDim()).isSplit)
+    return shard.clone(*this)->getResults();
+  Expr source = getGlobalIndex(shard, getDim()) - getLow();
+  return {select((source >= 0) & (source < getShape(getInput())[getDim()]),
+                 Expr(shard.builder, shard.operands[0]), getFill(*this))};
+}
+
+ElementCost PadOp::getElementCost() { return ElementCost::Cheap; }
+
+Value PadOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  Value fill = scalar::constant(emitter.getBuilder(), getElementType(*this), getFill(*this));
+  return readShifted(emitter, getInput(), index, getDim(), getLow(), fill);
+}
+
+//===----------------------------------------------------------------------===//
+// concat
+//===----------------------------------------------------------------------===//
+
+/// Where each input starts, and last the total.
+static SmallVector<int64_t> getStarts(ConcatOp op) {
+  SmallVector<int64_t> starts = {0};
+  for (Value input : op.getInputs())
+    starts.push_back(starts.back() + getShape(input)[op.getDim()]);
+  return starts;
+}
+
+LogicalResult ConcatOp::verify() {
+  return failure(failed(verifyWindowOp(*this, {}, {})) ||
+                 failed(verifyResultSize(*this, getDim(), getStarts(*this).back())));
+}
+
+Signature ConcatOp::getSignature() {
+  SmallVector<int64_t> starts = getStarts(*this);
+  auto windows =
+      llvm::map_to_vector(llvm::drop_end(starts), [](int64_t start) { return Window{-start}; });
+  return describeWindows(*this, getDim(), windows)
+      .linearIn(llvm::to_vector(llvm::seq(getNumOperands())))
+      .build();
+}
+
+SmallVector<Value> ConcatOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
+SmallVector<Value> ConcatOp::localize(Shard &shard) {
+  if (!shard.getResultDim(0, getDim()).isSplit)
+    return shard.clone(*this)->getResults();
+  Expr position = getGlobalIndex(shard, getDim()), joined(shard.builder, shard.operands[0]);
+  SmallVector<int64_t> starts = getStarts(*this);
+  for (auto [window, start] : llvm::drop_begin(llvm::zip(shard.operands, starts)))
+    joined = select(position < start, joined, Expr(shard.builder, window));
+  return {joined};
+}
+
+ElementCost ConcatOp::getElementCost() { return ElementCost::Expensive; }
+
+Value ConcatOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  Builder &b = emitter.getBuilder();
+  Value element = scalar::constant(b, getElementType(*this), b.getI64IntegerAttr(0));
+  SmallVector<int64_t> starts = getStarts(*this);
+  for (auto [input, start] : llvm::zip(getInputs(), starts))
+    element = readShifted(emitter, input, index, getDim(), start, element);
+  return element;
+}
+
+//===----------------------------------------------------------------------===//
+// unfold
+//===----------------------------------------------------------------------===//
+
+std::optional<int64_t> countWindows(int64_t room, int64_t size, int64_t step, int64_t dilation) {
+  if (size < 1 || step < 1 || dilation < 1 || room < 1 || size - 1 > (room - 1) / dilation)
+    return std::nullopt;
+  return (room - 1 - (size - 1) * dilation) / step + 1;
+}
+
+LogicalResult UnfoldOp::verify() {
+  if (failed(verifyDims(*this, "dim", getDim(), getNdim(getInput()))))
+    return failure();
+  int64_t room = getShape(getInput())[getDim()];
+  std::optional<int64_t> count = countWindows(room, getSize(), getStep(), getDilation());
+  if (!count)
+    return emitOpError() << "needs a size, step and dilation from 1, and a window that fits in "
+                         << room << " elements";
+  return failure(failed(verifyWindowOp(*this, {}, {getStep(), getDilation()}, /*addedDims=*/1)) ||
+                 failed(verifyResultSize(*this, getDim(), *count)) ||
+                 failed(verifyResultSize(*this, getNdim(getInput()), getSize())));
+}
+
+Signature UnfoldOp::getSignature() {
+  Window window{0, getStep(), (getSize() - 1) * getDilation() + 1};
+  return describeWindows(*this, getDim(), window).linearIn(0).build();
+}
+
+SmallVector<Value> UnfoldOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
+SmallVector<Value> UnfoldOp::localize(Shard &shard) { return shard.clone(*this)->getResults(); }
+
+ElementCost UnfoldOp::getElementCost() { return ElementCost::Free; }
+
+Value UnfoldOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  Builder &b = emitter.getBuilder();
+  SmallVector<Value> source(index.drop_back());
+  Value within = scaleAndAdd(b, index.back(), getDilation(), scalar::index(b, 0));
+  source[getDim()] = scaleAndAdd(b, index[getDim()], getStep(), within);
+  return emitter.read(getInput(), source);
+}
+
+} // namespace vmesh

@@ -1,0 +1,111 @@
+//===- LineKernels.cpp - Scans and sorts, which are not generated ---------===//
+//
+// Each works along the lines of one dim, and nothing fuses into it, so one compiled version for
+// each element type serves every program.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Combining.h"
+#include "Rank.h"
+
+#include <array>
+#include <bit>
+
+using namespace vmesh;
+using namespace vmesh::rt;
+
+/// Calls `run` for each outer index, on the rank's threads.
+static void forEachGroup(Rank *rank, const Lines &lines, std::function<void(int64_t)> run) {
+  KernelFn kernel = [](void *const *operands, int64_t begin, int64_t end, void *) {
+    for (int64_t group = begin; group < end; ++group)
+      (*static_cast<std::function<void(int64_t)> *>(operands[0]))(group);
+  };
+  void *operand = &run;
+  vmesh_rt_launch(rank, kernel, &operand, lines.outer, lines.outer * lines.length * lines.inner);
+}
+
+/// Runs down a tile of neighbouring lines at a time, so that memory is read in order.
+template <typename T, typename Wide, typename Step>
+static void scanGroup(const Lines &lines, const T *input, T *output, Step step) {
+  constexpr int64_t kTile = 256;
+  // A long sum of f32 would lose its terms beside the running total.
+  using Total = std::conditional_t<std::is_same_v<Wide, float>, double, Wide>;
+  std::array<Total, kTile> totals;
+  for (int64_t first = 0; first < lines.inner; first += kTile) {
+    int64_t width = std::min(kTile, lines.inner - first);
+    for (int64_t i = 0; i < lines.length; ++i) {
+      int64_t start = i * lines.inner + first;
+      for (int64_t line = 0; line < width; ++line) {
+        auto value = static_cast<Total>(static_cast<Ordered<T>>(input[start + line]));
+        totals[line] = i == 0 ? value : static_cast<Total>(step(totals[line], value));
+        output[start + line] = static_cast<T>(static_cast<Ordered<T>>(totals[line]));
+      }
+    }
+  }
+}
+
+void vmesh_rt_scan(Rank *rank, const Lines *lines, int64_t combiner, const void *input,
+                   void *output) {
+  visitElementType(static_cast<ElementType>(lines->elementType), [&]<typename T>(T) {
+    visitCombiner<T>(static_cast<Combiner>(combiner), [&]<typename Wide>(Wide, auto step) {
+      forEachGroup(rank, *lines, [&](int64_t group) {
+        int64_t start = group * lines->length * lines->inner;
+        scanGroup<T, Wide>(*lines, static_cast<const T *>(input) + start,
+                           static_cast<T *>(output) + start, step);
+      });
+    });
+  });
+}
+
+namespace {
+
+/// Keys of every type are sorted as integers in the same order, so that one sort serves all.
+struct SortEntry {
+  uint64_t order;
+  int64_t label, position;
+  auto operator<=>(const SortEntry &) const = default;
+};
+
+} // namespace
+
+template <typename T>
+static uint64_t getOrder(T key) {
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<uint64_t>(key) ^ (std::is_signed_v<T> ? kSign : 0);
+  } else {
+    // Adding zero makes -0 equal to 0.
+    double value = static_cast<double>(static_cast<Ordered<T>>(key)) + 0.0;
+    auto bits = std::bit_cast<uint64_t>(value);
+    return std::isnan(value) ? ~uint64_t{0} : bits & kSign ? ~bits : bits | kSign;
+  }
+}
+
+static void sortFirst(std::vector<SortEntry> &entries, int64_t kept) {
+  std::nth_element(entries.begin(), entries.begin() + kept, entries.end());
+  std::sort(entries.begin(), entries.begin() + kept);
+}
+
+void vmesh_rt_sort(Rank *rank, const Lines *lines, int64_t kept, int64_t descending,
+                   void *const *buffers) {
+  visitElementType(static_cast<ElementType>(lines->elementType), [&]<typename T>(T) {
+    const auto *keys = static_cast<const T *>(buffers[0]);
+    const auto *labels = static_cast<const int64_t *>(buffers[1]);
+    forEachGroup(rank, *lines, [&](int64_t group) {
+      std::vector<SortEntry> entries(lines->length);
+      for (int64_t line = 0; line < lines->inner; ++line) {
+        for (int64_t i = 0; i < lines->length; ++i) {
+          int64_t position = (group * lines->length + i) * lines->inner + line;
+          uint64_t order = getOrder(keys[position]);
+          entries[i] = {descending ? ~order : order, labels[position], position};
+        }
+        sortFirst(entries, kept);
+        for (int64_t i = 0; i < kept; ++i) {
+          int64_t target = (group * kept + i) * lines->inner + line;
+          static_cast<T *>(buffers[2])[target] = keys[entries[i].position];
+          static_cast<int64_t *>(buffers[3])[target] = entries[i].label;
+        }
+      }
+    });
+  });
+}

@@ -1,0 +1,47 @@
+//===- Mailbox.cpp - The messages that wait for one rank ------------------===//
+
+#include "Mailbox.h"
+
+#include "Rendezvous.h"
+
+namespace vmesh::rt {
+
+Status Mailbox::post(int64_t source, const Message &message, const void *data) {
+  Result<Array> copy = Array::allocate(message.type);
+  if (!copy)
+    return copy.getError();
+  std::copy_n(static_cast<const std::byte *>(data), message.type.getByteSize(), copy->data());
+  std::lock_guard lock(mutex);
+  queues[{source, message.axes, message.tag}].push_back({std::move(*copy), message.site});
+  return {};
+}
+
+bool Mailbox::has(int64_t source, const Message &message) {
+  std::lock_guard lock(mutex);
+  return !queues[{source, message.axes, message.tag}].empty();
+}
+
+Status Mailbox::take(int64_t source, const Message &message, void *data) {
+  std::unique_lock lock(mutex);
+  std::deque<Letter> &queue = queues[{source, message.axes, message.tag}];
+  Letter letter = std::move(queue.front());
+  queue.pop_front();
+  lock.unlock();
+  if (letter.contents.getType() != message.type)
+    return Error{"'comm.recv' expects " + message.type.str() + ", but rank " +
+                 std::to_string(source) + " sent " + letter.contents.getType().str() + " at " +
+                 describeSite(letter.site)};
+  std::copy_n(letter.contents.data(), message.type.getByteSize(), static_cast<std::byte *>(data));
+  return {};
+}
+
+Status Mailbox::checkEmpty(int64_t owner) const {
+  for (const auto &[key, queue] : queues)
+    if (!queue.empty())
+      return Error{std::string(queue.front().site) + "'comm.send' from rank " +
+                   std::to_string(std::get<0>(key)) + " to rank " + std::to_string(owner) +
+                   " with tag " + std::to_string(std::get<2>(key)) + " is never received"};
+  return {};
+}
+
+} // namespace vmesh::rt
