@@ -1,0 +1,266 @@
+//===- Harness.cpp - Compiled code against the reference interpreter ------===//
+
+#include "Harness.h"
+
+#include "ModuleText.h"
+#include "vmesh/ExecutionEngine/Executable.h"
+#include "vmesh/Reference/Interpreter.h"
+#include "vmesh/Runtime/GlobalCall.h"
+
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/PrettyStackTrace.h"
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+namespace vmesh::test {
+
+MLIRContext &getContext() {
+  static MLIRContext *context = [] {
+    DialectRegistry registry;
+    registerDialects(registry);
+    auto *created = new MLIRContext(registry, MLIRContext::Threading::DISABLED);
+    created->loadDialect<VMeshDialect>();
+    return created;
+  }();
+  return *context;
+}
+
+//===----------------------------------------------------------------------===//
+// Elements
+//===----------------------------------------------------------------------===//
+
+static double load(const Array &array, int64_t index) {
+  return visitElementType(array.getType().element, [&](auto zero) -> double {
+    using T = decltype(zero);
+    using Wide = std::conditional_t<kIsHalfWidthFloat<T>, float, double>;
+    return static_cast<Wide>(array.elements<T>()[index]);
+  });
+}
+
+static void store(ElementType element, std::byte *data, int64_t index, double value) {
+  visitElementType(element, [&](auto zero) {
+    using T = decltype(zero);
+    using Wide = std::conditional_t<kIsHalfWidthFloat<T>, float, double>;
+    reinterpret_cast<T *>(data)[index] = static_cast<T>(static_cast<Wide>(value));
+  });
+}
+
+static bool isSigned(ElementType type) {
+  return isFloat(type) || (type >= ElementType::I8 && type <= ElementType::I64);
+}
+
+static Array drawArray(const ArrayType &type, Interval interval, std::mt19937_64 &random) {
+  int64_t low = isSigned(type.element) ? interval.low : std::max<int64_t>(interval.low, 0);
+  int64_t high = type.element == ElementType::Bool ? 1 : interval.high;
+  Array array = std::move(*Array::allocate(type));
+  for (int64_t i : llvm::seq(countElements(type.shape))) {
+    int64_t number = low + static_cast<int64_t>(random() % (high - low + 1));
+    store(type.element, array.data(), i, number * interval.step);
+  }
+  return array;
+}
+
+static Status compare(const Array &actual, const Array &expected, double tolerance) {
+  const ArrayType &type = expected.getType();
+  if (actual.getType() != type)
+    return Error{text("is ", actual.getType().str(), ", and not ", type.str())};
+  int64_t width = getByteWidth(type.element);
+  for (int64_t i : llvm::seq(countElements(type.shape))) {
+    if (std::memcmp(actual.data() + i * width, expected.data() + i * width, width) == 0)
+      continue;
+    double a = load(actual, i), b = load(expected, i);
+    if (isFloat(type.element) &&
+        (std::isinf(tolerance) || std::abs(a - b) <= tolerance || (std::isnan(a) && std::isnan(b))))
+      continue;
+    return Error{text("has ", a, " at element ", i, ", and not ", b, " to within ", tolerance)};
+  }
+  return {};
+}
+
+static const char *reverse(const vmesh_tensor *input, int64_t, const vmesh_tensor *output,
+                           int64_t) {
+  int64_t width = getByteWidth(static_cast<ElementType>(input->element_type));
+  int64_t count = countElements(std::span(input->shape, input->ndim));
+  for (int64_t i : llvm::seq(count))
+    std::memcpy(static_cast<char *>(output->data) + i * width,
+                static_cast<char *>(input->data) + (count - 1 - i) * width, width);
+  return nullptr;
+}
+
+static vmesh_custom_call lookupSymbol(StringRef name) {
+  return name == "reverse" ? reverse : nullptr;
+}
+
+//===----------------------------------------------------------------------===//
+// Awkward shards
+//===----------------------------------------------------------------------===//
+
+/// Visits the real elements of a rank, by their index in its buffer and in the global array.
+static void forEachElement(const ShardGeometry &geometry, int64_t rank,
+                           function_ref<void(int64_t local, int64_t global)> visit) {
+  std::vector<Chunk<int64_t>> shard = geometry.getShard(rank);
+  Shape padded = geometry.getPaddedShape();
+  auto descend = [&](auto &self, size_t dim, int64_t local, int64_t global) -> void {
+    if (dim == shard.size())
+      return visit(local, global);
+    for (int64_t i : llvm::seq(shard[dim].size))
+      self(self, dim + 1, local * padded[dim] + i,
+           global * geometry.getGlobalShape()[dim] + shard[dim].offset + i);
+  };
+  descend(descend, 0, 0, 0);
+}
+
+/// One of `count` parts that combine to `value` without rounding. Part 0 makes up the difference.
+static double getPart(double value, ElementType type, Combiner by, int64_t part, int64_t count) {
+  bool isOdd = part % 2 == 1;
+  if (type == ElementType::Bool)
+    return part == 0 ? value : by == Combiner::Min || by == Combiner::Prod;
+  switch (by) {
+  case Combiner::Sum:
+    if (!isSigned(type))
+      return std::floor((value + part) / count);
+    return part == 0 ? value - (count - 1) : 1;
+  case Combiner::Avg:
+    return part == 0 ? value - (count - 1) : value + 1;
+  case Combiner::Max:
+    return isSigned(type) ? value - part : std::max(value - part, 0.0);
+  case Combiner::Min:
+    return value + part;
+  case Combiner::Prod:
+    break;
+  }
+  double sign = isSigned(type) ? -1 : 1;
+  return part == 0 ? value * std::pow(sign, count / 2) : isOdd ? sign : 1;
+}
+
+static rt::ShardedArray allocatePoisoned(const rt::ShardedArrayType &type) {
+  rt::ShardedArray array = std::move(*rt::ShardedArray::allocate(type));
+  for (int64_t rank : llvm::seq(type.geometry.getMesh().getNumRanks()))
+    std::fill_n(array.getShard(rank), type.getLocalType().getByteSize(),
+                std::byte(type.element == ElementType::Bool ? 1 : 0xFF));
+  return array;
+}
+
+static rt::ShardedArray distributeAwkwardly(const rt::ShardedArrayType &type, const Array &whole) {
+  rt::ShardedArray array = allocatePoisoned(type);
+  const MeshShape &mesh = type.geometry.getMesh();
+  for (int64_t rank : llvm::seq(mesh.getNumRanks()))
+    forEachElement(type.geometry, rank, [&](int64_t local, int64_t global) {
+      double value = load(whole, global);
+      for (auto [axis, placement] : llvm::enumerate(type.geometry.getPlacements())) {
+        int64_t count = mesh.getAxisSize(axis);
+        if (placement.isPartial())
+          value = getPart(value, type.element, placement.getCombiner(),
+                          (mesh.getCoordinate(rank, axis) + global) % count, count);
+      }
+      store(type.element, array.getShard(rank), local, value);
+    });
+  return array;
+}
+
+/// Whether each rank of `a` has the real elements of the first of its replicas in `b`.
+static bool matchesFirstReplica(const rt::ShardedArray &a, const rt::ShardedArray &b) {
+  const ShardGeometry &geometry = a.getType().geometry;
+  AxisSet replicated = 0;
+  for (auto [axis, placement] : llvm::enumerate(geometry.getPlacements()))
+    replicated |= placement.isReplicate() ? axisBit(axis) : 0;
+  int64_t width = getByteWidth(a.getType().element);
+  bool matches = true;
+  for (int64_t rank : llvm::seq(geometry.getMesh().getNumRanks())) {
+    const std::byte *first = b.getShard(geometry.getMesh().getGroup(rank, replicated).front());
+    forEachElement(geometry, rank, [&](int64_t local, int64_t) {
+      matches &= std::memcmp(a.getShard(rank) + local * width, first + local * width, width) == 0;
+    });
+  }
+  return matches;
+}
+
+//===----------------------------------------------------------------------===//
+// Running
+//===----------------------------------------------------------------------===//
+
+using Arrays = std::vector<Array>;
+
+static Result<Arrays> runPlainly(const Executable &code, const Arrays &arguments, uint64_t seed) {
+  Result<rt::GlobalCall> call = rt::GlobalCall::create(code.getEntry(), code.getType());
+  if (!call)
+    return call.getError();
+  call->setArguments(arguments);
+  if (Status status = call->run(seed); !status)
+    return status.getError();
+  return call->getResults();
+}
+
+static Result<Arrays> runAwkwardly(const Executable &code, const Arrays &arguments, uint64_t seed) {
+  const rt::EntryType &type = code.getType();
+  std::vector<rt::ShardedArray> storage;
+  storage.reserve(arguments.size() + type.results.size());
+  std::vector<rt::ShardedArray *> tensors;
+  for (auto [argumentType, argument] : llvm::zip_equal(type.arguments, arguments))
+    tensors.push_back(&storage.emplace_back(distributeAwkwardly(argumentType, argument)));
+  for (auto [result, donor] : llvm::zip_equal(type.results, type.donors))
+    tensors.push_back(donor ? &storage[*donor] : &storage.emplace_back(allocatePoisoned(result)));
+
+  Result<std::unique_ptr<rt::Executor>> executor = rt::Executor::create(code.getEntry(), type);
+  if (!executor)
+    return executor.getError();
+  if (Status status = (*executor)->run(tensors, seed); !status)
+    return status.getError();
+
+  for (auto [i, argument] : llvm::enumerate(arguments))
+    if (!type.isDonated[i] &&
+        !matchesFirstReplica(storage[i], distributeAwkwardly(type.arguments[i], argument)))
+      return Error{text("argument ", i, " has changed")};
+  Arrays results;
+  for (const rt::ShardedArray *result : llvm::drop_begin(tensors, arguments.size())) {
+    if (!matchesFirstReplica(*result, *result))
+      return Error{text("the replicas of result ", results.size(), " differ")};
+    results.push_back(std::move(*result->assemble()));
+  }
+  return results;
+}
+
+Outcome runAgainstReference(const Program &program, uint64_t seed) {
+  llvm::PrettyStackTraceString onCrash(program.text.c_str());
+  std::string diagnostics;
+  ScopedDiagnosticHandler handler(&getContext(), [&](Diagnostic &diagnostic) {
+    diagnostics += text(diagnostic.getLocation(), " ", diagnostic.str(), "\n");
+  });
+
+  auto source = parseSourceString<ModuleOp>(program.text, &getContext());
+  if (!source)
+    return {"does not parse: " + diagnostics};
+  auto main = source->lookupSymbol<func::FuncOp>("main");
+  std::mt19937_64 random(seed);
+  Arrays arguments;
+  for (auto [type, interval] : llvm::zip_equal(main.getArgumentTypes(), program.arguments))
+    arguments.push_back(drawArray(toArrayType(type), interval, random));
+  FailureOr<Arrays> expected = reference::run(main, arguments, {seed, lookupSymbol});
+  if (failed(expected))
+    return {"the reference fails: " + diagnostics};
+
+  auto lowered = parseSourceString<ModuleOp>(program.text, &getContext());
+  auto compiled = Executable::compile(
+      *lowered, "main", {.spmd = {.fallback = "ignore"}, .lookupSymbol = lookupSymbol});
+  if (failed(compiled))
+    return {"does not compile: " + diagnostics};
+  const Executable &code = **compiled;
+
+  Outcome outcome{"", code.getType(), code.getExplanation()->collectives.size()};
+  for (auto run : {runPlainly, runAwkwardly}) {
+    const char *shards = run == runPlainly ? "on plain shards, " : "on awkward shards, ";
+    Result<Arrays> results = run(code, arguments, seed);
+    if (!results)
+      return {text("the run fails: ", shards, results.getError().message)};
+    for (auto [i, actual, wanted, tolerance] :
+         llvm::enumerate(*results, *expected, program.tolerances))
+      if (Status same = compare(actual, wanted, tolerance); !same)
+        return {text("P1: ", shards, "result ", i, " ", same.getError().message)};
+    outcome.results = std::move(*results);
+  }
+  return outcome;
+}
+
+} // namespace vmesh::test

@@ -1,0 +1,37 @@
+//===- Main.cpp - GoogleTest's flags, and those of the seeded tests -------===//
+//
+//   vmesh-unittests --gtest_filter='Property.*' --programs=10000 --seed=1
+//   vmesh-unittests --gtest_filter='Placement*' --exhaustive
+//
+//===----------------------------------------------------------------------===//
+
+#include "Settings.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+
+#include <gtest/gtest.h>
+
+namespace cl = llvm::cl;
+
+static vmesh::test::Settings settings;
+
+const vmesh::test::Settings &vmesh::test::getSettings() { return settings; }
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  testing::InitGoogleTest(&argc, argv);
+
+  cl::OptionCategory category("vmesh-unittests options");
+  cl::opt<uint64_t> seed("seed", cl::cat(category),
+                         cl::desc("Program i of the property test is drawn from seed + i"));
+  cl::opt<uint64_t> programs("programs", cl::init(40), cl::cat(category),
+                             cl::desc("Draw this many programs, and count the ops in them"));
+  cl::opt<bool> exhaustive("exhaustive", cl::cat(category),
+                           cl::desc("Try every combination of placements, and not a sample"));
+  cl::HideUnrelatedOptions(category);
+  cl::ParseCommandLineOptions(argc, argv);
+
+  settings = {seed, programs, programs.getNumOccurrences() > 0, exhaustive};
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,21 @@
+//===- Settings.h - How much the seeded tests try -------------------------===//
+
+#pragma once
+
+#include <cstdint>
+
+namespace vmesh::test {
+
+struct Settings {
+  uint64_t seed = 0;
+  /// How many programs the property test draws.
+  uint64_t programs = 0;
+  /// Whether `programs` was asked for, and is not the quick default.
+  bool isLongRun = false;
+  /// The placement tests take no samples.
+  bool isExhaustive = false;
+};
+
+const Settings &getSettings();
+
+} // namespace vmesh::test
