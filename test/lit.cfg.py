@@ -1,6 +1,8 @@
 """The lit suite. Run it with `./dev test lit`, or build the target `check-vmesh`."""
 
 import os
+import shlex
+import sys
 
 import lit.formats
 
@@ -17,6 +19,8 @@ config.excludes = ["EndToEnd", "Inputs", "Unit"]
 config.environment["PATH"] = os.pathsep.join(
     [config.vmesh_tools_dir, config.llvm_tools_dir, config.environment["PATH"]]
 )
+
+config.substitutions.append(("%python", shlex.quote(sys.executable)))
 
 # With this flag a test lists all the communication there is. comm.rank and comm.size move no data.
 config.substitutions.append(

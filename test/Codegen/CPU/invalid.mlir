@@ -1,0 +1,13 @@
+// RUN: vmesh-opt %s --vmesh-generate-cpu --split-input-file --verify-diagnostics
+
+// expected-error @below {{has no memory plan; run --vmesh-to-kernels and --vmesh-plan-memory first}}
+func.func @not_lowered() { return }
+
+// -----
+
+func.func @allocates(%arena: memref<0xi8>) attributes {
+    kernel.entry = {arena_bytes = 0, donated = array<i64>, donors = array<i64>, type = () -> ()}} {
+  // expected-error @below {{has no CPU code; run --vmesh-plan-memory first}}
+  %buffer = memref.alloc() : memref<4xf32>
+  return
+}
