@@ -14,6 +14,21 @@ static unsigned getAlignment(Type type) {
   return getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8;
 }
 
+/// bf16 is loaded, broadcast and stored as i16. The casts cancel against those of its arithmetic,
+/// so LLVM's back end never sees the type: it would widen it, and call a library to narrow it
+/// again.
+static Type getMovedType(Type type) {
+  if (!getElementTypeOrSelf(type).isBF16())
+    return type;
+  Type bits = IntegerType::get(type.getContext(), 16);
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.clone(bits) : bits;
+}
+
+static Value reinterpret(CodeBuilder &b, Value value, Type type) {
+  return value.getType() == type ? value : b.createOrFold<arith::BitcastOp>(type, value);
+}
+
 Value CodeBuilder::index(int64_t value) { return scalar::index(*this, value); }
 
 std::pair<Value, Value> CodeBuilder::matchShapes(Value lhs, Value rhs) {
@@ -45,7 +60,9 @@ Value CodeBuilder::less(Value lhs, int64_t rhs) {
 Value CodeBuilder::splat(Value scalar, int64_t lanes) {
   if (isa<VectorType>(scalar.getType()))
     return scalar;
-  return createOrFold<vector::BroadcastOp>(VectorType::get(lanes, scalar.getType()), scalar);
+  auto type = VectorType::get(lanes, scalar.getType());
+  Value moved = reinterpret(*this, scalar, getMovedType(scalar.getType()));
+  return reinterpret(*this, createOrFold<vector::BroadcastOp>(getMovedType(type), moved), type);
 }
 
 Value CodeBuilder::ramp(Value first, int64_t stride, int64_t lanes) {
@@ -63,6 +80,8 @@ Value CodeBuilder::offset(Value pointer, Type element, Value position) {
 }
 
 Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask) {
+  if (Type moved = getMovedType(type); moved != type)
+    return reinterpret(*this, load(moved, pointer, position, mask), type);
   Value address = offset(pointer, getElementTypeOrSelf(type), position);
   if (!mask)
     return LLVM::LoadOp::create(*this, type, address, getAlignment(type));
@@ -71,6 +90,7 @@ Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask) {
 }
 
 void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) {
+  value = reinterpret(*this, value, getMovedType(value.getType()));
   Value address = offset(pointer, getElementTypeOrSelf(value), position);
   if (mask)
     LLVM::MaskedStoreOp::create(*this, value, address, mask, getAlignment(value.getType()));
@@ -79,6 +99,8 @@ void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) 
 }
 
 Value CodeBuilder::gather(VectorType type, Value pointer, Value positions, Value mask) {
+  if (auto moved = cast<VectorType>(getMovedType(type)); moved != type)
+    return reinterpret(*this, gather(moved, pointer, positions, mask), type);
   if (!mask)
     mask = scalar::integer(*this, type.clone(getI1Type()), 1);
   Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
