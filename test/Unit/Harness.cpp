@@ -3,6 +3,7 @@
 #include "Harness.h"
 
 #include "ModuleText.h"
+#include "Settings.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
 #include "vmesh/Runtime/GlobalCall.h"
@@ -242,8 +243,8 @@ Outcome runAgainstReference(const Program &program, uint64_t seed) {
     return {"the reference fails: " + diagnostics};
 
   auto lowered = parseSourceString<ModuleOp>(program.text, &getContext());
-  auto compiled = Executable::compile(
-      *lowered, "main", {.spmd = {.fallback = "ignore"}, .lookupSymbol = lookupSymbol});
+  auto compiled = Executable::compile(*lowered, "main",
+                                      {{.fallback = "ignore"}, getSettings().cpu, lookupSymbol});
   if (failed(compiled))
     return {"does not compile: " + diagnostics};
   const Executable &code = **compiled;

@@ -29,9 +29,11 @@ int main(int argc, char **argv) {
                              cl::desc("Draw this many programs, and count the ops in them"));
   cl::opt<bool> exhaustive("exhaustive", cl::cat(category),
                            cl::desc("Try every combination of placements, and not a sample"));
+  cl::opt<std::string> cpu("cpu", cl::init("native"), cl::cat(category),
+                           cl::desc("LLVM's name for the CPU to generate code for"));
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv);
 
-  settings = {seed, programs, programs.getNumOccurrences() > 0, exhaustive};
+  settings = {seed, programs, programs.getNumOccurrences() > 0, exhaustive, cpu};
   return RUN_ALL_TESTS();
 }

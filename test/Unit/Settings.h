@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace vmesh::test {
 
@@ -14,6 +15,8 @@ struct Settings {
   bool isLongRun = false;
   /// The placement tests take no samples.
   bool isExhaustive = false;
+  /// LLVM's name for the CPU to generate code for.
+  std::string cpu;
 };
 
 const Settings &getSettings();
