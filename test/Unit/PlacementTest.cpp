@@ -40,6 +40,7 @@ public:
   /// What one axis can do with each value.
   std::vector<PlacementList> listOptions() const {
     std::vector<PlacementList> options;
+    options.reserve(slots.size());
     for (Value slot : slots)
       options.push_back(listPlacements(toArrayType(slot.getType())));
     return options;
