@@ -213,6 +213,18 @@ def test_math_formulas(target, dtype):
     powers = np.arange(1, 10, dtype=dtype)
     program.elementwise_function("math.log10 %a : $A", [dtype(10.0 ** np.arange(1, 10))], np.log10)
     program.elementwise_function("math.log2 %a : $A", [2**powers], np.log2)
+    program.elementwise_function("%s, %r = math.sincos %a : $A", [powers], np.cos, rtol=1e-5)
+    program.elementwise_function(
+        "math.clampf %a to [%b, %c] : $A", [powers, powers * 0 + 3, powers * 0 + 6], np.clip
+    )
+    if dtype is np.float32:
+        # Rounding the product first would give zero.
+        near = 1 + powers * info.eps
+        program.elementwise_function(
+            "math.fma %a, %a, %b : $A",
+            [near, -(near * near)],
+            lambda x, y: (x.astype("f8") ** 2 + y).astype(dtype),
+        )
     program.elementwise_function("math.copysign %a, %b : $A", pairs(x[~np.isnan(x)]), np.copysign)
     program.elementwise_function(
         "math.fpowi %a, %b : $A, $B",

@@ -312,8 +312,10 @@ static Imported importStructured(Importer &importer, Operation *any, ArrayRef<Ex
   if (op.getNumLoops() > kMaxNdim)
     return op.emitOpError() << "has " << op.getNumLoops() << " loops, and the limit is "
                             << kMaxNdim;
-  if (op->getNumResults() != op.getNumDpsInits())
-    return op.emitOpError() << "needs a result for each output; give them builtin tensor types";
+  // Linalg takes a type that it does not know for a scalar.
+  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<ShardedTensorType>))
+    return op.emitOpError() << "needs builtin tensors; pass a !vmesh.tensor through a vmesh.vmap, "
+                               "or a vmesh op with a builtin result type";
   SmallVector<unsigned> reductionLoops;
   op.getReductionDims(reductionLoops);
   IterationSpace space(importer.getBuilder(), op, op.getStaticLoopRanges(), reductionLoops);

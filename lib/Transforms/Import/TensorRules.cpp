@@ -53,6 +53,13 @@ static Expr concat(ArrayRef<Expr> parts, int64_t dim) {
 //===----------------------------------------------------------------------===//
 
 static void checkIndex(Operation *op, Expr index, int64_t size) {
+  // In a linalg body, an index has been spread over the loops of the others.
+  if (auto spread = Value(index).getDefiningOp<BroadcastOp>();
+      spread && countElements(index.shape()) > 1)
+    index = {index.getBuilder(), spread.getInput()};
+  if (auto counter = Value(index).getDefiningOp<ArangeOp>();
+      counter && !counter.needsDecomposition() && index.shape()[0] <= size)
+    return;
   if (auto full = Value(index).getDefiningOp<FullOp>())
     if (auto number = dyn_cast<IntegerAttr>(full.getValue()); number && number.getValue().ult(size))
       return;

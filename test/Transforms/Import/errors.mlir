@@ -104,3 +104,17 @@ func.func @blocks(%x: f32) {
 ^next:
   return
 }
+
+vmesh.mesh @mesh <dp = 2>
+!sharded = !vmesh.tensor<4xf32, @mesh, [shard(0)]>
+
+func.func @sharded_operand(%x: !sharded, %init: tensor<4xf32>) {
+  // expected-error @+1 {{needs builtin tensors}}
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+                       iterator_types = ["parallel"]}
+      ins(%x : !sharded) outs(%init : tensor<4xf32>) {
+  ^bb0(%a: !sharded, %b: f32):
+    linalg.yield %b : f32
+  } -> tensor<4xf32>
+  return
+}
