@@ -110,6 +110,20 @@ T combine(Combiner combiner, T a, T b) {
   return add(a, b);
 }
 
+template <typename T>
+T getIdentity(Combiner combiner, ElementType element) {
+  if (combiner != Combiner::Max && combiner != Combiner::Min)
+    return combiner == Combiner::Prod ? 1 : 0;
+  bool lowest = combiner == Combiner::Max;
+  return visitElementType(element, [&]<typename Stored>(Stored) {
+    using Limits = std::numeric_limits<Stored>;
+    if constexpr (std::is_integral_v<Stored>)
+      return convert<T>(lowest ? Limits::min() : Limits::max());
+    else
+      return convert<T>(lowest ? -HUGE_VAL : HUGE_VAL);
+  });
+}
+
 /// The inverse of std::erf. NaN outside [-1, 1].
 double erfinv(double x);
 

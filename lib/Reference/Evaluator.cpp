@@ -11,15 +11,24 @@ constexpr int64_t kMaxDepth = 1024;
 
 static OpTable buildOpTable() {
   OpTable table;
+  addControlOps(table);
   addElementwiseOps(table);
   addFactoryOps(table);
   addIndexingOps(table);
+  addLocalOps(table);
   addMappingOps(table);
+  addNetworkOps(table);
+  addOrderingOps(table);
   addRandomOps(table);
   addReductionOps(table);
   addShapeOps(table);
+  addWindowOps(table);
   return table;
 }
+
+Evaluator::Evaluator(const Evaluator &outer, Member &member)
+    : options(outer.options), randomExamples(outer.randomExamples), member(&member),
+      liveBytes(outer.liveBytes), values(outer.values), depth(outer.depth) {}
 
 Tensors Evaluator::getAll(ValueRange range) const {
   Tensors tensors;
@@ -39,15 +48,15 @@ FailureOr<Tensor> Evaluator::allocate(Operation *op, ArrayType type) {
   };
   // The system grants each of many large tensors, and kills the process when they are filled.
   int64_t bytes = type.getByteSize();
-  if (Status fits = checkFitsInMemory(static_cast<double>(liveBytes + bytes)); !fits)
+  if (Status fits = checkFitsInMemory(static_cast<double>(*liveBytes + bytes)); !fits)
     return refuse(fits.getError());
   Result<Array> array = Array::allocate(type);
   if (!array)
     return refuse(array.getError());
 
-  liveBytes += bytes;
-  auto release = [this, bytes](const Array *released) {
-    liveBytes -= bytes;
+  *liveBytes += bytes;
+  auto release = [live = liveBytes, bytes](const Array *released) {
+    *live -= bytes;
     delete released;
   };
   return Tensor(std::shared_ptr<const Array>(new Array(std::move(*array)), release));

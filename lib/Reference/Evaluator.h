@@ -17,10 +17,13 @@ namespace vmesh::reference {
 
 using Tensors = SmallVector<Tensor, 4>;
 
-/// A tensor that an evaluator allocated must not outlive it.
+class Member;
+
 class Evaluator {
 public:
   explicit Evaluator(const Options &options) : options(options) {}
+  /// For one member of a local_map, which sees the values of `outer`.
+  Evaluator(const Evaluator &outer, Member &member);
 
   Tensor get(Value value) const { return values.lookup(value); }
   Tensors getAll(ValueRange range) const;
@@ -39,13 +42,15 @@ public:
   SymbolTableCollection symbols;
   /// The current example of each enclosing vmap with `randomness = different`, outermost first.
   SmallVector<int64_t> randomExamples;
+  /// Null outside a local_map.
+  Member *const member = nullptr;
 
 private:
   LogicalResult runOp(Operation *op);
   void findLastUses(Block &block);
 
-  /// Declared before `values`, whose tensors subtract from it as they are destroyed.
-  int64_t liveBytes = 0;
+  /// For the whole run. Tensors subtract from it as they are destroyed.
+  std::shared_ptr<int64_t> liveBytes = std::make_shared<int64_t>(0);
   DenseMap<Value, Tensor> values;
   /// The values of an op's block that nothing needs once the op has run.
   DenseMap<Operation *, SmallVector<Value, 2>> lastUses;
@@ -102,12 +107,20 @@ inline InFlightDiagnostic emitRunError(Operation *op) {
   return op->emitError() << "'" << op->getName() << "' ";
 }
 
+/// Of several bad indices this names the greatest, as `vmesh.check` does.
+LogicalResult checkInRange(Operation *op, const Tensor &indices, int64_t size);
+
+void addControlOps(OpTable &table);
 void addElementwiseOps(OpTable &table);
 void addFactoryOps(OpTable &table);
 void addIndexingOps(OpTable &table);
+void addLocalOps(OpTable &table);
 void addMappingOps(OpTable &table);
+void addNetworkOps(OpTable &table);
+void addOrderingOps(OpTable &table);
 void addRandomOps(OpTable &table);
 void addReductionOps(OpTable &table);
 void addShapeOps(OpTable &table);
+void addWindowOps(OpTable &table);
 
 } // namespace vmesh::reference

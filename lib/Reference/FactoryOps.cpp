@@ -5,21 +5,7 @@
 
 namespace vmesh::reference {
 
-static void evaluate(Evaluator &eval, FullOp op) {
-  Tensor result = eval.get(op.getResult());
-  auto fill = [&](auto value) {
-    for (int64_t i = 0, count = result.getNumElements(); i < count; ++i)
-      result.set(i, value);
-  };
-  // An integer does not go by way of double, which would round it twice.
-  auto integer = dyn_cast<IntegerAttr>(op.getValue());
-  if (!integer)
-    fill(getNumber<double>(op.getValue()));
-  else if (integer.getType().isUnsignedInteger())
-    fill(getNumber<uint64_t>(integer));
-  else
-    fill(getNumber<int64_t>(integer));
-}
+static void evaluate(Evaluator &eval, FullOp op) { eval.get(op.getResult()).fill(op.getValue()); }
 
 static void evaluate(Evaluator &eval, ArangeOp op) {
   Tensor result = eval.get(op.getResult());

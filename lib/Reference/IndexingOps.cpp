@@ -8,8 +8,7 @@
 
 namespace vmesh::reference {
 
-/// Of several bad indices this names the greatest, as `vmesh.check` does.
-static LogicalResult checkInRange(Operation *op, const Tensor &indices, int64_t size) {
+LogicalResult checkInRange(Operation *op, const Tensor &indices, int64_t size) {
   return indices.visitWideType([&]<typename T>(T) -> LogicalResult {
     std::optional<T> worst;
     for (int64_t i = 0, count = indices.getNumElements(); i < count; ++i)

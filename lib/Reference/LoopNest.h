@@ -58,4 +58,25 @@ void forEachPosition(ArrayRef<int64_t> sizes, Visitor &&visit, const Strides &..
   }
 }
 
+/// The elements along one dim, at fixed indices of the others. Lanes are numbered row-major, so a
+/// lane's number is its position in a tensor that lacks the dim.
+struct Lane {
+  Lane(ArrayRef<int64_t> shape, int64_t dim, int64_t number)
+      : size(shape[dim]), stride(countElements(shape.drop_front(dim + 1))),
+        first(number / stride * size * stride + number % stride) {}
+
+  /// The position of the lane's element `i`.
+  int64_t operator[](int64_t i) const { return first + i * stride; }
+
+  int64_t size, stride, first;
+};
+
+/// Calls `visit(number, lane)`, unless the lanes are empty.
+template <typename Visitor>
+void forEachLane(ArrayRef<int64_t> shape, int64_t dim, Visitor &&visit) {
+  int64_t count = shape[dim] == 0 ? 0 : countElements(shape) / shape[dim];
+  for (int64_t number = 0; number < count; ++number)
+    visit(number, Lane(shape, dim, number));
+}
+
 } // namespace vmesh::reference

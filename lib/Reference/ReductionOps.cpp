@@ -36,20 +36,6 @@ static double countReduced(const Tensor &input, ArrayRef<int64_t> dims) {
   return count;
 }
 
-template <typename T>
-static T getIdentity(Combiner combiner, ElementType element) {
-  if (combiner != Combiner::Max && combiner != Combiner::Min)
-    return combiner == Combiner::Prod ? 1 : 0;
-  bool lowest = combiner == Combiner::Max;
-  return visitElementType(element, [&]<typename Stored>(Stored) {
-    using Limits = std::numeric_limits<Stored>;
-    if constexpr (std::is_integral_v<Stored>)
-      return convert<T>(lowest ? Limits::min() : Limits::max());
-    else
-      return convert<T>(lowest ? -HUGE_VAL : HUGE_VAL);
-  });
-}
-
 /// The average of no elements is 0 / 0, which is NaN, as in PyTorch.
 static void evaluate(Evaluator &eval, ReduceOp op) {
   Tensor input = eval.get(op.getInput()), result = eval.get(op.getResult());

@@ -40,6 +40,32 @@ template void Tensor::set(int64_t, double);
 template void Tensor::set(int64_t, int64_t);
 template void Tensor::set(int64_t, uint64_t);
 
+void Tensor::copySlices(int64_t dim, int64_t to, const Tensor &source, int64_t from,
+                        int64_t count) {
+  int64_t numRuns = countElements(getShape().take_front(dim));
+  int64_t length = countElements(getShape().drop_front(dim + 1));
+  if (count * length == 0)
+    return;
+  for (int64_t i = 0; i < numRuns; ++i)
+    copy((i * getShape()[dim] + to) * length, source, (i * source.getShape()[dim] + from) * length,
+         count * length);
+}
+
+void Tensor::fill(Attribute number) {
+  auto setAll = [&](auto value) {
+    for (int64_t i = 0, count = getNumElements(); i < count; ++i)
+      set(i, value);
+  };
+  // An integer does not go by way of double, which would round it twice.
+  auto integer = dyn_cast_if_present<IntegerAttr>(number);
+  if (!integer)
+    setAll(getNumber<double>(number));
+  else if (integer.getType().isUnsignedInteger())
+    setAll(getNumber<uint64_t>(integer));
+  else
+    setAll(getNumber<int64_t>(integer));
+}
+
 void Tensor::assign(const Tensor &source) {
   int64_t count = getNumElements();
   if (source.getElementType() == getElementType()) {

@@ -44,6 +44,10 @@ public:
   void copy(int64_t to, const Tensor &source, int64_t from, int64_t count = 1) {
     std::memcpy(data() + to * width, source.data() + from * width, count * width);
   }
+  /// Copies `count` slices along `dim` from a tensor that agrees with this one on the other dims.
+  void copySlices(int64_t dim, int64_t to, const Tensor &source, int64_t from, int64_t count);
+  /// Sets every element to a number attribute, or to zero if it is null.
+  void fill(Attribute number);
   /// Takes every element of `source`, converted if its element type is another.
   void assign(const Tensor &source);
 
