@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
@@ -11,6 +11,8 @@ from programs import ROOT, example
 from vmesh import _tools
 
 MESHES = [(2, 2), (1, 1), (4, 3), (1, 7)]
+# A local_map is written for one size of its axis.
+TP_IS_3 = [(2, 3), (1, 3), (4, 3)]
 MOVES_DATA = r"\bcomm\.(all_reduce|all_gather|reduce_scatter|all_to_all|broadcast|permute|send)\b"
 _rng = np.random.default_rng(0)
 
@@ -27,6 +29,7 @@ class Example:
     num_results: int = 1
     collectives: int = 0  # The most that it may take.
     fallback: str = ""  # The callee that it must warn of.
+    meshes: list = field(default_factory=lambda: MESHES)
 
     def run(self, text, *flags):
         """Runs some form of the program, and checks its results."""
@@ -67,6 +70,11 @@ def judge_dropout(different, same):
     assert len(np.unique(same, axis=0)) == 1, "examples differ under `same`"
 
 
+def attention(q, k, v):
+    weights = np.exp(q @ k.transpose(0, 2, 1) / 4)
+    return [weights / weights.sum(2, keepdims=True) @ v]
+
+
 EXAMPLES = {
     "embedding": Example(
         [_rng.integers(0, 100, (6, 16)), floats(6, 100, 32)],
@@ -94,6 +102,18 @@ EXAMPLES = {
         lambda x, w1, w2: [np.tanh(x @ w1) @ w2],
         collectives=1,
     ),
+    "ring": Example(
+        [floats(6, 12)], lambda x: [np.roll(x, 4, axis=1)], collectives=1, meshes=TP_IS_3
+    ),
+    "ring_attention": Example(
+        [floats(6, 12, 16) for _ in "qkv"], attention, collectives=2, meshes=TP_IS_3
+    ),
+    "pipeline": Example(
+        [floats(4, 6, 16), floats(3, 16, 16) / 4],
+        lambda x, w: [np.tanh(np.tanh(np.tanh(x @ w[0]) @ w[1]) @ w[2])],
+        collectives=2,
+        meshes=TP_IS_3,
+    ),
 }
 
 
@@ -108,7 +128,7 @@ def test_every_example_is_checked():
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_results(name, target):
     case = EXAMPLES[name]
-    runs = {mesh: case.run(example(name, mesh), *target) for mesh in MESHES}
+    runs = {mesh: case.run(example(name, mesh), *target) for mesh in case.meshes}
     # The interpreter loops over every vmap, so a fallback is nothing to warn of there.
     if "reference" not in target:
         for run in runs.values():
@@ -120,8 +140,11 @@ def test_results(name, target):
         assert not same_bits(first, case.run(example(name, MESHES[-1]), *target, "--seed", "7"))
 
 
-@pytest.mark.parametrize("mesh", MESHES, ids="{0[0]}x{0[1]}".format)
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize(
+    ("name", "mesh"),
+    [(name, mesh) for name, case in EXAMPLES.items() for mesh in case.meshes],
+    ids=str,
+)
 def test_one_ranks_program(name, mesh):
     case = EXAMPLES[name]
     spmd = _tools.opt(example(name, mesh), "--vmesh-to-spmd")
