@@ -233,6 +233,8 @@ Outcome runAgainstReference(const Program &program, uint64_t seed) {
   auto source = parseSourceString<ModuleOp>(program.text, &getContext());
   if (!source)
     return {"does not parse: " + diagnostics};
+  if (failed(selectEntry(*source, "main")))
+    return {"is not imported: " + diagnostics};
   auto main = source->lookupSymbol<func::FuncOp>("main");
   std::mt19937_64 random(seed);
   Arrays arguments;

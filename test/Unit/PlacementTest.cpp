@@ -11,6 +11,7 @@
 #include <gtest/gtest.h>
 
 #include <filesystem>
+#include <fstream>
 
 namespace vmesh::test {
 namespace {
@@ -79,10 +80,19 @@ class PlacementOfExample : public testing::TestWithParam<std::string> {};
 
 } // namespace
 
+/// The shapes in a local_map depend on the mesh, which these tests change.
+static bool hasLocalMap(const std::filesystem::path &path) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);)
+    if (StringRef(line).contains("vmesh.local_map"))
+      return true;
+  return false;
+}
+
 static std::vector<std::string> listExamples() {
   std::vector<std::string> names;
   for (const auto &file : std::filesystem::directory_iterator(VMESH_EXAMPLES_DIR))
-    if (file.path().extension() == ".mlir")
+    if (file.path().extension() == ".mlir" && !hasLocalMap(file.path()))
       names.push_back(file.path().stem());
   llvm::sort(names);
   return names;

@@ -51,7 +51,7 @@ ElementType ProgramBuilder::drawElement(Kinds kinds) {
 int64_t ProgramBuilder::getElementBudget() const {
   int64_t budget = 8192;
   for (const Scope &scope : scopes)
-    budget /= std::max<int64_t>(scope.batchSize.value_or(1), 1);
+    budget /= std::max<int64_t>(scope.batchSize.value_or(scope.groupSize), 1);
   return std::max<int64_t>(budget, 8);
 }
 
@@ -75,6 +75,13 @@ bool ProgramBuilder::isInBlackBox() const {
   return llvm::any_of(scopes, [](const Scope &scope) { return scope.kind == Scope::BlackBox; });
 }
 
+AxisSet ProgramBuilder::getLocalAxes() const {
+  AxisSet axes = 0;
+  for (const Scope &scope : scopes)
+    axes |= scope.axes;
+  return axes;
+}
+
 static std::vector<Placement> drawPlacements(Choices &choose, const ArrayType &type, size_t axes) {
   std::vector<Placement> placements(axes);
   for (Placement &placement : placements)
@@ -91,7 +98,11 @@ std::string ProgramBuilder::drawConstraint(const ArrayType &type) {
     return spellType(type);
   if (drawn.batchAxes)
     return spellType(type, std::vector<Placement>(drawn.mesh.size()));
-  return spellType(type, drawPlacements(choose, type, drawn.mesh.size()));
+  std::vector<Placement> placements = drawPlacements(choose, type, drawn.mesh.size());
+  for (auto [axis, placement] : llvm::enumerate(placements))
+    if (getLocalAxes() & axisBit(axis))
+      placement = Placement::replicate();
+  return spellType(type, placements);
 }
 
 //===----------------------------------------------------------------------===//
@@ -150,7 +161,9 @@ Tensor ProgramBuilder::pass(const Tensor &outer, int64_t batchDim) {
 
 Tensor ProgramBuilder::passInto(Scope &scope, const Tensor &outer, int64_t batchDim) {
   Tensor inner{outer.type, outer.bounds, makeName()};
-  if (batchDim >= 0)
+  if (batchDim >= 0 && scope.kind == Scope::Local)
+    inner.type.shape[batchDim] /= scope.groupSize;
+  else if (batchDim >= 0)
     inner.type.shape.erase(inner.type.shape.begin() + batchDim);
   inner.spelledType = scope.kind == Scope::Function ? outer.spelledType : spellType(inner.type);
   scope.operands.push_back(outer);
@@ -171,6 +184,12 @@ Tensor ProgramBuilder::supply(size_t depth, const ArrayType &type, Interval inte
       int64_t dim = choose.below(std::ssize(type.shape) + 1);
       batch.shape.insert(batch.shape.begin() + dim, *scope.batchSize);
       return passInto(scope, supply(depth - 1, batch, interval, false, dim), dim);
+    }
+    if (scope.kind == Scope::Local && !type.shape.empty() && choose.chance(75)) {
+      ArrayType global = type;
+      int64_t dim = choose.below(std::ssize(type.shape));
+      global.shape[dim] *= scope.groupSize;
+      return passInto(scope, supply(depth - 1, global, interval, false), dim);
     }
     Tensor outer = supply(depth - 1, type, interval, false);
     bool isCaptured = scope.kind == Scope::Captures && !(scope.batchSize && choose.chance(50));
@@ -206,8 +225,7 @@ Tensor ProgramBuilder::supply(size_t depth, const ArrayType &type, Interval inte
 
 Tensors ProgramBuilder::emitCustom(const Tensors &operands, Tensors results,
                                    llvm::function_ref<std::string(const Tensors &)> spell) {
-  for (const Tensor &operand : operands)
-    used.insert(operand.name);
+  markUsed(operands);
   for (Tensor &result : results) {
     result.name = makeName();
     result.bounds = addRounding(result.bounds, result.type.element);
@@ -243,6 +261,25 @@ bool ProgramBuilder::allowRandomOp() {
   return true;
 }
 
+bool ProgramBuilder::allowLocalMap() {
+  if (isInBlackBox() || getLocalAxes() || drawn.batchAxes)
+    return false;
+  drawn.needsItsMesh = true;
+  return true;
+}
+
+void ProgramBuilder::markUsed(const Tensors &tensors) {
+  for (const Tensor &tensor : tensors)
+    used.insert(tensor.name);
+}
+
+std::string ProgramBuilder::yield(const Tensors &tensors) {
+  markUsed(tensors);
+  if (tensors.empty())
+    return "  vmesh.yield\n";
+  return text("  vmesh.yield ", spellNames(tensors), " : ", spellTypes(tensors), "\n");
+}
+
 void ProgramBuilder::drawOps(int least, int most) {
   std::vector<const OpDrawer *> tickets;
   for (const OpDrawer &op : getOpTable())
@@ -254,7 +291,7 @@ void ProgramBuilder::drawOps(int least, int most) {
 }
 
 Scope ProgramBuilder::close() {
-  if (scopes.back().values.empty())
+  if (scopes.back().values.empty() && scopes.back().kind != Scope::Captures)
     addArgument({F32, {}});
   Scope scope = std::move(scopes.back());
   scopes.pop_back();

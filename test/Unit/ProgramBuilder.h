@@ -15,6 +15,7 @@
 #include "Harness.h"
 #include "ModuleText.h"
 
+#include <cmath>
 #include <set>
 
 namespace vmesh::test {
@@ -31,9 +32,10 @@ struct Bounds {
   Bounds operator*(Bounds other) const {
     return {size * other.size, size * other.error + (other.size + other.error) * error};
   }
-  /// For a result whose elements come from either.
+  /// For a result whose elements come from either. A size of NaN stays.
   Bounds operator|(Bounds other) const {
-    return {std::max(size, other.size), std::max(error, other.error)};
+    return {std::isnan(other.size) ? other.size : std::max(size, other.size),
+            std::max(error, other.error)};
   }
 };
 
@@ -67,12 +69,16 @@ struct Wanted {
 
 /// A region or a function that is being written.
 struct Scope {
-  enum Kind : uint8_t { Captures, Function, BlackBox };
+  enum Kind : uint8_t { Captures, Function, BlackBox, Local };
   Kind kind = Captures;
   /// Set for a vmap.
   std::optional<int64_t> batchSize;
+  /// Of a local_map: its axes, and the number of ranks along them.
+  AxisSet axes = 0;
+  int64_t groupSize = 1;
 
-  /// What is passed in: the outer values, their batch dims or -1, and what they are inside.
+  /// What is passed in: the outer values, the dims that are mapped or split or else -1, and what
+  /// they are inside.
   Tensors operands;
   Shape inDims;
   Tensors parameters;
@@ -84,14 +90,15 @@ struct Scope {
 
 class ProgramBuilder;
 
-/// An entry of the table in DrawOps.cpp.
+/// How to write one op. See DrawOps.h.
 struct OpDrawer {
   std::string name;
   int weight;
   /// Writes the op, or gives up if the operand that it got does not suit it.
   std::function<void(ProgramBuilder &, const std::string &name)> draw;
 };
-const std::vector<OpDrawer> &getOpTable();
+using OpTable = std::vector<OpDrawer>;
+const OpTable &getOpTable();
 
 struct DrawnProgram {
   Shape mesh;
@@ -100,6 +107,8 @@ struct DrawnProgram {
   Tensors results;
   /// Unless this is 0, @main is one vmap, and only its batch is split, by these axes.
   AxisSet batchAxes = 0;
+  /// It has a local_map, so it is valid on no other mesh.
+  bool needsItsMesh = false;
 
   Program onMesh(const Shape &sizes) const {
     return {spellMesh(sizes) + program.text, program.arguments, program.tolerances};
@@ -137,9 +146,14 @@ public:
   Tensor hide(const Tensor &last);
   /// Tells the vmaps around that they hold a random op. False inside a black box, which may not.
   bool allowRandomOp();
+  /// False inside a black box or a local_map, and where P2 forbids communication.
+  bool allowLocalMap();
+  void markUsed(const Tensors &tensors);
+  /// The last line of a region.
+  std::string yield(const Tensors &tensors);
 
   void open(Scope scope) { scopes.push_back(std::move(scope)); }
-  /// Passes `outer` into the open scope, along `batchDim` or whole.
+  /// Passes `outer` into the open scope, mapped or split along `batchDim`, or whole.
   Tensor pass(const Tensor &outer, int64_t batchDim = -1);
   /// Passes a new argument into the open vmap, as a batch of `example`.
   Tensor passNewBatch(const ArrayType &example);
@@ -147,6 +161,8 @@ public:
   /// The scope's results include every value that nothing has used.
   Scope close();
 
+  const Shape &getMesh() const { return drawn.mesh; }
+  const Scope &getScope() const { return scopes.back(); }
   int64_t getDepth() const { return std::ssize(scopes) - 1; }
   /// False for the vmap of a program in which only the batch is split.
   bool mayMapAnyValue() const { return !drawn.batchAxes || getDepth() > 0; }
@@ -159,6 +175,7 @@ private:
   explicit ProgramBuilder(Choices &choices) : choose(choices) {}
 
   bool isInBlackBox() const;
+  AxisSet getLocalAxes() const;
   int64_t getElementBudget() const;
   std::optional<Tensor> pickExisting(llvm::function_ref<bool(const Tensor &)> fits);
   Tensor supply(size_t depth, const ArrayType &type, Interval interval, bool mustBeBatched,

@@ -47,7 +47,8 @@ static Status checkPromises(const DrawnProgram &drawn, uint64_t seed) {
   if (drawn.batchAxes)
     if (Status status = checkBatchStaysSplit(drawn, outcome); !status)
       return status;
-  if (llvm::any_of(drawn.results, [](const Tensor &result) { return result.isRandom; }))
+  if (!drawn.needsItsMesh &&
+      llvm::any_of(drawn.results, [](const Tensor &result) { return result.isRandom; }))
     return checkRandomBits(drawn, outcome, seed);
   return {};
 }
@@ -105,12 +106,20 @@ TEST(Property, DrawnProgramsKeepThePromises) {
 TEST(Property, EveryOpCanBeDrawn) {
   // These come with other ops, or only the compiler writes them.
   std::set<std::string> known = {"vmesh.mesh",      "vmesh.yield",      "vmesh.key",
-                                 "vmesh.constrain", "vmesh.keep_batch", "vmesh.batch_loop"};
+                                 "vmesh.constrain", "vmesh.keep_batch", "vmesh.batch_loop",
+                                 "vmesh.to_local",  "vmesh.from_local", "comm.recv"};
   for (const OpDrawer &op : getOpTable())
     known.insert(op.name);
-  for (mlir::RegisteredOperationName op : getContext().getRegisteredOperationsByDialect("vmesh"))
-    EXPECT_TRUE(known.contains(op.getStringRef().str()))
-        << "add " << op.getStringRef().str() << " to the table in DrawOps.cpp";
+  // In MLIR 22, getRegisteredOperationsByDialect finds nothing for the last dialect.
+  ASSERT_TRUE(getContext().getOrLoadDialect("comm"));
+  std::set<std::string> registered;
+  for (mlir::RegisteredOperationName op : getContext().getRegisteredOperations())
+    if (op.getDialectNamespace() == "vmesh" || op.getDialectNamespace() == "comm")
+      registered.insert(op.getStringRef().str());
+  for (const std::string &name : registered)
+    EXPECT_TRUE(known.contains(name)) << "nothing draws " << name << "; see DrawOps.h";
+  for (const std::string &name : known)
+    EXPECT_TRUE(registered.contains(name) || name == "func.call") << "there is no op " << name;
 }
 
 TEST(Property, ShrinkingFindsTheLeastCause) {
