@@ -4,7 +4,7 @@ find_program(VMESH_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} DOC "LL
 if(VMESH_LIT)
   add_custom_target(check-vmesh
     COMMAND ${VMESH_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
-    DEPENDS vmesh-opt vmesh-run
+    DEPENDS vmesh-opt vmesh-run vmesh-lsp-server
     COMMENT "Running the lit tests"
     USES_TERMINAL)
 else()

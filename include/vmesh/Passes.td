@@ -54,6 +54,10 @@ def PropagateShardingPass : VMesh_Pass<"vmesh-propagate-sharding"> {
 
 def PartitionPass : VMesh_Pass<"vmesh-partition"> {
   let summary = "Turn a placed program into the program of one rank";
+  let options = [
+    Option<"strictCollectives", "strict-collectives", "bool", "false",
+           "Refuse a collective that no sharded type, redistribute or comm op asks for">,
+  ];
 }
 
 def ToKernelsPass : VMesh_Pass<"vmesh-to-kernels"> {

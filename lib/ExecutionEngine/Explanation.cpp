@@ -19,12 +19,22 @@ void Explanation::collect(Operation *perRankFunction) {
   function = SymbolTable::getSymbolName(perRankFunction).str();
   if (FlatSymbolRefAttr mesh = getMeshNamedBy(perRankFunction))
     axisNames = toStrings(lookupMesh(perRankFunction, mesh).getAxisNames());
-  perRankFunction->walk([&](comm::CollectiveOpInterface op) {
+  perRankFunction->walk([&](GroupOpInterface op) {
+    if (!isa<comm::CollectiveOpInterface, comm::SendOp, comm::BarrierOp>(*op))
+      return;
     auto reason = op->getAttrOfType<StringAttr>("reason");
-    collectives.push_back({op->getName().stripDialect().str(),
-                           toStrings(cast<GroupOpInterface>(*op).getAxes()),
-                           toArrayType(op->getOperand(0).getType()), describeLocation(op.getLoc()),
-                           reason ? reason.str() : "the program asks for this placement"});
+    Collective collective{op->getName().stripDialect().str(),
+                          toStrings(op.getAxes()),
+                          {ElementType::I8, {0}},
+                          describeLocation(op.getLoc()),
+                          reason ? reason.str() : "the program asks for it"};
+    if (op->getNumOperands() > 0) {
+      collective.input = toArrayType(op->getOperand(0).getType());
+      if (std::string origin = describeLocation(op->getOperand(0).getLoc());
+          origin != collective.location)
+        collective.reason += "; the value comes from " + origin;
+    }
+    collectives.push_back(std::move(collective));
   });
   perRankFunction->walk([&](CustomCallOp call) {
     if (auto loop = call->getParentOfType<BatchLoopOp>())
@@ -61,11 +71,20 @@ static void printTensors(raw_ostream &out, StringRef role, ArrayRef<rt::ShardedA
 
 static std::string countOrNone(size_t count) { return count ? std::to_string(count) : "none"; }
 
-void Explanation::printText(raw_ostream &out) const {
-  out << "@" << function << " runs on " << type.mesh.getNumRanks() << " rank(s)";
+std::string Explanation::describeMesh() const {
+  std::string text = std::to_string(type.mesh.getNumRanks()) + " rank(s)";
   for (auto [axis, name] : llvm::enumerate(axisNames))
-    out << (axis ? ", " : ": ") << name << " = " << type.mesh.getAxisSize(axis);
-  out << "\n";
+    text += (axis ? ", " : ": ") + name + " = " + std::to_string(type.mesh.getAxisSize(axis));
+  return text;
+}
+
+std::string Explanation::describeMemory() const {
+  return formatBytes(type.getBytesPerRank()) + ", of which " +
+         formatBytes(static_cast<double>(type.arenaBytes)) + " is temporary";
+}
+
+void Explanation::printText(raw_ostream &out) const {
+  out << "@" << function << " runs on " << describeMesh() << "\n";
   printTensors(out, "Argument", type.arguments);
   printTensors(out, "Result", type.results);
 
@@ -79,8 +98,7 @@ void Explanation::printText(raw_ostream &out) const {
   for (const Fallback &fallback : fallbacks)
     out << "  " << fallback.location << ": @" << fallback.callee << " runs for each example, up to "
         << fallback.examples << " times on a rank\n";
-  out << "Memory of a rank: " << formatBytes(type.getBytesPerRank()) << ", of which "
-      << formatBytes(static_cast<double>(type.arenaBytes)) << " is temporary\n";
+  out << "Memory of a rank: " << describeMemory() << "\n";
 }
 
 } // namespace vmesh

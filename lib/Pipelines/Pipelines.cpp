@@ -32,7 +32,7 @@ void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options) {
   passes.addPass(createCheckPass({options.implicitReplication}));
   passes.addPass(createEliminateVmapPass({options.fallback}));
   passes.addPass(createPropagateShardingPass());
-  passes.addPass(createPartitionPass());
+  passes.addPass(createPartitionPass({options.strictCollectives}));
 }
 
 void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
@@ -72,8 +72,11 @@ struct SpmdFlagsFor : PassPipelineOptions<Flags> {
       llvm::cl::desc("Treat every factory and argument as marked implicit_replication")};
   Option<std::string> fallback{*this, "fallback", llvm::cl::init("warn"),
                                llvm::cl::desc("What a fallback does: warn, ignore or error")};
+  Option<bool> strictCollectives{
+      *this, "strict-collectives",
+      llvm::cl::desc("Refuse a collective that the program does not ask for")};
 
-  SpmdOptions get() const { return {implicitReplication, fallback}; }
+  SpmdOptions get() const { return {implicitReplication, fallback, strictCollectives}; }
 };
 
 struct SpmdFlags : SpmdFlagsFor<SpmdFlags> {};

@@ -10,7 +10,7 @@ func.func @global(%x: !vmesh.tensor<4xf32, @mesh, [shard(0), replicate]>) { retu
 vmesh.mesh @mesh <dp = 2, tp = 2>
 
 func.func @foreign_op() attributes {vmesh.per_rank = @mesh} {
-  // expected-error @below {{cannot stand in one rank's program}}
+  // expected-error @below {{has no kernel}}
   %buffer = memref.alloc() : memref<4xf32>
   return
 }

@@ -41,6 +41,26 @@ static const char *findFault(const MeshShape &mesh, const PlacementList &now,
   return nullptr;
 }
 
+/// After a swap each rank must hold what its mirror image held before.
+static const char *findFaultInSwap(const MeshShape &mesh, const PlacementList &now,
+                                   const RedistributionStep &step) {
+  std::vector<size_t> pair = mesh.listAxes(step.axes);
+  if (pair.size() != 2 || mesh.getAxisSize(pair[0]) != mesh.getAxisSize(pair[1]))
+    return "swaps axes that are not a pair of one size";
+  PlacementList next = now;
+  std::swap(next[pair[0]], next[pair[1]]);
+  ShardGeometry before(mesh, Shape{13, 11}, now), after(mesh, Shape{13, 11}, next);
+  for (int64_t rank : llvm::seq(mesh.getNumRanks())) {
+    int64_t mirror = mesh.getGroup(
+        rank, step.axes)[mesh.getCoordinate(rank, pair[1]) * mesh.getAxisSize(pair[0]) +
+                         mesh.getCoordinate(rank, pair[0])];
+    if (!llvm::equal(after.getShard(rank), before.getShard(mirror),
+                     [](auto a, auto b) { return a.offset == b.offset && a.size == b.size; }))
+      return "swaps shards that do not mirror each other";
+  }
+  return nullptr;
+}
+
 static const char *findFaultInPlan(const MeshShape &mesh, PlacementList now,
                                    const PlacementList &goal) {
   auto countChanges = [&] {
@@ -51,13 +71,12 @@ static const char *findFaultInPlan(const MeshShape &mesh, PlacementList now,
   auto steps = planRedistribution(mesh, now, goal);
   if (countChanges() == 0 && !steps.empty())
     return "moves what is in place";
-  if (steps.size() > 2 * now.size())
+  if (llvm::count_if(steps, [](const auto &step) { return !step.isSwap; }) > 2 * std::ssize(now))
     return "moves an axis more than twice";
   for (const RedistributionStep &step : steps) {
-    if (const char *fault = findFault(mesh, now, step))
+    if (const char *fault = (step.isSwap ? findFaultInSwap : findFault)(mesh, now, step))
       return fault;
-    for (size_t axis : mesh.listAxes(step.axes))
-      now[axis] = step.to;
+    step.applyTo(now);
   }
   return countChanges() == 0 ? nullptr : "misses its goal";
 }
@@ -65,7 +84,8 @@ static const char *findFaultInPlan(const MeshShape &mesh, PlacementList now,
 TEST(Redistribution, ReachesItsGoalByLegalSteps) {
   std::vector<PlacementList> all =
       listProduct(std::vector(3, listPlacements({ElementType::F32, {8, 8}})));
-  for (const MeshShape &mesh : {MeshShape(Shape{2, 3, 2}), MeshShape(Shape{2, 1, 2})})
+  for (const MeshShape &mesh :
+       {MeshShape(Shape{2, 3, 2}), MeshShape(Shape{2, 1, 2}), MeshShape(Shape{2, 2, 2})})
     for (const PlacementList &from : all)
       for (const PlacementList &to : all)
         if (const char *fault = findFaultInPlan(mesh, from, to))

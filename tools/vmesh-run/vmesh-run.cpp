@@ -50,6 +50,11 @@ struct Flags {
                            cl::desc("Make N more calls, and print how long they take")};
   cl::opt<bool> explain{"explain", shown,
                         cl::desc("Print each rank's shards, the collectives and the fallbacks")};
+  cl::opt<std::string> explainHtml{"explain-html", cl::value_desc("file.html"), shown,
+                                   cl::desc("Write the same as a page, with the shards drawn")};
+  cl::opt<bool> strictCollectives{
+      "strict-collectives", shown,
+      cl::desc("Refuse a collective that the program does not ask for")};
   cl::opt<bool> implicitReplication{
       "implicit-replication", shown,
       cl::desc("Treat every factory and argument as marked implicit_replication")};
@@ -155,9 +160,26 @@ private:
     return success();
   }
 
+  bool wantsExplanation() const { return flags.explain || !flags.explainHtml.empty(); }
+
+  LogicalResult explain(const Explanation *explanation) {
+    if (!explanation)
+      return emitError(loc) << "--explain needs the module from before --vmesh-to-kernels";
+    if (flags.explain)
+      explanation->printText(llvm::outs());
+    if (flags.explainHtml.empty())
+      return success();
+    llvm::Error problem = llvm::writeToOutput(flags.explainHtml, [&](raw_ostream &out) {
+      explanation->printHtml(out);
+      return llvm::Error::success();
+    });
+    return problem ? emitError(loc) << "cannot write " << llvm::toString(std::move(problem))
+                   : success();
+  }
+
   LogicalResult interpret() {
     auto function = dyn_cast<func::FuncOp>(entry);
-    if (!function || entry->hasAttr("kernel.entry") || flags.explain)
+    if (!function || entry->hasAttr("kernel.entry") || wantsExplanation())
       return emitError(loc) << "the reference runs the global program, with no ranks to explain "
                                "and no compiled code; use --target cpu";
     // The checks inline and mark, and the interpreter must see the module as it was written.
@@ -173,17 +195,15 @@ private:
   }
 
   LogicalResult compileAndRun() {
-    CompileOptions options{{flags.implicitReplication, flags.fallback},
+    CompileOptions options{{flags.implicitReplication, flags.fallback, flags.strictCollectives},
                            flags.cpu,
                            [&](StringRef name) { return lookupSymbol(name); }};
     auto executable = Executable::compile(module, flags.entry, options);
     if (failed(executable))
       return failure();
-    if (flags.explain) {
-      const Explanation *explanation = (*executable)->getExplanation();
-      if (!explanation)
-        return emitError(loc) << "--explain needs the module from before --vmesh-to-kernels";
-      explanation->printText(llvm::outs());
+    if (wantsExplanation()) {
+      if (failed(explain((*executable)->getExplanation())))
+        return failure();
       // A plan can be read without any data.
       if (flags.inputs.empty() && flags.outputs.empty() && type.getNumInputs() > 0)
         return success();

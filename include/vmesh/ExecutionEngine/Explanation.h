@@ -30,6 +30,11 @@ struct Explanation {
   /// Fills in all but `type`, from one rank's program.
   void collect(Operation *perRankFunction);
   void printText(raw_ostream &out) const;
+  void printHtml(raw_ostream &out) const;
+
+private:
+  std::string describeMesh() const;
+  std::string describeMemory() const;
 };
 
 } // namespace vmesh

@@ -17,6 +17,7 @@ struct SpmdOptions {
   bool implicitReplication = false;
   /// warn, ignore or error.
   std::string fallback = "warn";
+  bool strictCollectives = false;
 };
 
 /// From a source module to one rank's program.

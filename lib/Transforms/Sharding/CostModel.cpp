@@ -24,15 +24,14 @@ double ofRedistribution(const MeshShape &mesh, ShapedType type, ArrayRef<Placeme
   Placements now(from);
   for (const RedistributionStep &step : planRedistribution(mesh, from, to)) {
     double before = getLocalBytes(mesh, type, now);
-    for (size_t axis : llvm::seq(now.size()))
-      if (step.axes & axisBit(axis))
-        now[axis] = step.to;
+    step.applyTo(now);
     double after = getLocalBytes(mesh, type, now);
     if (std::optional<comm::Exchange> exchange = step.getExchange())
       total += kLatency + before * exchange->getShareSent(mesh.getGroupSize(step.axes)) +
                after * kMemory;
-    else if (step.from.isShard())
-      // Padding a shard out to a partial value sends nothing now, but leaves more to send later.
+    else if (step.isSwap || step.from.isShard())
+      // A swap sends the buffer once. Padding a shard out to a partial value sends nothing now, but
+      // leaves more to send later.
       total += kLatency + after;
     else if (step.to.isPartial())
       total += after * kTieBreak;

@@ -238,6 +238,21 @@ private:
 };
 
 struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
+  using Base::Base;
+
+  /// The compiler gives a reason to each comm op that it adds of its own accord.
+  void refuseUnaskedCollective(GroupOpInterface op) {
+    auto reason = op->getAttrOfType<StringAttr>("reason");
+    if (!reason)
+      return;
+    InFlightDiagnostic diag = emitError(op.getLoc()) << "the program does not ask for this "
+                                                     << op->getName().stripDialect() << " on "
+                                                     << op.getAxes() << ": " << reason.getValue();
+    diag.attachNote(op->getOperand(0).getLoc())
+        << "to ask for it, give this value the placement it needs with vmesh.redistribute";
+    signalPassFailure();
+  }
+
   void runOnOperation() override {
     for (func::FuncOp function : getGlobalFunctions(getOperation())) {
       FlatSymbolRefAttr name = findMeshWithin(function);
@@ -252,6 +267,8 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
         return signalPassFailure();
       function.walk([](GroupOpInterface op) { op->removeAttr(comm::kLocalAxesAttr); });
       simplify(function);
+      if (strictCollectives)
+        function.walk([&](GroupOpInterface op) { refuseUnaskedCollective(op); });
     }
   }
 };

@@ -84,8 +84,24 @@ Expr RankEmitter::collectFromBlocks(Expr blocks, NestedDim d) {
   return blocks.take(d.dim, block * length + positions - owner.offset);
 }
 
+Expr RankEmitter::swapAxes(Expr local, AxisSet axes, StringAttr reason) {
+  // A tag that a program has no cause to use.
+  constexpr int64_t kTag = std::numeric_limits<int64_t>::min();
+  std::vector<size_t> pair = mesh.listAxes(axes);
+  Expr peer = getIndexInGroup(axisBit(pair[1])) * mesh.getAxisSize(pair[0]) +
+              getIndexInGroup(axisBit(pair[0]));
+  ArrayAttr names = meshOp.getAxisNames(axes);
+  auto send = comm::SendOp::create(b, local, peer, kTag, meshOp.getSymName(), names, nullptr);
+  if (reason)
+    send->setAttr("reason", reason);
+  return {b, comm::RecvOp::create(b, Value(local).getType(), peer, kTag, meshOp.getSymName(), names,
+                                  nullptr)};
+}
+
 Expr RankEmitter::takeStep(Expr local, const ShardGeometry &now, const RedistributionStep &step,
                            StringAttr reason) {
+  if (step.isSwap)
+    return swapAxes(local, step.axes, reason);
   auto nest = [&](Placement shard) {
     int64_t dim = shard.getDim();
     return NestedDim{dim, now.getGlobalShape()[dim], now.getAxesSplitting(dim) & ~step.axes,
@@ -114,8 +130,7 @@ Value RankEmitter::redistribute(Value value, ShardedTensorType from, ArrayRef<Pl
   Placements now(from.getPlacements());
   for (const RedistributionStep &step : planRedistribution(mesh, now, to)) {
     local = takeStep(local, ShardGeometry(mesh, from.getShape(), now), step, reason);
-    for (size_t axis : mesh.listAxes(step.axes))
-      now[axis] = step.to;
+    step.applyTo(now);
   }
   return local;
 }

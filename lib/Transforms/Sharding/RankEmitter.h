@@ -55,6 +55,7 @@ private:
 
   Expr takeStep(Expr local, const ShardGeometry &now, const RedistributionStep &step,
                 StringAttr reason);
+  Expr swapAxes(Expr local, AxisSet axes, StringAttr reason);
   Expr keepOwnPart(Expr local, NestedDim d);
   Expr padWithIdentity(Expr local, NestedDim d, Combiner combiner);
   Expr spreadIntoBlocks(Expr local, NestedDim d);

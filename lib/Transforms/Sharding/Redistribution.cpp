@@ -12,7 +12,7 @@
 namespace vmesh {
 
 std::optional<comm::Exchange> RedistributionStep::getExchange() const {
-  if (from.isReplicate() || to.isPartial())
+  if (isSwap || from.isReplicate() || to.isPartial())
     return std::nullopt;
   comm::Exchange exchange;
   if (to.isShard())
@@ -22,6 +22,12 @@ std::optional<comm::Exchange> RedistributionStep::getExchange() const {
   else
     exchange.combiner = from.getCombiner();
   return exchange;
+}
+
+void RedistributionStep::applyTo(MutableArrayRef<Placement> placements) const {
+  for (auto [axis, placement] : llvm::enumerate(placements))
+    if (axes & axisBit(axis))
+      placement = isSwap && placement == to ? from : to;
 }
 
 /// Whether an axis that has `inner` keeps an earlier one from gaining or losing `outer`.
@@ -35,7 +41,7 @@ namespace {
 class Planner {
 public:
   Planner(const MeshShape &mesh, ArrayRef<Placement> from, ArrayRef<Placement> to)
-      : now(from), goal(to) {
+      : mesh(mesh), now(from), goal(to) {
     for (size_t axis : axes())
       if (mesh.getAxisSize(axis) == 1)
         now[axis] = goal[axis] = Placement::replicate();
@@ -54,7 +60,7 @@ private:
                         kReplicate = &Placement::isReplicate;
 
   bool takeNextStep() {
-    return moveToGoal(kReplicate, kShard) || moveToGoal(kPartial, kShard) ||
+    return swapAxes() || moveToGoal(kReplicate, kShard) || moveToGoal(kPartial, kShard) ||
            moveToGoal(kPartial, kReplicate) || moveToGoal(kShard, kShard) ||
            moveToGoal(kShard, kReplicate) ||
            (canPadWithIdentity() && moveToGoal(kShard, kPartial)) || giveWay(kPartial) ||
@@ -106,10 +112,8 @@ private:
         return false;
       }
     }
-    for (size_t axis : axes())
-      if (moving & axisBit(axis))
-        now[axis] = to;
     steps.push_back({moving, from, to});
+    steps.back().applyTo(now);
     return true;
   }
 
@@ -128,6 +132,28 @@ private:
     return false;
   }
 
+  /// Any other way to the goal would gather one of the two.
+  bool swapAxes() {
+    for (size_t second : axes()) {
+      for (size_t first : llvm::seq(second)) {
+        Placement from = now[first], to = now[second];
+        auto isInvolved = [&](Placement other) {
+          return other.isShard() && (other == from || other == to);
+        };
+        if (from == to || from.isPartial() || to.isPartial() || goal[first] != to ||
+            goal[second] != from || mesh.getAxisSize(first) != mesh.getAxisSize(second))
+          continue;
+        // An axis between the two would change places with them in the nesting of its dim.
+        if (llvm::any_of(ArrayRef(now).slice(first + 1, second - first - 1), isInvolved))
+          continue;
+        steps.push_back({axisBit(first) | axisBit(second), from, to, /*isSwap=*/true});
+        steps.back().applyTo(now);
+        return true;
+      }
+    }
+    return false;
+  }
+
   /// When no axis can go straight to its goal, the innermost one that is in the way is replicated.
   bool giveWay(Test isFrom) {
     for (size_t axis : llvm::reverse(axes()))
@@ -136,6 +162,7 @@ private:
     return false;
   }
 
+  const MeshShape &mesh;
   Placements now, goal;
   SmallVector<RedistributionStep, 4> steps;
 };

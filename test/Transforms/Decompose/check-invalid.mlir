@@ -11,7 +11,7 @@ func.func @foreign_op() {
 vmesh.mesh @mesh <dp = 2, tp = 2>
 
 func.func @global_collective(%x: tensor<4xf32>) {
-  // expected-error @below {{belongs in one rank's program, and this function is global}}
+  // expected-error @below {{belongs in one rank's program, or in a vmesh.local_map on ["dp"]}}
   %y = comm.all_reduce sum %x on @mesh[dp] : tensor<4xf32>
   return
 }

@@ -15,9 +15,13 @@ namespace vmesh {
 struct RedistributionStep {
   AxisSet axes;
   Placement from, to;
+  /// Instead, two axes of one size trade placements: the first has `from`, and the second `to`.
+  /// Each rank sends its whole buffer to the rank with those two coordinates the other way round.
+  bool isSwap = false;
 
-  /// Null if the step is local.
+  /// Null if the step is local, or a swap.
   std::optional<comm::Exchange> getExchange() const;
+  void applyTo(MutableArrayRef<Placement> placements) const;
 };
 
 /// An axis of size one takes no step.

@@ -2,6 +2,7 @@
 
 #include "vmesh/Dialect/Comm/IR/CommOps.h"
 
+#include "vmesh/Dialect/VMesh/IR/BytecodeVersion.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
 
@@ -187,6 +188,7 @@ LogicalResult RecvOp::verify() {
 Signature RecvOp::getSignature() { return describeMessage(*this, getResult()); }
 
 void CommDialect::initialize() {
+  addInterfaces<BytecodeVersion<1>>();
   addOperations<
 #define GET_OP_LIST
 #include "vmesh/Dialect/Comm/IR/CommOps.cpp.inc"

@@ -2,6 +2,7 @@
 
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h"
 
+#include "vmesh/Dialect/VMesh/IR/BytecodeVersion.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
 
@@ -15,6 +16,7 @@
 namespace vmesh::kernel {
 
 void KernelDialect::initialize() {
+  addInterfaces<BytecodeVersion<1>>();
   addOperations<
 #define GET_OP_LIST
 #include "vmesh/Dialect/Kernel/IR/KernelOps.cpp.inc"

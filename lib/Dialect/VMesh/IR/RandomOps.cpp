@@ -1,8 +1,8 @@
 //===- RandomOps.cpp - Keys, initialisers and dropout ---------------------===//
 //
 // Each decomposes into elementwise ops on the key and on aranges, so batching and sharding need no
-// rule for them. The formulas are part of the contract: a seed gives the same values in every
-// release. docs/language.md states them.
+// rule for them. The formulas are part of the contract, so that a seed keeps its meaning from
+// release to release. docs/language.md states them.
 //
 //===----------------------------------------------------------------------===//
 

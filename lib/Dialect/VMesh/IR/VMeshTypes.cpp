@@ -3,6 +3,7 @@
 #include "vmesh/Dialect/VMesh/IR/VMeshTypes.h"
 
 #include "vmesh/Base/Limits.h"
+#include "vmesh/Dialect/VMesh/IR/BytecodeVersion.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -18,6 +19,7 @@
 namespace vmesh {
 
 void VMeshDialect::registerTypesAndAttributes() {
+  addInterfaces<BytecodeVersion<1>>();
   addTypes<ShardedTensorType>();
   addAttributes<CombinerAttr, PlacementsAttr>();
 }

@@ -68,7 +68,8 @@ def VMesh_ConvOp : VMesh_CompositeOp<"conv", [Pure, SameOperandsAndResultElement
   let results = (outs VMesh_Numbers:$result);
   let assemblyFormat = [{
     $input `,` $weight
-    oilist(`strides` `=` $strides | `padding` `=` $padding | `dilations` `=` $dilations)
+    oilist(`strides` `=` custom<Dims>($strides) | `padding` `=` custom<Dims>($padding) |
+           `dilations` `=` custom<Dims>($dilations))
   }] # functionalType;
 }
 
@@ -87,6 +88,6 @@ def VMesh_PoolOp : VMesh_CompositeOp<"pool", [Pure, SameOperandsAndResultElement
   let results = (outs VMesh_Tensor:$result);
   let assemblyFormat = [{
     custom<Combiner>($combiner) $input `window` `=` $window
-    oilist(`strides` `=` $strides | `padding` `=` $padding)
+    oilist(`strides` `=` custom<Dims>($strides) | `padding` `=` custom<Dims>($padding))
   }] # functionalType;
 }
