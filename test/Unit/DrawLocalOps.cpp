@@ -157,6 +157,9 @@ static void drawLocalMap(ProgramBuilder &b, Name op) {
 
   b.open(scope);
   b.pass(x, isEven ? dim : -1);
+  // Only this op uses an outer value: a call could not pass on its sharded type.
+  if (b.choose.chance(25))
+    apply(b, "vmesh.max", {x, x}, x.bounds);
   b.choose.repeat(1, 3, [&] {
     b.drawOps(0, 1);
     OpDrawer comm = b.choose.oneOf(listCommOps());

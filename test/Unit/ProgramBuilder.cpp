@@ -216,6 +216,9 @@ Tensor ProgramBuilder::supply(size_t depth, const ArrayType &type, Interval inte
                       (marks.empty() ? "" : " {" + commas(marks) + "}"));
   drawn.program.arguments.push_back(interval);
   scope.values.push_back(argument);
+  // P3 is checked on every result, so an argument that an op gave up on must not become one.
+  if (drawn.batchAxes)
+    used.insert(argument.name);
   return argument;
 }
 
