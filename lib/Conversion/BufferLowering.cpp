@@ -87,6 +87,8 @@ LogicalResult BufferLowering::lower(Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case([&](ReshapeOp op) { bind(op, lowered.lookup(op.getInput()), /*isOwned=*/false); })
       .Case([&](ContractOp op) { MatmulLayout::match(op) ? lowerMatmul(op) : lowerMap(op); })
+      .Case([&](ConcatOp op) { lowerConcat(op); })
+      .Case([&](PadOp op) { lowerPad(op); })
       .Case([&](ElementalOpInterface op) { lowerMap(op); })
       .Case([&](ScatterOp op) { lowerScatter(op); })
       .Case([&](CheckOp op) { lowerCheck(op); })
@@ -117,6 +119,48 @@ void BufferLowering::lowerMap(Operation *op) {
     kernel.finish(getNdim(result));
   }
   bind(result, buffer, /*isOwned=*/true);
+}
+
+void BufferLowering::writePiece(Value result, ArrayRef<int64_t> shape, int64_t dim, int64_t start,
+                                function_ref<Value(KernelBuilder &)> compute) {
+  if (countElements(shape) == 0)
+    return;
+  KernelBuilder kernel(b, plan, lowered, shape);
+  Builder &inner = kernel.getBuilder();
+  Value element = compute(kernel);
+  SmallVector<Value> target(kernel.getIndex());
+  target[dim] = inner.createOrFold<arith::AddIOp>(target[dim], scalar::index(inner, start));
+  kernel.store(element, getElementType(result), lowered.lookup(result),
+               scalar::linearize(inner, target, getShape(result)));
+  kernel.finish(std::ssize(shape));
+}
+
+void BufferLowering::writePiece(Value result, Value input, int64_t dim, int64_t start) {
+  writePiece(result, getShape(input), dim, start,
+             [&](KernelBuilder &kernel) { return kernel.read(input, kernel.getIndex()); });
+}
+
+void BufferLowering::lowerConcat(ConcatOp op) {
+  define(op);
+  int64_t start = 0;
+  for (Value input : op.getInputs()) {
+    writePiece(op, input, op.getDim(), start);
+    start += getShape(input)[op.getDim()];
+  }
+}
+
+void BufferLowering::lowerPad(PadOp op) {
+  define(op);
+  writePiece(op, op.getInput(), op.getDim(), op.getLow());
+  SmallVector<int64_t> margin(getShape(op));
+  int64_t end = margin[op.getDim()] - op.getHigh();
+  for (auto [start, size] : {std::pair(int64_t{0}, op.getLow()), std::pair(end, op.getHigh())}) {
+    margin[op.getDim()] = size;
+    writePiece(op, margin, op.getDim(), start, [&](KernelBuilder &kernel) {
+      return scalar::constant(kernel.getBuilder(), getElementType(op),
+                              op.getValue().value_or(b.getI64IntegerAttr(0)));
+    });
+  }
 }
 
 void BufferLowering::lowerMatmul(ContractOp op) {

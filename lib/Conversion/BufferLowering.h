@@ -29,6 +29,8 @@ public:
 private:
   LogicalResult lower(Operation *op);
   void lowerMap(Operation *op);
+  void lowerConcat(ConcatOp op);
+  void lowerPad(PadOp op);
   void lowerMatmul(ContractOp op);
   void lowerScatter(ScatterOp op);
   void lowerCheck(CheckOp op);
@@ -50,6 +52,10 @@ private:
   Value define(Value tensor);
   /// The buffer of an input that `op` may overwrite with its result, or null.
   Value findReusable(Operation *op);
+  /// Writes a box of `shape` into `result`, from `start` along `dim`.
+  void writePiece(Value result, ArrayRef<int64_t> shape, int64_t dim, int64_t start,
+                  function_ref<Value(KernelBuilder &)> compute);
+  void writePiece(Value result, Value input, int64_t dim, int64_t start);
   Value loadScalar(Value buffer, Type element);
   /// Runs a kernel that computes one element, and loads it.
   Value computeScalar(Type element, function_ref<Value(KernelBuilder &)> compute);

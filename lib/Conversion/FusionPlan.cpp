@@ -9,6 +9,7 @@ namespace vmesh {
 /// These bound the size of a kernel, and the depth to which its builder recurses.
 constexpr int kMaxKernelOps = 256;
 constexpr int kMaxSourcelessDepth = 48;
+constexpr int kMaxSourcelessOps = 256;
 constexpr size_t kMaxAccesses = 16;
 /// How often a cheap op on one tensor may be repeated to save storing its result.
 constexpr size_t kMaxRepeats = 3;
@@ -32,18 +33,26 @@ SmallVector<Value> FusionPlan::getOverwritable(Operation *op) const {
 }
 
 void FusionPlan::findSourceless(Block &block) {
-  block.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    auto elemental = dyn_cast<ElementalOpInterface>(op);
-    if (!elemental)
+  struct Expression {
+    int depth, ops;
+  };
+  DenseMap<Value, Expression> expressions;
+  block.walk<WalkOrder::PreOrder>([&](ElementalOpInterface op) {
+    // Each path to an op may read it at another index, and so emit it again. A scalar has only one.
+    Expression own{1, 1};
+    for (Value operand : op->getOperands()) {
+      Expression inner = expressions.lookup_or(operand, Expression{kMaxSourcelessDepth, 0});
+      own.depth = std::max(own.depth, inner.depth + 1);
+      own.ops += getNdim(operand) == 0 ? 1 : inner.ops;
+    }
+    if (own.depth > kMaxSourcelessDepth || own.ops > kMaxSourcelessOps)
       return;
-    int depth = 0;
-    for (Value operand : op->getOperands())
-      depth = std::max(depth, sourceless.lookup_or(operand, kMaxSourcelessDepth) + 1);
-    if (depth >= kMaxSourcelessDepth)
-      return;
-    bool isScalarCode = getNdim(op->getResult(0)) == 0 && !reduces(getSignature(op));
-    if (isScalarCode || elemental.getElementCost() != ElementCost::Expensive)
-      sourceless[op->getResult(0)] = depth;
+    Value result = op->getResult(0);
+    bool isScalarCode = getNdim(result) == 0 && !reduces(getSignature(op));
+    if (isScalarCode || op.getElementCost() != ElementCost::Expensive) {
+      expressions[result] = own;
+      sourceless.insert(result);
+    }
   });
 }
 
@@ -96,6 +105,14 @@ void FusionPlan::planOther(Operation *op) {
     Access access = startKernel(op, check.getCondition());
     addAccess(check.getCondition(), access);
     addAccess(check.getWitness(), access);
+  } else if (isa<ConcatOp, PadOp>(op)) {
+    // Each input gets a kernel that writes its part. One kernel for the whole would have to test,
+    // for every element, which input it comes from.
+    for (Value input : op->getOperands()) {
+      Access access = startKernel(op, input);
+      domains.erase(op);
+      addAccess(input, access);
+    }
   } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
     Access access = startKernel(op, scatter.getUpdates());
     domains.erase(op);

@@ -64,8 +64,8 @@ private:
   /// For each kernel, the access to its own result, and how many ops it holds.
   DenseMap<Operation *, Access> domains;
   DenseMap<Operation *, int> kernelSizes;
-  /// Values that are cheap functions of their indices, with the depth of each expression.
-  DenseMap<Value, int> sourceless;
+  /// Values that are cheap functions of their indices.
+  DenseSet<Value> sourceless;
   DenseMap<Value, SmallVector<Access, 1>> accesses;
   DenseMap<Value, SmallVector<Reader, 2>> readers;
   DenseSet<Value> stored;

@@ -52,8 +52,8 @@ public:
       bytes += next->second;
       holes.erase(next);
     }
-    auto previous = holes.lower_bound(offset);
-    if (previous != holes.begin() && (--previous)->first + previous->second == offset)
+    auto previous = std::make_reverse_iterator(holes.lower_bound(offset));
+    if (previous != holes.rend() && previous->first + previous->second == offset)
       previous->second += bytes;
     else
       holes[offset] = bytes;
@@ -106,6 +106,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       std::optional<kernel::EntryInfo> info = kernel::EntryInfo::readFrom(function);
+      // One with more arguments than its type has its arena already.
       if (!info || function.isExternal() ||
           function.getNumArguments() != info->type.getNumInputs() + info->type.getNumResults())
         continue;

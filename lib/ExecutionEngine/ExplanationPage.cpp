@@ -78,7 +78,7 @@ static void drawShards(raw_ostream &out, const ShardGeometry &geometry, ArrayRef
                          "fill='hsl({4} 65% 82%)'><title>{5}</title></rect>\n",
                          left, top, width, height, (210 + 137 * std::stoi(ranks[0])) % 360, label);
     if (static_cast<double>(label.size()) * kCharacterWidth > width)
-      label = ranks[0] + (ranks.size() > 1 ? "+" : "");
+      label = ranks.size() > 1 ? std::to_string(ranks.size()) + " ranks" : ranks[0];
     if (height >= kLineHeight && static_cast<double>(label.size()) * kCharacterWidth <= width)
       out << llvm::formatv("<text x='{0}' y='{1}'>{2}</text>\n", left + width / 2, top + height / 2,
                            label);

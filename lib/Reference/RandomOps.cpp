@@ -92,8 +92,10 @@ static void evaluate(Evaluator &eval, NormalOp op) {
 static void evaluate(Evaluator &eval, TruncNormalOp op) {
   double mean = op.getMean(), scale = op.getStd() * sqrt2, from = op.getLow(), to = op.getHigh();
   double a = std::erf((from - mean) / scale), b = std::erf((to - mean) / scale);
+  double limit = std::nextafter(1.0, 0.0);
   fill(eval, op, [&](const Stream &stream, int64_t i) {
-    double value = mean + scale * erfinv((a + b) / 2 + stream.getCentred(i) * (b - a) / 2);
+    double within = (a + b) / 2 + stream.getCentred(i) * (b - a) / 2;
+    double value = mean + scale * erfinv(std::clamp(within, -limit, limit));
     return minimum(maximum(value, from), to);
   });
 }

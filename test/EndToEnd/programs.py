@@ -178,9 +178,12 @@ class Program:
             ]
         )
 
-    def check(self, *flags):
-        """Runs the program, and fails with a line for every result that is not as expected."""
-        run = _tools.run(self.text(), self.inputs, len(self.results), *flags)
+    def check(self, *flags, text=None):
+        """Runs the program, and fails with a line for every result that is not as expected.
+
+        `text` stands in for the program's own, such as the same after some passes.
+        """
+        run = _tools.run(text or self.text(), self.inputs, len(self.results), *flags)
         problems = [
             f"{label}\n    {problem}"
             for position, label, want, rtol, atol in self.oracles

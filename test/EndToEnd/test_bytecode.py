@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from programs import example
 
+from programs import example
 from vmesh import _tools
 
 

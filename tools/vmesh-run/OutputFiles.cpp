@@ -5,7 +5,10 @@
 #include "vmesh/Runtime/Npy.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/raw_ostream.h"
 
 namespace vmesh {
@@ -18,8 +21,8 @@ static Error cannotWrite(const std::string &path, const std::string &why) {
 
 OutputFiles::~OutputFiles() {
   for (File &file : files)
-    if (file.temporary)
-      llvm::consumeError(file.temporary->discard());
+    if (!file.temporary.empty())
+      std::ignore = fs::remove(file.temporary);
 }
 
 Status OutputFiles::open(const std::string &path, const ArrayType &type) {
@@ -29,7 +32,7 @@ Status OutputFiles::open(const std::string &path, const ArrayType &type) {
   if (fs::is_directory(path))
     return cannotWrite(path, "it is a directory");
   if (fs::exists(path) && !fs::is_regular_file(path)) {
-    files.push_back({path, *header, std::nullopt});
+    files.push_back({path, *header, ""});
     return {};
   }
 
@@ -43,17 +46,26 @@ Status OutputFiles::open(const std::string &path, const ArrayType &type) {
   }
   if (llvm::any_of(files, [&](const File &file) { return file.path == target; }))
     return cannotWrite(path, "it is given for two results");
-  auto temporary = fs::TempFile::create(llvm::sys::path::parent_path(target) + "/.vmesh-%%%%%%%%");
-  if (!temporary)
-    return cannotWrite(path, llvm::toString(temporary.takeError()));
-  files.push_back({std::string(target), *header, std::move(*temporary)});
+  // LLVM's TempFile would take each % in the folder's name for a digit to make up.
+  std::string temporary = (llvm::sys::path::parent_path(target) + "/.vmesh-" +
+                           llvm::Twine(llvm::sys::Process::GetRandomNumber()))
+                              .str();
+  llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target);
+  int descriptor = -1;
+  if (std::error_code problem = fs::openFileForWrite(
+          temporary, descriptor, fs::CD_CreateNew, fs::OF_None,
+          permissions ? *permissions | fs::owner_write : fs::all_read | fs::all_write))
+    return cannotWrite(path, problem.message());
+  std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
+  llvm::sys::RemoveFileOnSignal(temporary);
+  files.push_back({std::string(target), *header, temporary});
   return {};
 }
 
 Status OutputFiles::commit(llvm::ArrayRef<Array> results) {
   for (auto [file, result] : llvm::zip_equal(files, results)) {
     std::error_code problem;
-    llvm::raw_fd_ostream out(file.temporary ? file.temporary->TmpName : file.path, problem);
+    llvm::raw_fd_ostream out(file.temporary.empty() ? file.path : file.temporary, problem);
     if (!problem) {
       out << file.header;
       out.write(reinterpret_cast<const char *>(result.data()), result.getType().getByteSize());
@@ -64,10 +76,13 @@ Status OutputFiles::commit(llvm::ArrayRef<Array> results) {
     if (problem)
       return cannotWrite(file.path, problem.message());
   }
-  for (File &file : files)
-    if (std::optional<fs::TempFile> temporary = std::exchange(file.temporary, std::nullopt))
-      if (llvm::Error problem = temporary->keep(file.path))
-        return cannotWrite(file.path, llvm::toString(std::move(problem)));
+  for (File &file : files) {
+    if (file.temporary.empty())
+      continue;
+    if (std::error_code problem = fs::rename(file.temporary, file.path))
+      return cannotWrite(file.path, problem.message());
+    llvm::sys::DontRemoveFileOnSignal(std::exchange(file.temporary, ""));
+  }
   return {};
 }
 

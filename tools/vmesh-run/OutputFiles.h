@@ -5,7 +5,6 @@
 #include "vmesh/Base/Array.h"
 
 #include "llvm/ADT/ArrayRef.h"
-#include "llvm/Support/FileSystem.h"
 
 namespace vmesh {
 
@@ -24,8 +23,8 @@ public:
 private:
   struct File {
     std::string path, header;
-    /// Null for a pipe or a device, which is written directly.
-    std::optional<llvm::sys::fs::TempFile> temporary;
+    /// Empty for a pipe or a device, which is written directly.
+    std::string temporary;
   };
   std::vector<File> files;
 };

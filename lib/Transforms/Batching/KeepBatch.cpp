@@ -46,23 +46,34 @@ static SmallVector<SharedBatch> findSharedBatches(Value value) {
   return shared;
 }
 
+/// Gives `uses` the result of `vmap` through a keep_batch.
+static void keepBatch(VmapOp vmap, Value result, ArrayRef<OpOperand *> uses) {
+  SmallVector<int64_t> dims, modelDims;
+  SmallVector<Value> models;
+  for (SharedBatch shared : findSharedBatches(result)) {
+    dims.push_back(shared.dim);
+    models.push_back(shared.model);
+    modelDims.push_back(shared.modelDim);
+  }
+  Builder b(vmap.getLoc(), vmap->getNextNode());
+  Value kept = KeepBatchOp::create(b, result.getType(), result, models, dims, modelDims);
+  for (OpOperand *use : uses)
+    use->set(kept);
+}
+
 void keepBatchOfResults(func::FuncOp function) {
   if (!findMeshWithin(function))
     return;
-  Operation *terminator = function.front().getTerminator();
-  for (OpOperand &result : terminator->getOpOperands()) {
-    SmallVector<int64_t> dims, modelDims;
-    SmallVector<Value> models;
-    for (SharedBatch shared : findSharedBatches(result.get())) {
-      dims.push_back(shared.dim);
-      models.push_back(shared.model);
-      modelDims.push_back(shared.modelDim);
+  for (VmapOp vmap : function.getOps<VmapOp>()) {
+    for (Value result : vmap.getResults()) {
+      SmallVector<OpOperand *> returned, others;
+      for (OpOperand &use : result.getUses())
+        if (!isa<RedistributeOp, KeepBatchOp>(use.getOwner()))
+          (isa<func::ReturnOp>(use.getOwner()) ? returned : others).push_back(&use);
+      for (ArrayRef<OpOperand *> uses : {ArrayRef(returned), ArrayRef(others)})
+        if (!uses.empty())
+          keepBatch(vmap, result, uses);
     }
-    if (models.empty())
-      continue;
-    Builder b(result.get().getLoc(), terminator);
-    result.set(
-        KeepBatchOp::create(b, result.get().getType(), result.get(), models, dims, modelDims));
   }
 }
 

@@ -6,8 +6,8 @@
 
 namespace vmesh {
 
-/// Puts a vmesh.keep_batch on each vmap result that `function` returns with a builtin type. Nothing
-/// else would stop propagation from leaving such a result wherever it is cheapest to compute.
+/// Puts a vmesh.keep_batch on each unconstrained result of the outermost vmaps. Without it a result
+/// that does not depend on the mapped values would not know of their sharding at all.
 void keepBatchOfResults(mlir::func::FuncOp function);
 
 } // namespace vmesh

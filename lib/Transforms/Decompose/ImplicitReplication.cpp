@@ -9,23 +9,32 @@
 #include "Checks.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace vmesh {
 namespace {
+
+constexpr int kUnbatched = std::numeric_limits<int>::max();
 
 struct Origin {
   bool isSharded = false;
   /// The unmarked factory result or argument that the value comes from.
   Value unplacedSource;
-  /// It differs by example, so it is more than the scalar that its type shows.
-  bool isBatched = false;
+  /// The outermost vmap by whose examples it differs, counting from 1. Inside that, it is more than
+  /// the scalar that its type shows.
+  int batchLevel = kUnbatched;
+
+  void join(const Origin &other) {
+    isSharded |= other.isSharded;
+    batchLevel = std::min(batchLevel, other.batchLevel);
+  }
 };
 
 class OriginAnalysis {
 public:
   void assign(Value value, Origin origin) {
     origin.isSharded |= isa<ShardedTensorType>(value.getType());
-    if (origin.isSharded || (getNdim(value) == 0 && !origin.isBatched))
+    if (origin.isSharded || (getNdim(value) == 0 && origin.batchLevel == kUnbatched))
       origin.unplacedSource = {};
     origins[value] = origin;
   }
@@ -57,10 +66,10 @@ private:
     auto passOn = [&] {
       for (const Tie &tie : op.getTies()) {
         Origin joined;
+        joined.join(origins.lookup(op->getOperand(0)));
         for (OpOperand *source : tie.sources) {
           Origin origin = origins.lookup(source->get());
-          joined.isSharded |= origin.isSharded;
-          joined.isBatched |= origin.isBatched;
+          joined.join(origin);
           if (!joined.unplacedSource)
             joined.unplacedSource = origin.unplacedSource;
         }
@@ -72,14 +81,20 @@ private:
       for (Region &region : op->getRegions())
         if (failed(visit(region.front())))
           return failure();
+    Value unplaced = origins.lookup(op->getOperand(0)).unplacedSource;
+    if (unplaced &&
+        llvm::any_of(op->getResults(), [&](Value v) { return origins.lookup(v).isSharded; }))
+      return emitMixed(op->getOpOperand(0), unplaced);
     return success();
   }
 
   LogicalResult visit(VmapOp vmap) {
+    llvm::SaveAndRestore inside(level, level + 1);
     for (auto [example, input, dim] :
          llvm::zip_equal(vmap.getBody()->getArguments(), vmap.getInputs(), vmap.getInDims())) {
       Origin origin = origins.lookup(input);
-      origin.isBatched |= dim != kNoDim;
+      if (dim != kNoDim)
+        origin.join({.batchLevel = level});
       assign(example, origin);
     }
     if (failed(visit(*vmap.getBody())))
@@ -87,21 +102,20 @@ private:
     for (auto [result, yielded] :
          llvm::zip_equal(vmap.getResults(), vmap.getBody()->getTerminator()->getOperands())) {
       Origin origin = origins.lookup(yielded);
-      origin.isBatched &= vmap->getParentOfType<VmapOp>() != nullptr;
+      if (origin.batchLevel == level)
+        origin.batchLevel = kUnbatched;
       assign(result, origin);
     }
     return success();
   }
 
   LogicalResult visit(Operation *op) {
-    auto random = dyn_cast<RandomOpInterface>(op);
     Origin joined;
     OpOperand *unplaced = nullptr;
     for (OpOperand &operand : op->getOpOperands()) {
       Origin origin = origins.lookup(operand.get());
-      joined.isSharded |= origin.isSharded;
-      joined.isBatched |= origin.isBatched;
-      if (origin.unplacedSource && !unplaced && !(random && &operand == &random.getKeyMutable())) {
+      joined.join(origin);
+      if (origin.unplacedSource && !unplaced && !isKey(operand)) {
         unplaced = &operand;
         joined.unplacedSource = origin.unplacedSource;
       }
@@ -116,6 +130,12 @@ private:
       assign(result, joined);
     }
     return success();
+  }
+
+  static bool isKey(OpOperand &use) {
+    if (auto random = dyn_cast<RandomOpInterface>(use.getOwner()))
+      return &use == &random.getKeyMutable();
+    return isa<FoldInOp, RandomBitsOp>(use.getOwner()) && use.getOperandNumber() == 0;
   }
 
   static LogicalResult emitMixed(OpOperand &use, Value source) {
@@ -134,6 +154,8 @@ private:
   }
 
   DenseMap<Value, Origin> origins;
+  /// How many vmaps stand around the current op.
+  int level = 0;
 };
 
 } // namespace

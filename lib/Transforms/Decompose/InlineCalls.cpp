@@ -33,9 +33,13 @@ public:
     if (opCounts.contains(function))
       return success();
     active.insert(function);
-    int64_t count = 0;
+    int64_t count = 0, deepest = 0;
     WalkResult walked = function.walk([&](Operation *op) -> WalkResult {
       ++count;
+      int64_t depth = 0;
+      for (Operation *outer = op; outer != function; outer = outer->getParentOp())
+        ++depth;
+      deepest = std::max(deepest, depth - 1);
       auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
       if (!isa<func::CallOp, CustomCallOp>(op))
         return success();
@@ -45,6 +49,9 @@ public:
       if ((count += opCounts[callee]) > kMaxInlinedOps)
         return op->emitOpError() << "makes a function of more than " << kMaxInlinedOps << " ops";
       if (isa<func::CallOp>(op)) {
+        deepest = std::max(deepest, depth - 1 + depths[callee]);
+        if (depth - 1 + depths[callee] > kMaxRegionDepth)
+          return op->emitOpError() << "nests regions more than " << kMaxRegionDepth << " deep";
         OpBuilder builder(op);
         op->replaceAllUsesWith(inlineBody(builder, callee, op->getOperands()));
         op->erase();
@@ -53,6 +60,7 @@ public:
     });
     active.erase(function);
     opCounts[function] = count;
+    depths[function] = deepest;
     return failure(walked.wasInterrupted());
   }
 
@@ -73,7 +81,8 @@ private:
 
   SymbolTable symbols;
   DenseSet<Operation *> active;
-  DenseMap<Operation *, int64_t> opCounts;
+  /// For each function that is done: its size, and how deep its regions nest.
+  DenseMap<Operation *, int64_t> opCounts, depths;
 };
 
 } // namespace

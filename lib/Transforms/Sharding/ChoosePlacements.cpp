@@ -100,8 +100,12 @@ static double getExchangeCost(const PlacementNode &node, const MeshShape &mesh,
         send(peers * (factor.kind == FactorKind::Scanned ? 1 : std::min(local, resultSize)));
         continue;
       }
-      for (const EdgeExchange::Piece &piece :
-           EdgeExchange(mesh, axes, size, resultSize, factor.windows[port]).pieces)
+      // Elements that go further than to a few neighbours are no longer edges.
+      constexpr size_t kMaxPieces = 16;
+      EdgeExchange edges(mesh, axes, size, resultSize, factor.windows[port], kMaxPieces);
+      if (!edges.isComplete)
+        return INFINITY;
+      for (const EdgeExchange::Piece &piece : edges.pieces)
         if (piece.distance != 0)
           send(piece.width);
     }

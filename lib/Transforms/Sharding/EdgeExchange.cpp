@@ -20,7 +20,7 @@ static std::vector<Chunk<int64_t>> listChunks(const MeshShape &mesh, AxisSet axe
 }
 
 EdgeExchange::EdgeExchange(const MeshShape &mesh, AxisSet axes, int64_t operandSize,
-                           int64_t resultSize, Window window) {
+                           int64_t resultSize, Window window, size_t maxPieces) {
   auto getSpan = [&](int64_t count) { return (count - 1) * window.step + window.extent; };
   windowSize = getSpan(ShardGeometry::getPaddedSize(mesh, resultSize, axes));
   std::vector<Chunk<int64_t>> held = listChunks(mesh, axes, operandSize);
@@ -38,6 +38,9 @@ EdgeExchange::EdgeExchange(const MeshShape &mesh, AxisSet axes, int64_t operandS
         continue;
       int64_t sender = owner - held.begin(), distance = sender - static_cast<int64_t>(receiver);
       Piece &piece = byDistance[distance];
+      isComplete = byDistance.size() <= maxPieces;
+      if (!isComplete)
+        return;
       for (auto *list : {&piece.start, &piece.position, &piece.length})
         list->resize(held.size());
       piece.distance = distance;

@@ -21,8 +21,10 @@ struct EdgeExchange {
   };
 
   EdgeExchange(const MeshShape &mesh, AxisSet axes, int64_t operandSize, int64_t resultSize,
-               Window window);
+               Window window, size_t maxPieces = SIZE_MAX);
 
+  /// False if it takes more than `maxPieces`. The pieces are then of no use.
+  bool isComplete = true;
   int64_t windowSize;
   std::vector<Piece> pieces;
 };

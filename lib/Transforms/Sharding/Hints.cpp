@@ -87,11 +87,16 @@ SmallVector<Placement> Hints::getAllowed(Operation *constraint, size_t axis, Rea
   auto keep = cast<KeepBatchOp>(constraint);
   PlacementSet kept;
   for (auto [model, dim, modelDim] :
-       llvm::zip_equal(keep.getModels(), keep.getDims(), keep.getLikeDims()))
-    if (get(model, axis, Reach::Direct).contains(Placement::shard(modelDim)))
+       llvm::zip_equal(keep.getModels(), keep.getDims(), keep.getLikeDims())) {
+    if (get(model, axis, Reach::Direct).contains(Placement::shard(modelDim))) {
       kept.insert(Placement::shard(dim));
+      open.insert(Placement::shard(dim));
+    }
+  }
+  // A later use may want another placement. With none, the batch's is the one.
   SmallVector<Placement> shards(llvm::drop_begin(kept.list()));
-  return shards.empty() ? open.list() : shards;
+  bool isFinal = llvm::all_of(keep->getUsers(), llvm::IsaPred<func::ReturnOp>);
+  return shards.empty() || !isFinal ? open.list() : shards;
 }
 
 bool Hints::suggests(Operation *op, const Signature &signature, unsigned factor, size_t axis,

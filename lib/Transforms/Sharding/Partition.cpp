@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CombineAllReduces.h"
 #include "RankEmitter.h"
 #include "Strategy.h"
 #include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
@@ -265,10 +266,11 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       }
       if (failed(Partitioner(mesh).partition(function)))
         return signalPassFailure();
-      function.walk([](GroupOpInterface op) { op->removeAttr(comm::kLocalAxesAttr); });
       simplify(function);
       if (strictCollectives)
         function.walk([&](GroupOpInterface op) { refuseUnaskedCollective(op); });
+      combineAllReduces(function.front(), mesh);
+      function.walk([](GroupOpInterface op) { op->removeAttr(comm::kLocalAxesAttr); });
     }
   }
 };

@@ -140,8 +140,13 @@ private:
         auto isInvolved = [&](Placement other) {
           return other.isShard() && (other == from || other == to);
         };
-        if (from == to || from.isPartial() || to.isPartial() || goal[first] != to ||
-            goal[second] != from || mesh.getAxisSize(first) != mesh.getAxisSize(second))
+        bool trades = goal[first] == to && goal[second] == from;
+        // An idle axis takes over a split that the other gives up, or must nest inside it.
+        bool takesOver = from.isReplicate()
+                             ? goal[first] == to
+                             : to.isReplicate() && goal[second] == from && goal[first] != from;
+        if (from == to || from.isPartial() || to.isPartial() || !(trades || takesOver) ||
+            mesh.getAxisSize(first) != mesh.getAxisSize(second))
           continue;
         // An axis between the two would change places with them in the nesting of its dim.
         if (llvm::any_of(ArrayRef(now).slice(first + 1, second - first - 1), isInvolved))

@@ -112,19 +112,33 @@ SmallVector<Value> NormalOp::decompose(Builder &b) {
   return drawNormal(b, *this, getMean(), getStd());
 }
 
+static double getErfAt(TruncNormalOp op, double bound) {
+  return std::erf((bound - op.getMean()) / (op.getStd() * std::numbers::sqrt2));
+}
+
 LogicalResult TruncNormalOp::verify() {
-  return verifyParameter(*this, getStd() > 0 && getLow() < getHigh(), "std > 0 and low < high");
+  // Further out, even an f64 has too few values between erf of the bound and 1.
+  constexpr double kFurthest = 1 - 1e-9;
+  return failure(failed(verifyParameter(*this, getStd() > 0 && getLow() < getHigh(),
+                                        "std > 0 and low < high")) ||
+                 failed(verifyParameter(*this,
+                                        getErfAt(*this, getLow()) < kFurthest &&
+                                            getErfAt(*this, getHigh()) > -kFurthest,
+                                        "a range that comes within 6 std of the mean")));
 }
 
 SmallVector<Value> TruncNormalOp::decompose(Builder &b) {
-  auto erfAt = [&](double x) {
-    return std::erf((x - getMean()) / (getStd() * std::numbers::sqrt2));
-  };
-  double low = erfAt(getLow()), high = erfAt(getHigh());
-  Expr within = Draw(b, *this).getSymmetric() * ((high - low) / 2) + (low + high) / 2;
-  // Rounding may step past a bound, or past 1, where erfinv has no value.
-  within = min(max(within, within.scalar(-1)), within.scalar(1));
-  Expr x = toNormal(within, getMean(), getStd());
+  double low = getErfAt(*this, getLow()), high = getErfAt(*this, getHigh());
+  Expr symmetric = Draw(b, *this).getSymmetric();
+  // Near 1, erfinv is so steep that it would magnify the rounding of an f32.
+  bool isWholeRange = low == -1 && high == 1;
+  if (!isWholeRange && std::max(-low, high) > 0.999)
+    symmetric = symmetric.cast(b.getF64Type());
+  Expr within = symmetric * ((high - low) / 2) + (low + high) / 2;
+  // Rounding may step past a bound, or reach 1, where erfinv is infinite.
+  double limit = std::nextafter(1.0, 0.0);
+  Expr x =
+      toNormal(min(max(within, within.scalar(-limit)), within.scalar(limit)), getMean(), getStd());
   return {min(max(x, x.scalar(getLow())), x.scalar(getHigh())).cast(getElementType(*this))};
 }
 

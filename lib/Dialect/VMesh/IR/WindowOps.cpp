@@ -56,20 +56,6 @@ static Value scaleAndAdd(Builder &b, Value index, int64_t step, Value addend) {
                                        addend);
 }
 
-/// The element of `input` if it stands at `index` when moved `start` along `dim`, or `otherwise`.
-static Value readShifted(ElementEmitter &emitter, Value input, ValueRange index, int64_t dim,
-                         int64_t start, Value otherwise) {
-  Builder &b = emitter.getBuilder();
-  if (getShape(input)[dim] == 0)
-    return otherwise;
-  SmallVector<Value> source(index);
-  source[dim] = b.createOrFold<arith::SubIOp>(index[dim], scalar::index(b, start));
-  Value isInside = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, source[dim],
-                                         scalar::index(b, getShape(input)[dim]));
-  source[dim] = arith::SelectOp::create(b, isInside, source[dim], scalar::index(b, 0));
-  return arith::SelectOp::create(b, isInside, emitter.read(input, source), otherwise);
-}
-
 //===----------------------------------------------------------------------===//
 // slice
 //===----------------------------------------------------------------------===//
@@ -139,13 +125,6 @@ SmallVector<Value> PadOp::localize(Shard &shard) {
                  Expr(shard.builder, shard.operands[0]), getFill(*this))};
 }
 
-ElementCost PadOp::getElementCost() { return ElementCost::Cheap; }
-
-Value PadOp::emitElement(ElementEmitter &emitter, ValueRange index) {
-  Value fill = scalar::constant(emitter.getBuilder(), getElementType(*this), getFill(*this));
-  return readShifted(emitter, getInput(), index, getDim(), getLow(), fill);
-}
-
 //===----------------------------------------------------------------------===//
 // concat
 //===----------------------------------------------------------------------===//
@@ -182,17 +161,6 @@ SmallVector<Value> ConcatOp::localize(Shard &shard) {
   for (auto [window, start] : llvm::drop_begin(llvm::zip(shard.operands, starts)))
     joined = select(position < start, joined, Expr(shard.builder, window));
   return {joined};
-}
-
-ElementCost ConcatOp::getElementCost() { return ElementCost::Expensive; }
-
-Value ConcatOp::emitElement(ElementEmitter &emitter, ValueRange index) {
-  Builder &b = emitter.getBuilder();
-  Value element = scalar::constant(b, getElementType(*this), b.getI64IntegerAttr(0));
-  SmallVector<int64_t> starts = getStarts(*this);
-  for (auto [input, start] : llvm::zip(getInputs(), starts))
-    element = readShifted(emitter, input, index, getDim(), start, element);
-  return element;
 }
 
 //===----------------------------------------------------------------------===//

@@ -6,13 +6,13 @@
 
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
-class VMesh_WindowOp<string mnemonic> : VMesh_Op<mnemonic, [Pure, SameOperandsAndResultElementType,
-    VMesh_Signature<["rebuild", "localize"]>, VMesh_Elemental]> {
+class VMesh_WindowOp<string mnemonic, list<Trait> traits = []> : VMesh_Op<mnemonic,
+    traits # [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild", "localize"]>]> {
   let results = (outs VMesh_Tensor:$result);
   let hasVerifier = 1;
 }
 
-def VMesh_SliceOp : VMesh_WindowOp<"slice"> {
+def VMesh_SliceOp : VMesh_WindowOp<"slice", [VMesh_Elemental]> {
   let summary = "Every step-th element of a dim, from a start";
   let description = [{
     ```mlir
@@ -53,7 +53,7 @@ def VMesh_ConcatOp : VMesh_WindowOp<"concat"> {
   let assemblyFormat = "$inputs `dim` `=` $dim" # functionalType;
 }
 
-def VMesh_UnfoldOp : VMesh_WindowOp<"unfold"> {
+def VMesh_UnfoldOp : VMesh_WindowOp<"unfold", [VMesh_Elemental]> {
   let summary = "The sliding windows of a dim, each along a new last dim";
   let description = [{
     ```mlir
