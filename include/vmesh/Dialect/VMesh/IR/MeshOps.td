@@ -64,7 +64,8 @@ def VMesh_KeepBatchOp : VMesh_Op<"keep_batch", [Pure]> {
         : (tensor<6x8xf32>, tensor<4x6xf32>) -> tensor<6x8xf32>
     ```
     The result is the input. An axis that splits dim `like_dims[i]` of model `i` splits dim `dims[i]`
-    of the result. vmap elimination puts this on the results that a function returns unconstrained.
+    of the result: always if the result is only returned, and otherwise unless its users want another
+    placement. vmap elimination puts this on the results that have no constraint.
   }];
   let arguments = (ins VMesh_Tensor:$input, Variadic<VMesh_Tensor>:$models, DenseI64ArrayAttr:$dims,
                        DenseI64ArrayAttr:$like_dims);
