@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -77,6 +78,19 @@ SUITES: dict[str, Callable[[str], Tally]] = {
     "lint": _run_lint,
 }
 
+# The unit tests keep one core busy, and so do the linters when little has changed.
+ROUNDS = [["lit"], ["python"], ["unit", "lint"]]
+
+
+def _run_suite(name: str, pattern: str) -> Tally:
+    print(f"== {name}", flush=True)
+    start = time.monotonic()
+    tally = SUITES[name](pattern)
+    if not tally.passed and not tally.failures:
+        tally.failures.append("ran nothing")
+    print(f"== {name} took {time.monotonic() - start:.1f} s\n", flush=True)
+    return Tally(tally.passed, [f"{name}: {failure}" for failure in tally.failures])
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test")
@@ -85,15 +99,11 @@ def main() -> int:
     options = parser.parse_args()
 
     total = Tally()
-    for name in [options.suite] if options.suite else SUITES:
-        print(f"== {name}", flush=True)
-        start = time.monotonic()
-        tally = SUITES[name](options.filter)
-        if not tally.passed and not tally.failures:
-            tally.failures.append("ran nothing")
-        print(f"== {name} took {time.monotonic() - start:.1f} s\n", flush=True)
-        total.passed += tally.passed
-        total.failures += [f"{name}: {failure}" for failure in tally.failures]
+    for names in [[options.suite]] if options.suite else ROUNDS:
+        with ThreadPoolExecutor() as pool:
+            for tally in pool.map(lambda name: _run_suite(name, options.filter), names):
+                total.passed += tally.passed
+                total.failures += tally.failures
 
     for failure in total.failures:
         print(f"FAILED {failure}")
