@@ -16,7 +16,7 @@ SignatureBuilder::SignatureBuilder(Operation *op) {
 }
 
 SignatureBuilder &SignatureBuilder::add(Factor factor) {
-  signature.factors.push_back(factor);
+  signature.factors.push_back(std::move(factor));
   return *this;
 }
 

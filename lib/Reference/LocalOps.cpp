@@ -185,15 +185,17 @@ static LogicalResult refuseOpened(Evaluator &, Operation *op) {
 
 // Each `collect` gives the result of member `number`, from the inputs of all.
 
-static FailureOr<Tensor> collect(Evaluator &eval, comm::AllReduceOp op, Tensors inputs, int64_t) {
+static FailureOr<Tensor> collect(Evaluator &eval, comm::AllReduceOp op, const Tensors &inputs,
+                                 int64_t) {
   return combineParts(eval, op, inputs, op.getCombiner());
 }
 
-static FailureOr<Tensor> collect(Evaluator &eval, comm::AllGatherOp op, Tensors inputs, int64_t) {
+static FailureOr<Tensor> collect(Evaluator &eval, comm::AllGatherOp op, const Tensors &inputs,
+                                 int64_t) {
   return joinBlocks(eval, op, inputs, op.getDim());
 }
 
-static FailureOr<Tensor> collect(Evaluator &eval, comm::ReduceScatterOp op, Tensors inputs,
+static FailureOr<Tensor> collect(Evaluator &eval, comm::ReduceScatterOp op, const Tensors &inputs,
                                  int64_t number) {
   FailureOr<Tensor> whole = combineParts(eval, op, inputs, op.getCombiner());
   return failed(whole) ? whole
@@ -212,11 +214,13 @@ static FailureOr<Tensor> collect(Evaluator &eval, comm::AllToAllOp op, Tensors i
   return joinBlocks(eval, op, inputs, op.getConcatDim());
 }
 
-static FailureOr<Tensor> collect(Evaluator &, comm::BroadcastOp op, Tensors inputs, int64_t) {
+static FailureOr<Tensor> collect(Evaluator &, comm::BroadcastOp op, const Tensors &inputs,
+                                 int64_t) {
   return inputs[op.getRoot()];
 }
 
-static FailureOr<Tensor> collect(Evaluator &, comm::PermuteOp op, Tensors inputs, int64_t number) {
+static FailureOr<Tensor> collect(Evaluator &, comm::PermuteOp op, const Tensors &inputs,
+                                 int64_t number) {
   int64_t size = std::ssize(inputs);
   return inputs[(number - op.getShift() % size + size) % size];
 }

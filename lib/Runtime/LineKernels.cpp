@@ -36,6 +36,7 @@ static void scanGroup(const Lines &lines, const T *input, T *output, Step step) 
     for (int64_t i = 0; i < lines.length; ++i) {
       int64_t start = i * lines.inner + first;
       for (int64_t line = 0; line < width; ++line) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and must keep its sign.
         auto value = static_cast<Total>(static_cast<Ordered<T>>(input[start + line]));
         totals[line] = i == 0 ? value : static_cast<Total>(step(totals[line], value));
         output[start + line] = static_cast<T>(static_cast<Ordered<T>>(totals[line]));

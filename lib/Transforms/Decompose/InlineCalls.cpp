@@ -46,7 +46,8 @@ public:
       auto callee = symbols.lookup<func::FuncOp>(name.getAttr());
       if (failed(checkCall(op, callee)) || failed(flatten(callee)))
         return failure();
-      if ((count += opCounts[callee]) > kMaxInlinedOps)
+      count += opCounts[callee];
+      if (count > kMaxInlinedOps)
         return op->emitOpError() << "makes a function of more than " << kMaxInlinedOps << " ops";
       if (isa<func::CallOp>(op)) {
         deepest = std::max(deepest, depth - 1 + depths[callee]);
