@@ -70,9 +70,9 @@ void FusionPlan::plan(Block &block) {
 
 void FusionPlan::planElemental(ElementalOpInterface op) {
   Value result = op->getResult(0);
-  Signature signature = getSignature(op);
   if (!isStored(result) && sourceless.contains(result))
     return;
+  Signature signature = getSignature(op);
   if (!isStored(result) && shouldFuse(op, signature)) {
     for (const Access &access : accesses.lookup(result)) {
       ++kernelSizes[access.root];

@@ -36,13 +36,14 @@ public:
     int64_t count = 0, deepest = 0;
     WalkResult walked = function.walk([&](Operation *op) -> WalkResult {
       ++count;
-      int64_t depth = 0;
+      // The regions around the op, less the function's own.
+      int64_t depth = -1;
       for (Operation *outer = op; outer != function; outer = outer->getParentOp())
         ++depth;
-      deepest = std::max(deepest, depth - 1);
-      auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
+      deepest = std::max(deepest, depth);
       if (!isa<func::CallOp, CustomCallOp>(op))
         return success();
+      auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
       auto callee = symbols.lookup<func::FuncOp>(name.getAttr());
       if (failed(checkCall(op, callee)) || failed(flatten(callee)))
         return failure();
@@ -50,8 +51,9 @@ public:
       if (count > kMaxInlinedOps)
         return op->emitOpError() << "makes a function of more than " << kMaxInlinedOps << " ops";
       if (isa<func::CallOp>(op)) {
-        deepest = std::max(deepest, depth - 1 + depths[callee]);
-        if (depth - 1 + depths[callee] > kMaxRegionDepth)
+        depth += depths[callee];
+        deepest = std::max(deepest, depth);
+        if (depth > kMaxRegionDepth)
           return op->emitOpError() << "nests regions more than " << kMaxRegionDepth << " deep";
         OpBuilder builder(op);
         op->replaceAllUsesWith(inlineBody(builder, callee, op->getOperands()));
