@@ -2,6 +2,9 @@
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     $<$<BOOL:${VMESH_WERROR}>:-Werror>)
+# The static libraries also go into shared ones. CMAKE_POSITION_INDEPENDENT_CODE would give the
+# executables -fPIE, and they could then not share the precompiled header.
+add_compile_options(-fPIC)
 include_directories(${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
@@ -35,12 +38,14 @@ endfunction()
 # as fast. It holds upstream headers only, so no change to the project rebuilds it.
 function(vmesh_use_mlir target)
   target_include_directories(${target} SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake)
   target_link_libraries(${target} PUBLIC MLIR LLVM)
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
   endif()
   if(target STREQUAL VMeshPrecompiled)
-    target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+    # Not by its full path, so that checkouts in different folders can share a compiler cache.
+    target_precompile_headers(${target} PRIVATE <Precompiled.h>)
   else()
     target_precompile_headers(${target} REUSE_FROM VMeshPrecompiled)
     add_dependencies(${target} vmesh-headers)
