@@ -52,7 +52,7 @@ def _files_reached(source: Path, command: str) -> list[Path]:
 
 
 def _fingerprint(source: Path, command: str) -> str:
-    digest = hashlib.sha256(_settings() + command.encode())
+    digest = hashlib.sha256(_settings() + command.replace(str(ROOT), "").encode())
     for path in _files_reached(source, command):
         digest.update(path.read_bytes())
     return digest.hexdigest()
