@@ -1,0 +1,34 @@
+# Looks for what the CUDA back end is built with. Nothing of CUDA's is linked.
+#
+#   VMESH_HAVE_CUDA     whether all of it was found
+#   VMESH_CUDA_ROOT     the toolkit's folder
+#   VMESH_CLANG         compiles the runtime's own kernels
+#   VMeshCudaHeaders    a target with the headers and the macro VMESH_HAVE_CUDA, or an empty one
+
+option(VMESH_ENABLE_CUDA "Build the CUDA back end if the toolkit and NCCL are found" ON)
+
+add_library(VMeshCudaHeaders INTERFACE)
+set(VMESH_HAVE_CUDA OFF)
+
+find_path(VMESH_CUDA_ROOT include/cublasLt.h
+          HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda
+          DOC "The CUDA toolkit")
+find_path(VMESH_NCCL_INCLUDE_DIR nccl.h HINTS ${VMESH_CUDA_ROOT}/include DOC "The folder of nccl.h")
+find_program(VMESH_CLANG NAMES clang-${LLVM_VERSION_MAJOR} clang HINTS ${LLVM_TOOLS_BINARY_DIR}
+             DOC "A clang of LLVM's version")
+
+if(NOT VMESH_ENABLE_CUDA)
+  message(STATUS "Building for the CPU only: VMESH_ENABLE_CUDA is off")
+elseif(NOT VMESH_CUDA_ROOT)
+  message(STATUS "Building for the CPU only: no CUDA toolkit; pass -DVMESH_CUDA_ROOT=<folder>")
+elseif(NOT VMESH_NCCL_INCLUDE_DIR)
+  message(STATUS "Building for the CPU only: no nccl.h; pass -DVMESH_NCCL_INCLUDE_DIR=<folder>")
+elseif(NOT VMESH_CLANG)
+  message(STATUS "Building for the CPU only: no clang for GPU code; pass -DVMESH_CLANG=<path>")
+else()
+  message(STATUS "Building for the CPU and for CUDA, with ${VMESH_CUDA_ROOT}")
+  set(VMESH_HAVE_CUDA ON)
+  target_include_directories(VMeshCudaHeaders SYSTEM
+                             INTERFACE ${VMESH_CUDA_ROOT}/include ${VMESH_NCCL_INCLUDE_DIR})
+  target_compile_definitions(VMeshCudaHeaders INTERFACE VMESH_HAVE_CUDA)
+endif()
