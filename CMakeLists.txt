@@ -23,6 +23,7 @@ endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(AddVMesh)
+include(DetectCuda)
 
 add_subdirectory(include/vmesh)
 add_subdirectory(lib)
