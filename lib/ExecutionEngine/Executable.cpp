@@ -192,7 +192,7 @@ FailureOr<std::unique_ptr<Executable>> Executable::compile(ModuleOp module, Stri
   auto address = executable->engine->lookup((cpu::kEntryPrefix + name).str());
   if (!address)
     return report(address.takeError());
-  executable->entry = reinterpret_cast<rt::EntryFn>(*address);
+  executable->program = {reinterpret_cast<rt::EntryFn>(*address), executable->explanation.type};
   return executable;
 }
 

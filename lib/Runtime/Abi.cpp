@@ -14,9 +14,10 @@ int64_t vmesh_rt_index_in_group(Rank *rank, int64_t axes) {
   return communicator.getMesh().getIndexInGroup(communicator.getRank(), axes);
 }
 
-void vmesh_rt_launch(Rank *rank, KernelFn kernel, void *const *operands, int64_t tasks,
+void vmesh_rt_launch(Rank *anyRank, KernelFn kernel, void *const *operands, int64_t tasks,
                      int64_t work) {
   constexpr int64_t kWorkWorthAThread = 1 << 16;
+  auto *rank = static_cast<CpuRank *>(anyRank);
   if (rank->communicator.hasFailed())
     return;
   int64_t threads = std::min({rank->workers->size(), tasks, work / kWorkWorthAThread});

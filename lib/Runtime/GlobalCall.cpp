@@ -4,14 +4,12 @@
 
 namespace vmesh::rt {
 
-Result<GlobalCall> GlobalCall::create(EntryFn entry, const EntryType &type) {
-  Result<std::unique_ptr<Executor>> executor = Executor::create(entry, type);
-  if (!executor)
-    return executor.getError();
-  GlobalCall call;
-  call.executor = std::move(*executor);
-  call.isDonated = type.isDonated;
+Result<GlobalCall> GlobalCall::create(World &world, const Program &program) {
+  const EntryType &type = program.type;
+  if (Status fits = world.checkFits(type.getBytesPerRank()); !fits)
+    return fits.getError();
 
+  GlobalCall call(world, program);
   size_t numArguments = type.arguments.size();
   for (size_t i = 0; i < numArguments + type.results.size(); ++i) {
     bool isResult = i >= numArguments;
@@ -19,8 +17,8 @@ Result<GlobalCall> GlobalCall::create(EntryFn entry, const EntryType &type) {
       call.tensors.push_back(call.tensors[*type.donors[i - numArguments]]);
       continue;
     }
-    Result<ShardedArray> array =
-        ShardedArray::allocate(isResult ? type.results[i - numArguments] : type.arguments[i]);
+    Result<ShardedArray> array = ShardedArray::allocate(
+        world, isResult ? type.results[i - numArguments] : type.arguments[i]);
     if (!array)
       return array.getError();
     call.storage.push_back(std::make_unique<ShardedArray>(std::move(*array)));
@@ -29,20 +27,24 @@ Result<GlobalCall> GlobalCall::create(EntryFn entry, const EntryType &type) {
   return call;
 }
 
-void GlobalCall::setArguments(std::span<const Array> arguments) {
+Status GlobalCall::setArguments(std::span<const Array> arguments) {
   for (size_t i = 0; i < arguments.size(); ++i)
-    tensors[i]->distribute(arguments[i]);
+    if (Status status = tensors[i]->distribute(arguments[i].data()); !status)
+      return status;
+  return {};
 }
 
-void GlobalCall::restoreDonated(std::span<const Array> arguments) {
+Status GlobalCall::restoreDonated(std::span<const Array> arguments) {
   for (size_t i = 0; i < arguments.size(); ++i)
-    if (isDonated[i])
-      tensors[i]->distribute(arguments[i]);
+    if (program->type.isDonated[i])
+      if (Status status = tensors[i]->distribute(arguments[i].data()); !status)
+        return status;
+  return {};
 }
 
 Result<std::vector<Array>> GlobalCall::getResults() const {
   std::vector<Array> results;
-  for (const ShardedArray *tensor : std::span(tensors).subspan(isDonated.size())) {
+  for (const ShardedArray *tensor : std::span(tensors).subspan(program->type.arguments.size())) {
     Result<Array> result = tensor->assemble();
     if (!result)
       return result.getError();

@@ -8,18 +8,25 @@
 
 namespace vmesh::rt {
 
+/// What the ranks of every device have.
 class Rank {
 public:
   explicit Rank(Communicator &communicator) : communicator(communicator) {}
 
   Communicator &communicator;
   uint64_t seed = 0;
+  std::vector<void *> buffers;
+};
+
+class CpuRank : public Rank {
+public:
+  using Rank::Rank;
+
   /// The threads that share this rank's kernels.
   std::unique_ptr<ThreadTeam> workers;
   /// kScratchBytes for each worker.
   Buffer scratch;
   Buffer arena;
-  std::vector<void *> buffers;
 };
 
 } // namespace vmesh::rt

@@ -4,6 +4,8 @@
 
 #include "Box.h"
 
+#include <algorithm>
+
 namespace vmesh::rt {
 namespace {
 
@@ -23,15 +25,20 @@ struct ShardBox {
 
 } // namespace
 
-Result<ShardedArray> ShardedArray::allocate(const ShardedArrayType &type) {
-  ShardedArray array(type);
-  for (int64_t rank = 0; rank < type.geometry.getMesh().getNumRanks(); ++rank) {
-    Result<Buffer> shard = Buffer::allocate(type.getLocalType().getByteSize());
+Result<ShardedArray> ShardedArray::allocate(World &world, const ShardedArrayType &type) {
+  std::vector<Memory> shards;
+  for (int64_t rank : world.getLocalRanks()) {
+    Result<Memory> shard = world.allocate(rank, type.getLocalType().getByteSize());
     if (!shard)
       return shard.getError();
-    array.shards.push_back(std::move(*shard));
+    shards.push_back(std::move(*shard));
   }
-  return array;
+  return ShardedArray(world, type, std::move(shards));
+}
+
+const Memory &ShardedArray::getMemory(int64_t rank) const {
+  std::span<const int64_t> local = world->getLocalRanks();
+  return shards[std::ranges::lower_bound(local, rank) - local.begin()];
 }
 
 /// The value that fills `rank`'s shard in place of data, if there is one. The innermost axis that
@@ -50,20 +57,49 @@ static std::optional<float> getFiller(const ShardGeometry &geometry, int64_t ran
   return std::nullopt;
 }
 
-void ShardedArray::distribute(const Array &global) {
-  for (int64_t rank = 0; rank < std::ssize(shards); ++rank) {
-    ShardBox box(type.geometry, rank);
-    std::optional<float> filler = getFiller(type.geometry, rank);
-    if (!filler) {
-      copyBox(type.element, box.sizes, global.data(), box.inGlobal, getShard(rank), box.inShard);
+static void cutShard(const ShardedArrayType &type, int64_t rank, const std::byte *global,
+                     std::byte *shard) {
+  ShardBox box(type.geometry, rank);
+  std::optional<float> filler = getFiller(type.geometry, rank);
+  if (!filler)
+    return copyBox(type.element, box.sizes, global, box.inGlobal, shard, box.inShard);
+  visitElementType(type.element, [&](auto zero) {
+    using T = decltype(zero);
+    std::fill_n(reinterpret_cast<T *>(shard), countElements(box.padded), static_cast<T>(*filler));
+  });
+}
+
+Status ShardedArray::distribute(const std::byte *global) {
+  int64_t bytes = type.getLocalType().getByteSize();
+  for (int64_t rank : world->getLocalRanks()) {
+    if (world->getDevice() == DeviceKind::Cpu) {
+      cutShard(type, rank, global, getShard(rank));
       continue;
     }
-    visitElementType(type.element, [&](auto zero) {
-      using T = decltype(zero);
-      std::fill_n(reinterpret_cast<T *>(getShard(rank)), countElements(box.padded),
-                  static_cast<T>(*filler));
-    });
+    Result<Buffer> staged = Buffer::allocate(bytes);
+    if (!staged)
+      return staged.getError();
+    cutShard(type, rank, global, staged->data());
+    if (Status written = world->write(rank, getShard(rank), staged->data(), bytes); !written)
+      return written;
   }
+  return {};
+}
+
+/// `storage` keeps what is returned alive.
+static Result<const std::byte *> viewOnHost(const ShardedArray &array, int64_t rank,
+                                            Buffer &storage) {
+  World &world = array.getWorld();
+  if (world.getDevice() == DeviceKind::Cpu)
+    return array.getShard(rank);
+  int64_t bytes = array.getType().getLocalType().getByteSize();
+  Result<Buffer> staged = Buffer::allocate(bytes);
+  if (!staged)
+    return staged.getError();
+  storage = std::move(*staged);
+  if (Status status = world.read(rank, storage.data(), array.getShard(rank), bytes); !status)
+    return status.getError();
+  return storage.data();
 }
 
 /// Combines `rank`'s shard with its peers' along the partial axes from `axis` on. `storage` keeps
@@ -72,7 +108,7 @@ static Result<const std::byte *> combinePartials(const ShardedArray &array, int6
                                                  size_t axis, Buffer &storage) {
   const ShardGeometry &geometry = array.getType().geometry;
   if (axis == geometry.getPlacements().size())
-    return array.getShard(rank);
+    return viewOnHost(array, rank, storage);
   Placement placement = geometry.getPlacements()[axis];
   if (!placement.isPartial())
     return combinePartials(array, rank, axis + 1, storage);
@@ -97,6 +133,8 @@ static Result<const std::byte *> combinePartials(const ShardedArray &array, int6
 }
 
 Result<Array> ShardedArray::assemble() const {
+  if (std::ssize(shards) != world->getMesh().getNumRanks())
+    return Error{"other processes hold some of the array's shards"};
   Result<Array> global = Array::allocate(type.getGlobalType());
   if (!global)
     return global;

@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <thread>
 
 namespace vmesh::rt {
@@ -225,6 +226,14 @@ ThreadTransport::ThreadTransport(const MeshShape &mesh, bool spin)
 
 ThreadTransport::~ThreadTransport() = default;
 
+const MeshShape &ThreadTransport::getMesh() const { return state->mesh; }
+
+std::vector<int64_t> ThreadTransport::getLocalRanks() const {
+  std::vector<int64_t> ranks(state->endpoints.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
 Communicator &ThreadTransport::getCommunicator(int64_t rank) { return *state->endpoints[rank]; }
 
 void ThreadTransport::beginRun() {
@@ -235,7 +244,7 @@ void ThreadTransport::beginRun() {
 
 void ThreadTransport::finishRank(int64_t rank) { state->rendezvous.finish(rank); }
 
-Status ThreadTransport::getOutcome() const {
+Status ThreadTransport::endRun() {
   Status outcome = state->rendezvous.getOutcome();
   for (const auto &endpoint : state->endpoints)
     if (outcome)

@@ -85,7 +85,9 @@ TEST(ForeignOp, IsBatchedShardedAndCompiled) {
   ASSERT_EQ(plan.collectives.size(), 1U);
   EXPECT_EQ(plan.collectives[0].kind, "all_reduce");
 
-  Result<rt::GlobalCall> call = rt::GlobalCall::create((*executable)->getEntry(), plan.type);
+  Result<std::unique_ptr<rt::World>> world = rt::createThreadWorld(plan.type.mesh);
+  ASSERT_TRUE(world);
+  Result<rt::GlobalCall> call = rt::GlobalCall::create(**world, (*executable)->getProgram());
   ASSERT_TRUE(call && call->run(/*seed=*/0));
   Result<std::vector<Array>> results = call->getResults();
   ASSERT_TRUE(results);

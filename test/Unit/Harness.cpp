@@ -136,16 +136,17 @@ static double getPart(double value, ElementType type, Combiner by, int64_t part,
   return part == 0 ? value * std::pow(sign, count / 2) : isOdd ? sign : 1;
 }
 
-static rt::ShardedArray allocatePoisoned(const rt::ShardedArrayType &type) {
-  rt::ShardedArray array = std::move(*rt::ShardedArray::allocate(type));
+static rt::ShardedArray allocatePoisoned(rt::World &world, const rt::ShardedArrayType &type) {
+  rt::ShardedArray array = std::move(*rt::ShardedArray::allocate(world, type));
   for (int64_t rank : llvm::seq(type.geometry.getMesh().getNumRanks()))
     std::fill_n(array.getShard(rank), type.getLocalType().getByteSize(),
                 std::byte(type.element == ElementType::Bool ? 1 : 0xFF));
   return array;
 }
 
-static rt::ShardedArray distributeAwkwardly(const rt::ShardedArrayType &type, const Array &whole) {
-  rt::ShardedArray array = allocatePoisoned(type);
+static rt::ShardedArray distributeAwkwardly(rt::World &world, const rt::ShardedArrayType &type,
+                                            const Array &whole) {
+  rt::ShardedArray array = allocatePoisoned(world, type);
   const MeshShape &mesh = type.geometry.getMesh();
   for (int64_t rank : llvm::seq(mesh.getNumRanks()))
     forEachElement(type.geometry, rank, [&](int64_t local, int64_t global) {
@@ -184,35 +185,36 @@ static bool matchesFirstReplica(const rt::ShardedArray &a, const rt::ShardedArra
 
 using Arrays = std::vector<Array>;
 
-static Result<Arrays> runPlainly(const Executable &code, const Arrays &arguments, uint64_t seed) {
-  Result<rt::GlobalCall> call = rt::GlobalCall::create(code.getEntry(), code.getType());
+static Result<Arrays> runPlainly(rt::World &world, const rt::Program &code, const Arrays &arguments,
+                                 uint64_t seed) {
+  Result<rt::GlobalCall> call = rt::GlobalCall::create(world, code);
   if (!call)
     return call.getError();
-  call->setArguments(arguments);
+  if (Status status = call->setArguments(arguments); !status)
+    return status.getError();
   if (Status status = call->run(seed); !status)
     return status.getError();
   return call->getResults();
 }
 
-static Result<Arrays> runAwkwardly(const Executable &code, const Arrays &arguments, uint64_t seed) {
-  const rt::EntryType &type = code.getType();
+static Result<Arrays> runAwkwardly(rt::World &world, const rt::Program &code,
+                                   const Arrays &arguments, uint64_t seed) {
+  const rt::EntryType &type = code.type;
   std::vector<rt::ShardedArray> storage;
   storage.reserve(arguments.size() + type.results.size());
   std::vector<rt::ShardedArray *> tensors;
   for (auto [argumentType, argument] : llvm::zip_equal(type.arguments, arguments))
-    tensors.push_back(&storage.emplace_back(distributeAwkwardly(argumentType, argument)));
+    tensors.push_back(&storage.emplace_back(distributeAwkwardly(world, argumentType, argument)));
   for (auto [result, donor] : llvm::zip_equal(type.results, type.donors))
-    tensors.push_back(donor ? &storage[*donor] : &storage.emplace_back(allocatePoisoned(result)));
+    tensors.push_back(donor ? &storage[*donor]
+                            : &storage.emplace_back(allocatePoisoned(world, result)));
 
-  Result<std::unique_ptr<rt::Executor>> executor = rt::Executor::create(code.getEntry(), type);
-  if (!executor)
-    return executor.getError();
-  if (Status status = (*executor)->run(tensors, seed); !status)
+  if (Status status = world.run(code, tensors, seed); !status)
     return status.getError();
 
   for (auto [i, argument] : llvm::enumerate(arguments))
     if (!type.isDonated[i] &&
-        !matchesFirstReplica(storage[i], distributeAwkwardly(type.arguments[i], argument)))
+        !matchesFirstReplica(storage[i], distributeAwkwardly(world, type.arguments[i], argument)))
       return Error{text("argument ", i, " has changed")};
   Arrays results;
   for (const rt::ShardedArray *result : llvm::drop_begin(tensors, arguments.size())) {
@@ -249,12 +251,15 @@ Outcome runAgainstReference(const Program &program, uint64_t seed) {
                                       {{.fallback = "ignore"}, getSettings().cpu, lookupSymbol});
   if (failed(compiled))
     return {"does not compile: " + diagnostics};
-  const Executable &code = **compiled;
+  const rt::Program &code = (*compiled)->getProgram();
+  Result<std::unique_ptr<rt::World>> world = rt::createThreadWorld(code.type.mesh);
+  if (!world)
+    return {"has no ranks: " + world.getError().message};
 
-  Outcome outcome{"", code.getType(), code.getExplanation()->collectives.size()};
+  Outcome outcome{"", code.type, (*compiled)->getExplanation()->collectives.size()};
   for (auto run : {runPlainly, runAwkwardly}) {
     const char *shards = run == runPlainly ? "on plain shards, " : "on awkward shards, ";
-    Result<Arrays> results = run(code, arguments, seed);
+    Result<Arrays> results = run(**world, code, arguments, seed);
     if (!results)
       return {text("the run fails: ", shards, results.getError().message)};
     for (auto [i, actual, wanted, tolerance] :

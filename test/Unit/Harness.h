@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "vmesh/Runtime/Executor.h"
+#include "vmesh/Runtime/Program.h"
 
 namespace mlir {
 class MLIRContext;

@@ -32,7 +32,7 @@ protected:
       });
     for (std::thread &thread : threads)
       thread.join();
-    Status outcome = transport.getOutcome();
+    Status outcome = transport.endRun();
     return outcome ? "" : outcome.getError().message;
   }
 

@@ -142,13 +142,15 @@ private:
   }
 
   /// Makes the first call, and then the timed ones. `prepare` is left out of the time.
-  LogicalResult callRepeatedly(function_ref<LogicalResult()> call, function_ref<void()> prepare) {
+  LogicalResult callRepeatedly(function_ref<LogicalResult()> call,
+                               function_ref<LogicalResult()> prepare) {
     using Clock = std::chrono::steady_clock;
     if (failed(call()))
       return failure();
     std::vector<double> times;
     while (times.size() < flags.repeat) {
-      prepare();
+      if (failed(prepare()))
+        return failure();
       Clock::time_point start = Clock::now();
       if (failed(call()))
         return failure();
@@ -192,7 +194,8 @@ private:
     auto call = [&]() -> LogicalResult {
       return results = reference::run(function, arguments, options);
     };
-    return failure(failed(callRepeatedly(call, [] {})) || failed(deliver(*results)));
+    return failure(failed(callRepeatedly(call, [] { return success(); })) ||
+                   failed(deliver(*results)));
   }
 
   LogicalResult compileAndRun() {
@@ -212,11 +215,13 @@ private:
 
     if (failed(openFiles()))
       return failure();
-    Result<rt::GlobalCall> call =
-        rt::GlobalCall::create((*executable)->getEntry(), (*executable)->getType());
-    if (failed(check(call)))
+    const rt::Program &program = (*executable)->getProgram();
+    Result<std::unique_ptr<rt::World>> world = rt::createThreadWorld(program.type.mesh);
+    if (failed(check(world)))
       return failure();
-    call->setArguments(arguments);
+    Result<rt::GlobalCall> call = rt::GlobalCall::create(**world, program);
+    if (failed(check(call)) || failed(check(call->setArguments(arguments))))
+      return failure();
     auto runOnce = [&] {
       Status status = call->run(flags.seed);
       // The message starts with its own location.
@@ -224,7 +229,7 @@ private:
         llvm::errs() << status.getError().message << "\n";
       return success(static_cast<bool>(status));
     };
-    if (failed(callRepeatedly(runOnce, [&] { call->restoreDonated(arguments); })))
+    if (failed(callRepeatedly(runOnce, [&] { return check(call->restoreDonated(arguments)); })))
       return failure();
     Result<std::vector<Array>> results = call->getResults();
     return failure(failed(check(results)) || failed(deliver(*results)));

@@ -34,16 +34,15 @@ public:
                                                         const CompileOptions &options);
   ~Executable();
 
-  const rt::EntryType &getType() const { return explanation.type; }
+  const rt::Program &getProgram() const { return program; }
   /// Null if the module came already lowered past one rank's program.
   const Explanation *getExplanation() const { return isExplained ? &explanation : nullptr; }
-  rt::EntryFn getEntry() const { return entry; }
 
 private:
   Executable();
 
   std::unique_ptr<mlir::ExecutionEngine> engine;
-  rt::EntryFn entry = nullptr;
+  rt::Program program;
   Explanation explanation;
   bool isExplained = false;
 };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
-#include "vmesh/Runtime/Executor.h"
+#include "vmesh/Runtime/Program.h"
 
 namespace vmesh {
 

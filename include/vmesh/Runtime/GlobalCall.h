@@ -2,30 +2,30 @@
 
 #pragma once
 
-#include "vmesh/Runtime/Executor.h"
+#include "vmesh/Runtime/ShardedArray.h"
 
 namespace vmesh::rt {
 
-/// Owns an executor, and the shards of every argument and result.
+/// Owns the shards of every argument and result. The world and the program must outlive it.
 class GlobalCall {
 public:
-  static Result<GlobalCall> create(EntryFn entry, const EntryType &type);
+  static Result<GlobalCall> create(World &world, const Program &program);
 
   /// The arrays must have the global types of the arguments.
-  void setArguments(std::span<const Array> arguments);
+  Status setArguments(std::span<const Array> arguments);
   /// Puts back the arguments that a run may have overwritten.
-  void restoreDonated(std::span<const Array> arguments);
-  Status run(uint64_t seed) { return executor->run(tensors, seed); }
+  Status restoreDonated(std::span<const Array> arguments);
+  Status run(uint64_t seed) { return world->run(*program, tensors, seed); }
   Result<std::vector<Array>> getResults() const;
 
 private:
-  GlobalCall() = default;
+  GlobalCall(World &world, const Program &program) : world(&world), program(&program) {}
 
-  std::unique_ptr<Executor> executor;
+  World *world;
+  const Program *program;
   std::vector<std::unique_ptr<ShardedArray>> storage;
   /// The arguments, and then the results.
   std::vector<ShardedArray *> tensors;
-  std::vector<bool> isDonated;
 };
 
 } // namespace vmesh::rt

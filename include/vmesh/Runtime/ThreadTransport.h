@@ -7,26 +7,25 @@
 
 #pragma once
 
-#include "vmesh/Base/Result.h"
-#include "vmesh/Runtime/Communicator.h"
+#include "vmesh/Runtime/Transport.h"
 
 #include <memory>
 
 namespace vmesh::rt {
 
-class ThreadTransport {
+class ThreadTransport : public Transport {
 public:
   ThreadTransport(const MeshShape &mesh, bool spin);
-  ~ThreadTransport();
+  ~ThreadTransport() override;
 
-  Communicator &getCommunicator(int64_t rank);
+  const MeshShape &getMesh() const override;
+  std::vector<int64_t> getLocalRanks() const override;
+  int64_t countRanksOnMachine() const override { return getMesh().getNumRanks(); }
+  Communicator &getCommunicator(int64_t rank) override;
 
-  /// Forgets the last run, failed or not. No rank may be running.
-  void beginRun();
-  /// Each rank says when its program ends, so that nobody waits for it in vain.
-  void finishRank(int64_t rank);
-  /// The failure of the lowest rank that had one, or a message that was never received.
-  Status getOutcome() const;
+  void beginRun() override;
+  void finishRank(int64_t rank) override;
+  Status endRun() override;
 
 private:
   struct State;

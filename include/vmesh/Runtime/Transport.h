@@ -1,0 +1,29 @@
+//===- Transport.h - How the ranks of a process reach the whole mesh ------===//
+
+#pragma once
+
+#include "vmesh/Runtime/Communicator.h"
+
+namespace vmesh::rt {
+
+class Transport {
+public:
+  virtual ~Transport() = default;
+
+  virtual const MeshShape &getMesh() const = 0;
+  /// The ranks that live in this process, in order.
+  virtual std::vector<int64_t> getLocalRanks() const = 0;
+  /// How many ranks share this machine's cores, those of other processes included.
+  virtual int64_t countRanksOnMachine() const = 0;
+  virtual Communicator &getCommunicator(int64_t rank) = 0;
+
+  /// Forgets the last run, failed or not. No local rank may be running.
+  virtual void beginRun() = 0;
+  /// Each rank says when its program ends, so that nobody waits for it in vain.
+  virtual void finishRank(int64_t rank) = 0;
+  /// Once every local rank has finished: the failure of the lowest rank that had one, or a message
+  /// that was never received.
+  virtual Status endRun() = 0;
+};
+
+} // namespace vmesh::rt
