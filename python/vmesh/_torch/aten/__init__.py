@@ -1,5 +1,6 @@
 """Translates ATen ops into vmesh ops. docs/aten.md says how to add a rule."""
 
+from vmesh._torch.aten import rules as rules
 from vmesh._torch.aten.builder import KEY_TYPE, Builder, Region
 from vmesh._torch.aten.decompositions import decompositions
 from vmesh._torch.aten.registry import NoTranslation, UnsupportedRandomOp, translate

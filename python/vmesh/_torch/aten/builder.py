@@ -3,10 +3,11 @@
 import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from vmesh._torch.aten.syntax import (
     Number,
@@ -14,10 +15,16 @@ from vmesh._torch.aten.syntax import (
     commas,
     format_elements,
     format_number,
+    format_string,
 )
 from vmesh._torch.aten.value import Value
 
 KEY_TYPE = TensorType((), torch.uint64)
+
+
+def eagerly() -> AbstractContextManager[object]:
+    """PyTorch computes on real tensors in this block, even if a trace is under way."""
+    return _disable_current_modes()  # type: ignore[no-any-return, no-untyped-call]
 
 
 @dataclass
@@ -138,7 +145,9 @@ class Builder:
         return value
 
     def arange(self, size: int) -> Value:
-        return self.factory("arange", (size,), torch.int64)
+        value = self.factory("arange", (size,), torch.int64)
+        value.step = 1
+        return value
 
     def iota(self, shape: Sequence[int], dim: int) -> Value:
         """Each element's index along `dim`."""
@@ -149,12 +158,18 @@ class Builder:
         type_ = TensorType.of(tensor)
         if tensor.numel() == 0:
             return self.full(type_.shape, 0, type_.dtype)
-        with torch.utils._python_dispatch._disable_current_modes():  # type: ignore[no-untyped-call]
+        with eagerly():
             if tensor.numel() == 1:
                 return self.full(type_.shape, tensor.item(), type_.dtype)
             elements = format_elements(tensor)
         text = f"vmesh.constant {{implicit_replication}} {elements} : {type_}"
         return self.emit(text, [type_])[0]
+
+    def check(self, condition: Value, witness: Value, message: str) -> None:
+        """Stops the run unless `condition` holds. `{}` in the message is an element of `witness`."""
+        witness = witness.cast(torch.int64)
+        types = commas([condition.type, witness.type])
+        self.emit(f"vmesh.check {condition}, {witness} {format_string(message)} : {types}")
 
     def fresh_key(self) -> Value:
         self.next_stream += 1

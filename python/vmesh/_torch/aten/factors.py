@@ -12,6 +12,9 @@ from collections.abc import Iterable, Sequence
 
 from vmesh._torch.aten.syntax import Shape
 
+# Unmerging stops here, which leaves room for batch dims under the limit on a tensor's rank.
+MAX_FACTORS = 8
+
 #: For each dim, the sizes whose product it is, major first.
 Factors = list[Shape]
 
@@ -22,23 +25,36 @@ def whole(shape: Sequence[int]) -> Factors:
 
 def of_reshape(source: Shape, shape: Shape) -> Factors:
     """Cuts each dim of `shape` where a dim of `source` ended, if the cuts divide it."""
-    if math.prod(shape) == 0:
+    if 0 in shape:
         return whole(shape)
-    ends = sorted(set(itertools.accumulate(source, operator.mul)))
-    factors, before = [], 1
+    ends, factors, before = _ends(source), [], 1
     for size in shape:
-        cuts = [before, *(end for end in ends if before < end < before * size), before * size]
-        divides = all(high % low == 0 for low, high in itertools.pairwise(cuts))
-        parts = tuple(high // low for low, high in itertools.pairwise(cuts))
-        factors.append(parts if divides else (size,))
+        factors.append(_cut(before, before * size, ends))
         before *= size
     return factors
 
 
 def agree(size: int, candidates: Iterable[Shape]) -> Shape:
-    """The factors of a dim that several operands share. Cutting one that is whole could gather it."""
-    distinct = set(candidates)
-    return distinct.pop() if len(distinct) == 1 else (size,)
+    """The cuts of a dim that all its operands have. A new cut could gather an operand."""
+    ends = [_ends(candidate) for candidate in candidates]
+    return _cut(1, size, set.intersection(*ends)) if ends else (size,)
+
+
+def _ends(sizes: Shape) -> set[int]:
+    return set(itertools.accumulate(sizes, operator.mul))
+
+
+def _cut(first: int, last: int, ends: set[int]) -> Shape:
+    runs = list(itertools.pairwise([first, *sorted(e for e in ends if first < e < last), last]))
+    if any(high % low for low, high in runs):
+        return (last // first,)
+    return tuple(high // low for low, high in runs)
+
+
+def limit(factors: Factors) -> Factors:
+    if len(flatten(factors)) <= MAX_FACTORS:
+        return factors
+    return whole([math.prod(parts) for parts in factors])
 
 
 def flatten(factors: Iterable[Shape]) -> Shape:

@@ -16,9 +16,12 @@ from vmesh._torch.aten.value import Value, widened
 aten = torch.ops.aten
 prims = torch.ops.prims
 
+#: A Scalar argument is a 0-d value if the program computed it.
+Operand = Value | Number
+
 # These say where a tensor lives, or repeat what the result's type says.
 IGNORED_KEYWORDS = frozenset(
-    ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "requires_grad")
+    ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator")
 )
 
 
@@ -37,6 +40,8 @@ class Call:
     builder: Builder
     #: The types that PyTorch gives the results. None stands for one that was not asked for.
     results: Sequence[TensorType | None]
+    #: The traced tensor of the first argument, for the few ops that depend on its strides.
+    fake_input: torch.Tensor | None
 
     @property
     def result(self) -> TensorType:
@@ -53,10 +58,17 @@ class Call:
     def full(self, number: Number) -> Value:
         return self.builder.full(self.shape, number, self.dtype)
 
-    def convert(self, operand: Value | Number, dtype: torch.dtype) -> Value:
+    def convert(self, operand: Operand, dtype: torch.dtype | None = None) -> Value:
+        """As a value of `dtype`, or of the result's."""
         if isinstance(operand, Value):
-            return operand.cast(dtype)
-        return self.builder.full((), operand, dtype)
+            return operand.cast(dtype or self.dtype)
+        return self.builder.full((), operand, dtype or self.dtype)
+
+    def promote(self, operand: Operand) -> Value:
+        """As PyTorch computes with it. Beside f16 or bf16 a scalar keeps the precision of f32."""
+        if isinstance(operand, Value) and operand.ndim > 0:
+            operand = operand.cast(self.dtype)
+        return self.convert(operand, widened(self.dtype))
 
 
 Translated = Value | Sequence[Value | None] | None
@@ -105,7 +117,12 @@ def require(condition: object, otherwise: str) -> None:
 
 
 def translate(
-    builder: Builder, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], fake_result: Any
+    builder: Builder,
+    op: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    fake_result: Any,
+    fake_input: torch.Tensor | None = None,
 ) -> Any:
     """Emits `op`, whose tensor arguments are given as values.
 
@@ -114,9 +131,10 @@ def translate(
     """
     fakes, structure = pytree.tree_flatten(fake_result)
     types = [TensorType.of(fake) if isinstance(fake, torch.Tensor) else None for fake in fakes]
+    call = Call(builder, types, fake_input)
     try:
         with builder.attempt():
-            return pytree.tree_unflatten(_apply(Call(builder, types), op, args, kwargs), structure)
+            return pytree.tree_unflatten(_apply(call, op, args, kwargs), structure)
     except NoTranslation as reason:
         if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
             raise
@@ -133,6 +151,7 @@ def _apply(
     operands = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Value)]
     dtypes = {tensor.dtype for tensor in tensors} | {operand.dtype for operand in operands}
     require(op in RULES, "it has no rule")
+    require(kwargs.get("layout") in (None, torch.strided), "its result is not dense")
     require(dtypes <= ELEMENT_TYPES.keys(), "vmesh lacks one of its dtypes")
     if tensors and all(0 in tensor.shape for tensor in tensors):
         return [type_ and call.builder.full(type_.shape, 0, type_.dtype) for type_ in call.results]
@@ -140,6 +159,7 @@ def _apply(
     entry = RULES[op]
     is_complex = any(dtype.is_complex for dtype in dtypes)
     require(entry.takes_complex or not is_complex, "its rule is for real numbers")
+    require(kwargs.get("generator") is None, "it was given a generator")
     kwargs = {name: value for name, value in kwargs.items() if name not in IGNORED_KEYWORDS}
     try:
         entry.signature.bind(call, *args, **kwargs)

@@ -25,9 +25,6 @@ from vmesh._torch.aten.syntax import (
 if TYPE_CHECKING:
     from vmesh._torch.aten.builder import Builder
 
-# Unmerging stops here, which leaves room for batch dims under the limit on a tensor's rank.
-MAX_FACTORS = 8
-
 
 class Value:
     """It formats as its SSA name."""
@@ -38,6 +35,8 @@ class Value:
         self.source = self
         #: The value of every element, if that is known.
         self.splat: Number | None = None
+        #: The step, if the elements are known to count up from zero.
+        self.step: int | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -63,8 +62,7 @@ class Value:
 
     @property
     def factors(self) -> factors.Factors:
-        found = factors.of_reshape(self.source.shape, self.shape)
-        return found if len(factors.flatten(found)) <= MAX_FACTORS else factors.whole(self.shape)
+        return factors.limit(factors.of_reshape(self.source.shape, self.shape))
 
     def derive(
         self, text: str, shape: Sequence[int], *others: Value, dtype: torch.dtype | None = None
@@ -98,7 +96,9 @@ class Value:
         return result.reshape(shape)
 
     def cast(self, dtype: torch.dtype) -> Value:
-        return self if dtype == self.dtype else self.apply("cast", dtype=dtype)
+        if dtype == self.dtype:
+            return self
+        return self.apply("cast", dtype=dtype)
 
     def widen(self) -> Value:
         """f16 and bf16 as f32, in which PyTorch computes them."""
@@ -127,6 +127,19 @@ class Value:
 
     def minimum(self, other: Value | Number) -> Value:
         return self.apply("min", other)
+
+    @property
+    def real(self) -> Value:
+        return self.apply("real", dtype=self.dtype.to_real()) if self.dtype.is_complex else self
+
+    @property
+    def imag(self) -> Value:
+        if not self.dtype.is_complex:
+            return self.filled(0)
+        return self.apply("imag", dtype=self.dtype.to_real())
+
+    def conj(self) -> Value:
+        return self.apply("conj") if self.dtype.is_complex else self
 
     def exp(self) -> Value:
         return self.apply("exp")
@@ -210,7 +223,7 @@ class Value:
         return result
 
     def unmerged(self, common: factors.Factors) -> Value:
-        """With its dims cut into the last of `common`. A dim of size one stays so in each factor."""
+        """With its dims cut as the last of `common` are. A dim of size one is cut into ones."""
         mine = zip(self.shape, common[len(common) - self.ndim :], strict=True)
         return self.reshape(
             factors.flatten((1,) * len(parts) if size == 1 else parts for size, parts in mine)
@@ -251,13 +264,28 @@ class Value:
     def resized(self, dim: int, size: int) -> Shape:
         return (*self.shape[:dim], size, *self.shape[dim + 1 :])
 
+    def along(self, name: str, dim: int, attributes: str = "", size: int | None = None) -> Value:
+        """The op `name %x dim = ... attributes`, which gives that dim a new `size`."""
+        size = self.shape[dim] if size is None else size
+        mine = self.factors
+        mine[dim] = (self.shape[dim],)
+        fine = self.reshape(factors.flatten(mine))
+        (at,) = factors.positions(mine, [dim])
+        result = fine.derive(
+            f"{name} {fine} dim = {at} {attributes}".rstrip(), fine.resized(at, size)
+        )
+        return result.reshape(self.resized(dim, size))
+
+    def positions(self, dim: int) -> Value:
+        """The indices along `dim`, in a shape that broadcasts to this value's."""
+        return self.builder.iota((self.shape[dim], *(1,) * (self.ndim - dim - 1)), 0)
+
     def slice(self, dim: int, start: int, count: int, step: int = 1) -> Value:
         if count == self.shape[dim]:
             return self
         if count == 0:
             return self.builder.full(self.resized(dim, 0), 0, self.dtype)
-        text = f"slice {self} dim = {dim} start = {start} step = {step if count > 1 else 1}"
-        return self.derive(text, self.resized(dim, count))
+        return self.along("slice", dim, f"start = {start} step = {step if count > 1 else 1}", count)
 
     def at(self, dim: int, index: int) -> Value:
         return self.slice(dim, index, 1).squeeze(dim)
@@ -271,10 +299,13 @@ class Value:
         kept = self.slice(dim, max(-low, 0), count)
         if kept.shape == shape:
             return kept
-        text = f"pad {kept} dim = {dim} low = {max(low, 0)} high = {max(high, 0)}"
-        if number != 0:
-            text += f" value = {format_number(number, self.dtype)}"
-        return kept.derive(text, shape)
+        if self.dtype.is_complex and number != 0:
+            real = kept.real.pad(dim, max(low, 0), max(high, 0), number.real)
+            imag = kept.imag.pad(dim, max(low, 0), max(high, 0), number.imag)
+            return real.apply("complex", imag, dtype=self.dtype)
+        fill = format_number(number, self.dtype.to_real())
+        amounts = f"low = {max(low, 0)} high = {max(high, 0)} value = {fill}"
+        return kept.along("pad", dim, amounts, shape[dim])
 
     def unfold(self, dim: int, size: int, step: int = 1, dilation: int = 1) -> Value:
         count = (self.shape[dim] - dilation * (size - 1) - 1) // step + 1
@@ -295,11 +326,22 @@ class Value:
         )
         return result.reshape(reduced_shape(self.shape, dims, keepdim))
 
+    def scan(self, combiner: str, dim: int) -> Value:
+        return self.along(f"scan {combiner}", dim)
+
     def sum(self, dims: Sequence[int], keepdim: bool = False) -> Value:
         return self.reduce("sum", dims, keepdim)
 
     def mean(self, dims: Sequence[int], keepdim: bool = False) -> Value:
         return self.reduce("avg", dims, keepdim)
+
+
+def concat(values: Sequence[Value], dim: int) -> Value:
+    parts = [value for value in values if value.shape[dim]] or values[:1]
+    if len(parts) == 1:
+        return parts[0]
+    shape = parts[0].resized(dim, sum(part.shape[dim] for part in parts))
+    return parts[0].derive(f"concat {commas(parts)} dim = {dim}", shape, *parts[1:])
 
 
 def widened(dtype: torch.dtype) -> torch.dtype:
@@ -327,4 +369,4 @@ def shared_factors(shape: Shape, operands: Sequence[Value]) -> factors.Factors:
         )
         for dim in range(-len(shape), 0)
     ]
-    return common if len(factors.flatten(common)) <= MAX_FACTORS else factors.whole(shape)
+    return factors.limit(common)

@@ -1,0 +1,154 @@
+"""Elementary functions and activations. Those that vmesh lacks are written so as not to cancel."""
+
+import math
+from collections.abc import Callable
+
+import torch
+
+from vmesh._torch.aten.registry import Call, Operand, aten, rule
+from vmesh._torch.aten.rules.arithmetic import is_infinite, with_sign_of
+from vmesh._torch.aten.value import Value
+
+# From here on x * x + 1 is x * x, even in f64.
+HUGE = 1e9
+
+
+def unary(*ops: torch._ops.OpOverloadPacket) -> Callable[[Callable[[Value], Value]], None]:
+    """Makes a function of one float the rule of `ops`."""
+
+    def register(function: Callable[[Value], Value]) -> None:
+        rule(*ops)(lambda call, x: function(call.promote(x)))
+
+    return register
+
+
+def define_same_name(name: str) -> None:
+    unary(getattr(aten, name))(lambda x: x.apply(name))
+
+
+for _name in ("expm1", "log", "log1p", "sqrt", "rsqrt", "sin", "cos", "tan", "tanh"):
+    define_same_name(_name)
+for _name in ("sigmoid", "erf", "erfinv", "relu"):
+    define_same_name(_name)
+
+
+@unary(aten.exp2)
+def exp2(x: Value) -> Value:
+    return x.like(2).apply("pow", x)
+
+
+def logarithm(x: Value, base: int) -> Value:
+    """Exact at the powers of the base, where programs go on to round the result."""
+    near = x.log() / math.log(base)
+    whole = near.apply("round")
+    return x.like(base).apply("pow", whole).eq(x).where(whole, near)
+
+
+unary(aten.log2)(lambda x: logarithm(x, 2))
+unary(aten.log10)(lambda x: logarithm(x, 10))
+
+
+@unary(aten.asin)
+def asin(x: Value) -> Value:
+    return x.apply("atan2", ((1 - x) * (1 + x)).sqrt())
+
+
+@unary(aten.acos)
+def acos(x: Value) -> Value:
+    return ((1 - x) * (1 + x)).sqrt().apply("atan2", x)
+
+
+@unary(aten.atan)
+def atan(x: Value) -> Value:
+    return x.apply("atan2", 1)
+
+
+@rule(aten.atan2)
+def atan2(call: Call, y: Value, x: Value) -> Value:
+    return call.promote(y).apply("atan2", call.promote(x))
+
+
+def half_exp(x: Value) -> Value:
+    """exp(x) / 2, which is finite for a little longer than exp(x)."""
+    root = (x * 0.5).exp()
+    return root * 0.5 * root
+
+
+@unary(aten.sinh)
+def sinh(x: Value) -> Value:
+    size = abs(x)
+    grown = size.apply("expm1")
+    return with_sign_of((size > 40).where(half_exp(size), (grown + grown / (grown + 1)) * 0.5), x)
+
+
+@unary(aten.cosh)
+def cosh(x: Value) -> Value:
+    half = half_exp(abs(x))
+    return half + 0.25 / half
+
+
+@unary(aten.asinh)
+def asinh(x: Value) -> Value:
+    size = abs(x)
+    near = (size + x * x / (1 + (1 + x * x).sqrt())).apply("log1p")
+    return with_sign_of((size > HUGE).where(size.log() + math.log(2), near), x)
+
+
+@unary(aten.acosh)
+def acosh(x: Value) -> Value:
+    near = (x - 1 + (x - 1).sqrt() * (x + 1).sqrt()).apply("log1p")
+    return (x > HUGE).where(x.log() + math.log(2), near)
+
+
+@unary(aten.atanh)
+def atanh(x: Value) -> Value:
+    return (x.apply("log1p") - (-x).apply("log1p")) * 0.5
+
+
+def hypotenuse(x: Value, y: Value) -> Value:
+    long, short = abs(x).maximum(abs(y)), abs(x).minimum(abs(y))
+    ratio = short / long
+    length = long.eq(0).where(0, long * (1 + ratio * ratio).sqrt())
+    return (is_infinite(x) | is_infinite(y)).where(math.inf, length)
+
+
+@rule(aten.hypot)
+def hypot(call: Call, x: Value, y: Value) -> Value:
+    return hypotenuse(call.promote(x), call.promote(y))
+
+
+def log_add_exp(x: Value, y: Value) -> Value:
+    distance = x.eq(y).where(0, abs(x - y))  # Equal infinities would give NaN.
+    return x.maximum(y) + (-distance).exp().apply("log1p")
+
+
+@rule(aten.logaddexp)
+def logaddexp(call: Call, x: Value, y: Value) -> Value:
+    return log_add_exp(call.promote(x), call.promote(y))
+
+
+@rule(aten.gelu)
+def gelu(call: Call, x: Value, approximate: str = "none") -> Value:
+    return x.apply("gelu", suffix="approximate = tanh" if approximate == "tanh" else "")
+
+
+@unary(aten.silu)
+def silu(x: Value) -> Value:
+    return x * x.apply("sigmoid")
+
+
+@rule(aten.tanh_backward)
+def tanh_backward(call: Call, grad: Value, y: Value) -> Value:
+    y = call.promote(y)
+    return call.promote(grad) * (1 - y * y)
+
+
+@rule(aten.sigmoid_backward)
+def sigmoid_backward(call: Call, grad: Value, y: Value) -> Value:
+    y = call.promote(y)
+    return call.promote(grad) * ((1 - y) * y)
+
+
+@rule(aten.threshold_backward)
+def threshold_backward(call: Call, grad: Value, x: Value, threshold: Operand) -> Value:
+    return (call.promote(x) <= call.promote(threshold)).where(0, call.convert(grad))

@@ -1,0 +1,154 @@
+"""Sorting, selection and search. Ties go to the first index, also where PyTorch leaves them open."""
+
+import torch
+
+from vmesh._torch.aten.arguments import common_dtype, with_dim
+from vmesh._torch.aten.registry import Call, Operand, aten, require, rule
+from vmesh._torch.aten.syntax import TensorType
+from vmesh._torch.aten.tables import elements, ravel, slices
+from vmesh._torch.aten.value import Value, reduced_shape
+
+
+def first_in_order(x: Value, dim: int, count: int, descending: bool = False) -> list[Value]:
+    """The values and the indices."""
+    shape = x.resized(dim, count)
+    if count == x.shape[dim]:
+        text = f"vmesh.sort {x} dim = {dim}{' descending' * descending}"
+    else:
+        text = f"vmesh.top_k {x} dim = {dim} k = {count}{' smallest' * (not descending)}"
+    return x.builder.op(text, [x], [TensorType(shape, x.dtype), TensorType(shape, torch.int64)])
+
+
+def shaped(call: Call, values: list[Value]) -> list[Value]:
+    return [value.reshape(call.shape) for value in values]
+
+
+@rule(aten.sort.default, aten.sort.stable)
+def sort(
+    call: Call, x: Value, dim: int = -1, descending: bool = False, stable: bool | None = None
+) -> list[Value]:
+    x, dim = with_dim(x, dim)
+    return shaped(call, first_in_order(x, dim, x.shape[dim], descending))
+
+
+@rule(aten.topk)
+def topk(
+    call: Call, x: Value, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> list[Value]:
+    x, dim = with_dim(x, dim)
+    require(k > 0, "a 0-d tensor has no empty part")
+    return shaped(call, first_in_order(x, dim, k, largest))
+
+
+@rule(aten.kthvalue)
+def kthvalue(call: Call, x: Value, k: int, dim: int = -1, keepdim: bool = False) -> list[Value]:
+    x, dim = with_dim(x, dim)
+    return shaped(call, [each.at(dim, k - 1) for each in first_in_order(x, dim, k)])
+
+
+def define_median(op: torch._ops.OpOverloadPacket, skips_nan: bool) -> None:
+    @rule(op.dim)
+    def median_along(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
+        x, dim = with_dim(x, dim)
+        size = x.shape[dim]
+        # NaNs sort last, so the first of them follows the numbers.
+        numbers = x.eq(x).cast(torch.int64).sum([dim], keepdim=True)
+        if skips_nan:
+            middle = (numbers.eq(0).where(size, numbers) - 1) // 2
+        else:
+            middle = (numbers < size).where(numbers, (size - 1) // 2)
+        ordered = first_in_order(x, dim, size)
+        return shaped(
+            call, [elements(each, dim, middle, unchecked=True).read() for each in ordered]
+        )
+
+    @rule(op.default)
+    def median(call: Call, x: Value) -> Value:
+        require(x.numel, "an empty tensor has no median")
+        return median_along(call, x.reshape((x.numel,)), 0)[0]
+
+
+define_median(aten.median, skips_nan=False)
+define_median(aten.nanmedian, skips_nan=True)
+
+
+@rule(aten.mode)
+def mode(call: Call, x: Value, dim: int = -1, keepdim: bool = False) -> list[Value]:
+    """The least of the commonest values, and the last place that holds it."""
+    x, dim = with_dim(x, dim)
+    values, indices = first_in_order(x, dim, x.shape[dim])
+    places = x.positions(dim)
+    run_start = values.ne(values.pad(dim, 1, -1)).where(places, 0).scan("max", dim)
+    end = place_of_extreme("max", places - run_start, dim).unsqueeze(dim)
+    return shaped(call, [elements(y, dim, end, unchecked=True).read() for y in (values, indices)])
+
+
+def place_of_extreme(combiner: str, x: Value, dim: int) -> Value:
+    shape = reduced_shape(x.shape, [dim], keepdim=False)
+    return x.derive(f"arg{combiner} {x} dim = {dim}", shape, dtype=torch.int64)
+
+
+def define_extreme(combiner: str) -> None:
+    @rule(getattr(aten, f"arg{combiner}"))
+    def place(call: Call, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
+        if dim is not None or x.ndim < 2:
+            return place_of_extreme(combiner, *with_dim(x, dim or 0)).reshape(call.shape)
+        dims = range(x.ndim)
+        is_best = x.eq(x.reduce(combiner, dims)) | x.isnan()
+        return is_best.where(ravel(x, dims), x.numel).reduce("min", dims).reshape(call.shape)
+
+    @rule(getattr(aten, combiner).dim)
+    def value_and_place(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
+        x, dim = with_dim(x, dim)
+        return shaped(call, [x.reduce(combiner, [dim]), place_of_extreme(combiner, x, dim)])
+
+
+define_extreme("max")
+define_extreme("min")
+
+
+def search(bounds: Value, x: Value, right: bool) -> Value:
+    """A binary search along the last dim of `bounds`, which is a vector or has the dims of `x`."""
+    size, last = bounds.shape[-1], bounds.ndim - 1
+    low, high = (x.builder.full(x.shape, end, torch.int64) for end in (0, size))
+    for _ in range(size.bit_length()):
+        middle = (low + high).apply("shift_right", 1)
+        bound = (elements if last else slices)(bounds, last, middle, unchecked=True).read()
+        is_below = (bound > x if right else bound >= x) | low.eq(high)
+        low, high = is_below.where(low, middle + 1), is_below.where(middle, high)
+    return low
+
+
+@rule(aten.searchsorted)
+def searchsorted(
+    call: Call,
+    bounds: Value,
+    x: Operand,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Value | None = None,
+) -> Value:
+    dtype = common_dtype(bounds, x)
+    if sorter is not None:
+        bounds = elements(bounds, bounds.ndim - 1, sorter).read()
+    return call.convert(
+        search(bounds.cast(dtype), call.convert(x, dtype), right or side == "right")
+    )
+
+
+@rule(aten.bucketize)
+def bucketize(
+    call: Call, x: Operand, bounds: Value, out_int32: bool = False, right: bool = False
+) -> Value:
+    return searchsorted(call, bounds, x, right=right)
+
+
+@rule(aten.isin)
+def isin(
+    call: Call, x: Operand, among: Operand, assume_unique: bool = False, invert: bool = False
+) -> Value:
+    dtype = common_dtype(x, among)
+    x, among = call.convert(x, dtype), call.convert(among, dtype)
+    found = x.unsqueeze(x.ndim).eq(among.reshape((among.numel,))).reduce("max", [x.ndim])
+    return ~found if invert else found

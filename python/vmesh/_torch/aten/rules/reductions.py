@@ -1,0 +1,173 @@
+"""Reductions, norms and running totals."""
+
+import math
+
+import torch
+
+from vmesh._torch.aten.arguments import Dims, reduced_dims, with_dim
+from vmesh._torch.aten.registry import Call, aten, require, rule
+from vmesh._torch.aten.rules.arithmetic import is_infinite, power
+from vmesh._torch.aten.rules.complex_numbers import magnitude
+from vmesh._torch.aten.rules.elementary import log_add_exp
+from vmesh._torch.aten.syntax import TensorType, format_dims, format_real
+from vmesh._torch.aten.value import Value, reduced_shape, widened
+
+
+def reduce(call: Call, combiner: str, x: Value, dims: Dims) -> Value:
+    """The result's shape says whether the dims are kept."""
+    return x.reduce(combiner, reduced_dims(x, dims)).reshape(call.shape)
+
+
+def define_reduction(
+    combiner: str, *ops: torch._ops.OpOverloadPacket | torch._ops.OpOverload
+) -> None:
+    @rule(*ops, takes_complex=combiner in ("sum", "avg"))
+    def reduction(call: Call, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+        return reduce(call, combiner, call.convert(x), dims)
+
+
+define_reduction("sum", aten.sum)
+define_reduction("avg", aten.mean)
+define_reduction("prod", aten.prod)
+define_reduction("max", aten.amax, aten.max.default)
+define_reduction("min", aten.amin, aten.min.default)
+
+
+@rule(aten.aminmax)
+def aminmax(call: Call, x: Value, dim: Dims = None, keepdim: bool = False) -> list[Value]:
+    return [reduce(call, "min", x, dim), reduce(call, "max", x, dim)]
+
+
+def define_truth(combiner: str, *ops: torch._ops.OpOverloadPacket) -> None:
+    @rule(*ops)
+    def truth(call: Call, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+        x = x.cast(torch.bool)
+        # Unlike a sum, these take an empty list of dims at its word.
+        is_idle = dims is not None and not isinstance(dims, int) and not dims
+        return call.convert(x if is_idle else reduce(call, combiner, x, dims))
+
+
+define_truth("max", aten.any, aten._is_any_true)
+define_truth("min", aten.all, aten._is_all_true)
+
+
+@rule(aten.nansum)
+def nansum(call: Call, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+    return reduce(call, "sum", call.convert(x.isnan().where(0, x)), dims)
+
+
+@rule(aten.count_nonzero)
+def count_nonzero(call: Call, x: Value, dims: Dims = None) -> Value:
+    return reduce(call, "sum", call.convert(x.ne(0)), dims)
+
+
+@rule(aten.logsumexp)
+def logsumexp(call: Call, x: Value, dims: Dims, keepdim: bool = False) -> Value:
+    x = call.promote(x)
+    peak = x.reduce("max", reduced_dims(x, dims), keepdim=True)
+    peak = is_infinite(peak).where(0, peak)
+    return reduce(call, "sum", (x - peak).exp(), dims).log() + peak.reshape(call.shape)
+
+
+# Moments and norms.
+
+
+@rule(aten.var_mean.correction)
+def var_mean(
+    call: Call, x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> list[Value]:
+    x, dims = x.widen(), reduced_dims(x, dims)
+    text = (
+        f"vmesh.var_mean {x} dims = {format_dims(dims)} "
+        f"correction = {format_real(1 if correction is None else correction)}"
+    )
+    type_ = TensorType(reduced_shape(x.shape, dims, keepdim=False), x.dtype)
+    return [moment.reshape(call.shape) for moment in call.builder.op(text, [x], [type_] * 2)]
+
+
+@rule(aten.var.correction)
+def var(
+    call: Call, x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> Value:
+    return var_mean(call, x, dims, correction)[0]
+
+
+@rule(aten.std_mean.correction)
+def std_mean(
+    call: Call, x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> list[Value]:
+    variance, mean = var_mean(call, x, dims, correction)
+    return [variance.sqrt(), mean]
+
+
+@rule(aten.std.correction)
+def std(
+    call: Call, x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> Value:
+    return std_mean(call, x, dims, correction)[0]
+
+
+def norm_of(x: Value, order: float, dims: list[int]) -> Value:
+    if order == 0:
+        return x.ne(0).cast(x.dtype).sum(dims)
+    if math.isinf(order):
+        return abs(x).reduce("max" if order > 0 else "min", dims)
+    if math.prod(x.shape[dim] for dim in dims) == 1:
+        return abs(x).sum(dims)
+    return power(power(x if order == 2 else abs(x), order).sum(dims), 1 / order)
+
+
+@rule(aten.linalg_vector_norm, aten.norm, takes_complex=True)
+def norm(
+    call: Call, x: Value, order: float | None = 2, dims: Dims = None, keepdim: bool = False
+) -> Value:
+    require(x.numel, "an empty tensor has a norm of its own")
+    x = (magnitude(x) if x.dtype.is_complex else x).cast(widened(call.dtype))
+    return norm_of(x, 2 if order is None else order, reduced_dims(x, dims)).reshape(call.shape)
+
+
+@rule(aten.dist)
+def dist(call: Call, x: Value, y: Value, order: float = 2) -> Value:
+    return norm(call, call.convert(x) - call.convert(y), order)
+
+
+@rule(aten._cdist_forward)
+def cdist(call: Call, x: Value, y: Value, order: float, mode: int | None) -> Value:
+    return norm(call, x.unsqueeze(x.ndim - 1) - y.unsqueeze(y.ndim - 2), order, -1)
+
+
+# Running totals.
+
+
+@rule(aten.cumsum, takes_complex=True)
+def cumsum(call: Call, x: Value, dim: int) -> Value:
+    x, dim = with_dim(call.convert(x), dim)
+    return x.scan("sum", dim).reshape(call.shape)
+
+
+@rule(aten.cumprod)
+def cumprod(call: Call, x: Value, dim: int) -> Value:
+    x, dim = with_dim(call.convert(x), dim)
+    return x.scan("prod", dim).reshape(call.shape)
+
+
+def define_running_extreme(combiner: str, op: torch._ops.OpOverloadPacket) -> None:
+    @rule(op)
+    def running_extreme(call: Call, x: Value, dim: int) -> list[Value]:
+        x, dim = with_dim(x, dim)
+        best = x.scan(combiner, dim)
+        latest = (x.eq(best) | x.isnan()).where(x.positions(dim), 0).scan("max", dim)
+        return [best.reshape(call.shape), latest.reshape(call.shape)]
+
+
+define_running_extreme("max", aten.cummax)
+define_running_extreme("min", aten.cummin)
+
+
+@rule(aten.logcumsumexp, aten._logcumsumexp)
+def logcumsumexp(call: Call, x: Value, dim: int) -> Value:
+    """By doubling. One shift by the maximum would lose the early, small totals."""
+    x, dim = with_dim(x.widen(), dim)
+    for bit in range((x.shape[dim] - 1).bit_length()):
+        x = log_add_exp(x, x.pad(dim, 1 << bit, -(1 << bit), -math.inf))
+    return x.reshape(call.shape)
