@@ -79,6 +79,10 @@ need_venv() {
     python=$(find_python) || fail "vmesh needs Python 3.11 or later, with its venv module"
     "$python" -m venv --clear .venv
   fi
+  # Debian packages the headers, which the native module needs, apart from the interpreter.
+  local include
+  include=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  need_system_packages "python3-dev=$include/Python.h"
   local site
   for site in .venv/lib/python3*/site-packages; do
     # Python resolves this path against the folder that holds the file.
