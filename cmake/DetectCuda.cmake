@@ -32,3 +32,25 @@ else()
                              INTERFACE ${VMESH_CUDA_ROOT}/include ${VMESH_NCCL_INCLUDE_DIR})
   target_compile_definitions(VMeshCudaHeaders INTERFACE VMESH_HAVE_CUDA)
 endif()
+
+# vmesh_embed_kernels(<target> <source> <name>.ptx|<name>.bc)
+# Compiles freestanding C++ to PTX for any GPU from Turing on, or to bitcode for the emulator. The
+# target can then include the output's name with `.inc` as the initializer of an array of bytes.
+function(vmesh_embed_kernels target source output)
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/EmbedKernels.cmake)
+  set(format -S)
+  if(output MATCHES "\\.bc$")
+    set(format -c -emit-llvm)
+  endif()
+  add_custom_command(
+    OUTPUT ${output}.inc
+    BYPRODUCTS ${output}
+    COMMAND ${VMESH_CLANG} --target=nvptx64-nvidia-cuda -march=sm_75 --cuda-feature=+ptx70
+            -std=c++20 -O2 -ffreestanding -fno-exceptions -ffp-contract=off -fno-unroll-loops -Wall
+            ${format} ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output}
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${output} -P ${script}
+    DEPENDS ${source} ${script}
+    COMMENT "Compiling ${output}")
+  target_sources(${target} PRIVATE ${output}.inc)
+  target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

@@ -7,7 +7,10 @@
 using namespace vmesh;
 using namespace vmesh::rt;
 
-uint64_t vmesh_rt_seed(Rank *rank) { return rank->seed; }
+uint64_t vmesh_rt_seed(Rank *rank) {
+  rank->hasGivenSeed = true;
+  return rank->seed;
+}
 
 int64_t vmesh_rt_index_in_group(Rank *rank, int64_t axes) {
   const Communicator &communicator = rank->communicator;

@@ -1,7 +1,6 @@
 //===- CpuWorld.cpp - Ranks that run on the host's cores ------------------===//
 
 #include "Rank.h"
-#include "vmesh/Base/Limits.h"
 #include "vmesh/Runtime/ShardedArray.h"
 #include "vmesh/Runtime/ThreadTransport.h"
 
@@ -115,11 +114,8 @@ Result<std::unique_ptr<World>> createCpuWorld(std::unique_ptr<Transport> transpo
 }
 
 Result<std::unique_ptr<World>> createThreadWorld(const MeshShape &mesh) {
-  int64_t numRanks = mesh.getNumRanks();
-  if (numRanks > kMaxThreadRanks)
-    return Error{"the mesh has " + std::to_string(numRanks) + " ranks, and at most " +
-                 std::to_string(kMaxThreadRanks) + " can run as threads"};
-  return createCpuWorld(std::make_unique<ThreadTransport>(mesh, /*spin=*/numRanks <= countCores()));
+  Result<std::unique_ptr<Transport>> transport = createThreadTransport(mesh);
+  return transport ? createCpuWorld(std::move(*transport)) : transport.getError();
 }
 
 } // namespace vmesh::rt

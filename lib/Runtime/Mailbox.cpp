@@ -28,9 +28,8 @@ Status Mailbox::take(int64_t source, const Message &message, void *data) {
   queue.pop_front();
   lock.unlock();
   if (letter.contents.getType() != message.type)
-    return Error{"'comm.recv' expects " + message.type.str() + ", but rank " +
-                 std::to_string(source) + " sent " + letter.contents.getType().str() + " at " +
-                 describeSite(letter.site)};
+    return Error{describeWrongType(message.type.str(), source, letter.contents.getType().str(),
+                                   letter.site)};
   std::copy_n(letter.contents.data(), message.type.getByteSize(), static_cast<std::byte *>(data));
   return {};
 }
@@ -38,10 +37,20 @@ Status Mailbox::take(int64_t source, const Message &message, void *data) {
 Status Mailbox::checkEmpty(int64_t owner) const {
   for (const auto &[key, queue] : queues)
     if (!queue.empty())
-      return Error{std::string(queue.front().site) + "'comm.send' from rank " +
-                   std::to_string(std::get<0>(key)) + " to rank " + std::to_string(owner) +
-                   " with tag " + std::to_string(std::get<2>(key)) + " is never received"};
+      return Error{queue.front().site +
+                   describeLostMessage(std::get<0>(key), owner, std::get<2>(key))};
   return {};
+}
+
+std::string describeWrongType(const std::string &expected, int64_t source, const std::string &sent,
+                              std::string_view sendSite) {
+  return "'comm.recv' expects " + expected + ", but rank " + std::to_string(source) + " sent " +
+         sent + " at " + describeSite(sendSite);
+}
+
+std::string describeLostMessage(int64_t source, int64_t target, int64_t tag) {
+  return "'comm.send' from rank " + std::to_string(source) + " to rank " + std::to_string(target) +
+         " with tag " + std::to_string(tag) + " is never received";
 }
 
 } // namespace vmesh::rt

@@ -34,4 +34,8 @@ private:
   std::map<Key, std::deque<Letter>> queues;
 };
 
+std::string describeWrongType(const std::string &expected, int64_t source, const std::string &sent,
+                              std::string_view sendSite);
+std::string describeLostMessage(int64_t source, int64_t target, int64_t tag);
+
 } // namespace vmesh::rt

@@ -15,6 +15,8 @@ public:
 
   Communicator &communicator;
   uint64_t seed = 0;
+  /// Whether host code has asked for the seed, and so may do other work for another.
+  bool hasGivenSeed = false;
   std::vector<void *> buffers;
 };
 

@@ -13,6 +13,11 @@ std::string describeSite(std::string_view site) {
   return std::string(end == std::string_view::npos ? "an unknown location" : site.substr(0, end));
 }
 
+std::string describeMismatch(int64_t rank, int64_t peer, std::string_view peerSite) {
+  return "rank " + std::to_string(rank) + " is in this collective, but rank " +
+         std::to_string(peer) + " is in another, at " + describeSite(peerSite);
+}
+
 void Rendezvous::reset() {
   idle = 0;
   failed = false;
@@ -51,6 +56,16 @@ void Rendezvous::finish(int64_t rank) {
   failIfDeadlocked();
 }
 
+std::string describeDeadlock(std::span<const char *const> sites) {
+  constexpr size_t kMaxListed = 16;
+  std::string message = *std::ranges::find_if(sites, std::identity());
+  message += "deadlock: no rank can go on";
+  for (size_t rank = 0; rank < std::min(sites.size(), kMaxListed); ++rank)
+    message += "\n  rank " + std::to_string(rank) +
+               (sites[rank] ? " waits at " + describeSite(sites[rank]) : " has finished");
+  return message;
+}
+
 void Rendezvous::failIfDeadlocked() {
   if (idle < ranks.size() || failed)
     return;
@@ -59,13 +74,11 @@ void Rendezvous::failIfDeadlocked() {
       std::ranges::any_of(ranks, [](Waiter &w) { return w.asleep && (*w.isReady)(); }))
     return;
 
-  constexpr size_t kMaxListed = 16;
-  std::string message = std::string(first->site) + "deadlock: no rank can go on";
-  for (size_t rank = 0; rank < std::min(ranks.size(), kMaxListed); ++rank)
-    message +=
-        "\n  rank " + std::to_string(rank) +
-        (ranks[rank].asleep ? " waits at " + describeSite(ranks[rank].site) : " has finished");
-  failLocked(first - ranks.begin(), message);
+  std::vector<const char *> sites;
+  sites.reserve(ranks.size());
+  for (const Waiter &waiter : ranks)
+    sites.push_back(waiter.asleep ? waiter.site : nullptr);
+  failLocked(first - ranks.begin(), describeDeadlock(sites));
 }
 
 void Rendezvous::fail(int64_t rank, std::string message) {

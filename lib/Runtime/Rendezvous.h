@@ -8,6 +8,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <span>
 #include <vector>
 
 namespace vmesh::rt {
@@ -49,7 +50,11 @@ private:
   std::atomic<bool> failed = false;
 };
 
+/// A whole message. `sites` says where each rank waits, and is null for those that have finished.
+std::string describeDeadlock(std::span<const char *const> sites);
 /// The location at the front of a site, or "an unknown location".
 std::string describeSite(std::string_view site);
+/// Says that `rank` and `peer`, which is at `peerSite`, are in different collectives.
+std::string describeMismatch(int64_t rank, int64_t peer, std::string_view peerSite);
 
 } // namespace vmesh::rt

@@ -5,6 +5,8 @@
 #include "Box.h"
 #include "Mailbox.h"
 #include "Rendezvous.h"
+#include "vmesh/Base/Limits.h"
+#include "vmesh/Runtime/ThreadTeam.h"
 
 #include <cstring>
 #include <map>
@@ -250,6 +252,15 @@ Status ThreadTransport::endRun() {
     if (outcome)
       outcome = endpoint->mailbox.checkEmpty(endpoint->getRank());
   return outcome;
+}
+
+Result<std::unique_ptr<Transport>> createThreadTransport(const MeshShape &mesh) {
+  int64_t numRanks = mesh.getNumRanks();
+  if (numRanks > kMaxThreadRanks)
+    return Error{"the mesh has " + std::to_string(numRanks) + " ranks, and at most " +
+                 std::to_string(kMaxThreadRanks) + " can run as threads"};
+  return std::unique_ptr<Transport>(
+      std::make_unique<ThreadTransport>(mesh, /*spin=*/numRanks <= countCores()));
 }
 
 } // namespace vmesh::rt

@@ -5,6 +5,7 @@
 #include "vmesh/Base/Array.h"
 #include "vmesh/Runtime/Abi.h"
 
+#include <memory>
 #include <optional>
 
 namespace vmesh::rt {
@@ -40,6 +41,9 @@ struct Program {
   EntryType type;
   /// Where `entry` expects its buffers to be.
   DeviceKind device = DeviceKind::Cpu;
+  /// Shared by copies. A world keeps what it has loaded for the program only while this lives,
+  /// because new code may come to lie at the addresses of code that was freed.
+  std::shared_ptr<const void> identity = std::make_shared<char>();
 };
 
 } // namespace vmesh::rt

@@ -33,4 +33,7 @@ private:
   std::unique_ptr<State> state;
 };
 
+/// Fails if the mesh has too many ranks.
+Result<std::unique_ptr<Transport>> createThreadTransport(const MeshShape &mesh);
+
 } // namespace vmesh::rt

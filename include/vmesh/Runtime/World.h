@@ -27,6 +27,8 @@ public:
   virtual const MeshShape &getMesh() const = 0;
   /// All the mesh's ranks, unless other processes hold some.
   virtual std::span<const int64_t> getLocalRanks() const = 0;
+  /// If other processes hold some ranks, how this one reaches them between runs, in host memory.
+  virtual Transport *getPeers() { return nullptr; }
 
   /// Fails if the local ranks cannot each hold so many bytes.
   virtual Status checkFits(double bytesPerRank) const = 0;

@@ -1,0 +1,75 @@
+//===- CudaRank.h - A rank that runs on a GPU -----------------------------===//
+
+#pragma once
+
+#include "../Rank.h"
+#include "DeviceCommunicator.h"
+#include "LoadedProgram.h"
+#include "Matmuls.h"
+
+namespace vmesh::rt::cuda {
+
+/// One thread uses it at a time. The device and the options must outlive it.
+class CudaRank : public Rank {
+public:
+  static Result<std::unique_ptr<CudaRank>> create(Device &device, Communicator &host,
+                                                  const CudaOptions &options, bool isOneProcess);
+  CudaRank(const CudaRank &) = delete;
+  ~CudaRank() { recover(); }
+
+  /// `buffers` and `seed` must be set, but for the arena. Returns when the device has finished, or
+  /// as soon as any rank has failed.
+  void run(const Program &program);
+  /// After a failed run, ends whatever it left on the device. All ranks must do so at once.
+  void recover();
+
+  Device &getDevice() const { return streams->getDevice(); }
+
+  /// Does `work` unless the run has failed, and fails the run with its error.
+  template <typename Work>
+  void attempt(const char *site, Work work) {
+    if (!communicator.hasFailed())
+      transfers->report(work(), site);
+  }
+
+  /// The rest are for the entry function of the program that is running.
+  LoadedProgram &getProgram() const { return *current; }
+  DeviceStatus *getStatus() const { return reinterpret_cast<DeviceStatus *>(status.get()); }
+  Status launch(const void *image, const char *kernel, const LaunchHeader &header,
+                const uint64_t *parameters);
+  Matmuls &getMatmuls() { return matmuls; }
+  /// Waits for all that is queued, reports a failed check, and then copies.
+  Status synchronize(void *target = nullptr, const void *source = nullptr, int64_t bytes = 0);
+
+private:
+  /// Page-locked, since a copy to other memory would block where no failure can be seen.
+  struct Pinned {
+    DeviceStatus initial, latest;
+    std::array<std::byte, 64> value;
+  };
+
+  CudaRank(std::unique_ptr<Streams> streams, std::unique_ptr<DeviceCommunicator> transfers,
+           Communicator &host, const CudaOptions &options);
+  Status initialize();
+  Status execute(const Program &program);
+  Status prepare(const Program &program);
+  Result<RunMode> agreeOnMode();
+  Status queueProgram(const Program &program);
+  Status record(const Program &program);
+  Status queueRead(void *target, const void *source, int64_t bytes);
+
+  Communicator &host;
+  const CudaOptions &options;
+  std::unique_ptr<Streams> streams;
+  std::unique_ptr<DeviceCommunicator> transfers;
+  Matmuls matmuls;
+  Owned<void *> pinnedMemory;
+  Pinned *pinned = nullptr;
+  Memory status, arena;
+  int64_t arenaBytes = -1;
+  std::map<std::weak_ptr<const void>, LoadedProgram, std::owner_less<>> programs;
+  LoadedProgram *current = nullptr;
+  bool hasSynchronized = false;
+};
+
+} // namespace vmesh::rt::cuda
