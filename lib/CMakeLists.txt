@@ -1,8 +1,10 @@
 # The layers, lowest first. Each links only those above it in this file.
 
 vmesh_library(VMeshBase Base NO_MLIR)
-vmesh_library(VMeshRuntime Runtime NO_MLIR LINK VMeshBase Threads::Threads)
+vmesh_library(VMeshRuntime Runtime NO_MLIR LINK VMeshBase Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(VMeshRuntime PRIVATE -O3)
+vmesh_library(VMeshRuntimeCAPI Runtime/CAPI NO_MLIR LINK VMeshRuntime)
+include(RuntimeLibraries)
 
 vmesh_library(VMeshInterfaces Interfaces LINK VMeshBase)
 vmesh_library(VMeshDialect Dialect/VMesh/IR LINK VMeshInterfaces)

@@ -16,6 +16,15 @@ BoxPosition BoxPosition::along(std::span<const int64_t> arrayShape, int64_t dim,
   return position;
 }
 
+ShardBox::ShardBox(const ShardGeometry &geometry, int64_t rank)
+    : padded(geometry.getPaddedShape()), inGlobal{geometry.getGlobalShape(), {}},
+      inShard(BoxPosition::along(padded, -1, 0)) {
+  for (Chunk<int64_t> chunk : geometry.getShard(rank)) {
+    inGlobal.origin.push_back(chunk.offset);
+    sizes.push_back(chunk.size);
+  }
+}
+
 void forEachRun(std::span<const int64_t> box, const BoxPosition &from, const BoxPosition &to,
                 const std::function<void(int64_t, int64_t, int64_t)> &visit) {
   if (countElements(box) == 0)

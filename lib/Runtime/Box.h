@@ -18,6 +18,15 @@ struct BoxPosition {
   static BoxPosition along(std::span<const int64_t> arrayShape, int64_t dim, int64_t offset);
 };
 
+/// A rank's real elements, as a box in the global array and in the rank's buffer.
+struct ShardBox {
+  ShardBox(const ShardGeometry &geometry, int64_t rank);
+  ShardBox(const ShardBox &) = delete;
+
+  Shape padded, sizes;
+  BoxPosition inGlobal, inShard;
+};
+
 /// Walks a box that lies in two arrays, in runs that are contiguous in both. Offsets and counts are
 /// in elements.
 void forEachRun(std::span<const int64_t> box, const BoxPosition &from, const BoxPosition &to,

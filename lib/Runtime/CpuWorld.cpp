@@ -15,7 +15,7 @@ public:
       : transport(std::move(transport)), localRanks(this->transport->getLocalRanks()) {}
 
   Status startThreads() {
-    int64_t sharers = transport->countRanksOnMachine(), cores = countCores();
+    int64_t sharers = transport->countRanksOnCores(), cores = countCores();
     int64_t threads = std::max<int64_t>(1, cores / sharers);
     for (int64_t index : localRanks) {
       Result<std::unique_ptr<ThreadTeam>> workers = ThreadTeam::create(threads, /*spin=*/true);
@@ -39,6 +39,10 @@ public:
   DeviceKind getDevice() const override { return DeviceKind::Cpu; }
   const MeshShape &getMesh() const override { return transport->getMesh(); }
   std::span<const int64_t> getLocalRanks() const override { return localRanks; }
+
+  Transport *getPeers() override {
+    return std::ssize(localRanks) < getMesh().getNumRanks() ? transport.get() : nullptr;
+  }
 
   Status checkFits(double bytesPerRank) const override {
     return checkFitsInMemory(bytesPerRank * static_cast<double>(transport->countRanksOnMachine()));
@@ -64,8 +68,9 @@ public:
 
   Status run(const Program &program, std::span<ShardedArray *const> tensors,
              uint64_t seed) override {
+    // Other processes may have begun the run, and see this as its failure.
     if (Status grown = growArenas(program.type.arenaBytes); !grown)
-      return grown;
+      return agree(getPeers(), grown);
     transport->beginRun();
     team->run([&](int64_t member) {
       CpuRank &rank = ranks[member];
@@ -108,7 +113,7 @@ private:
 
 Result<std::unique_ptr<World>> createCpuWorld(std::unique_ptr<Transport> transport) {
   auto world = std::make_unique<CpuWorld>(std::move(transport));
-  if (Status started = world->startThreads(); !started)
+  if (Status started = agree(world->getPeers(), world->startThreads()); !started)
     return started.getError();
   return std::unique_ptr<World>(std::move(world));
 }

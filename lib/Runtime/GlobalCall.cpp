@@ -42,10 +42,15 @@ Status GlobalCall::restoreDonated(std::span<const Array> arguments) {
   return {};
 }
 
+ShardedArray GlobalCall::getResult(size_t index) const {
+  const EntryType &type = program->type;
+  return tensors[type.arguments.size() + index]->withType(type.results[index]);
+}
+
 Result<std::vector<Array>> GlobalCall::getResults() const {
   std::vector<Array> results;
-  for (const ShardedArray *tensor : std::span(tensors).subspan(program->type.arguments.size())) {
-    Result<Array> result = tensor->assemble();
+  for (size_t i = 0; i < program->type.results.size(); ++i) {
+    Result<Array> result = getResult(i).assemble();
     if (!result)
       return result.getError();
     results.push_back(std::move(*result));

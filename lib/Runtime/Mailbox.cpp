@@ -11,9 +11,13 @@ Status Mailbox::post(int64_t source, const Message &message, const void *data) {
   if (!copy)
     return copy.getError();
   std::copy_n(static_cast<const std::byte *>(data), message.type.getByteSize(), copy->data());
-  std::lock_guard lock(mutex);
-  queues[{source, message.axes, message.tag}].push_back({std::move(*copy), message.site});
+  post(source, message, std::move(*copy));
   return {};
+}
+
+void Mailbox::post(int64_t source, const Message &message, Array contents) {
+  std::lock_guard lock(mutex);
+  queues[{source, message.axes, message.tag}].push_back({std::move(contents), message.site});
 }
 
 bool Mailbox::has(int64_t source, const Message &message) {

@@ -14,6 +14,7 @@ namespace vmesh::rt {
 class Mailbox {
 public:
   Status post(int64_t source, const Message &message, const void *data);
+  void post(int64_t source, const Message &message, Array contents);
   bool has(int64_t source, const Message &message);
   /// Takes the oldest, which `has` must have found. Fails if it has another type.
   Status take(int64_t source, const Message &message, void *data);

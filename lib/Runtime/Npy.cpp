@@ -7,6 +7,7 @@
 
 #include "vmesh/Runtime/Npy.h"
 
+#include "Box.h"
 #include "vmesh/Base/Limits.h"
 
 #include <array>
@@ -15,7 +16,9 @@
 #include <charconv>
 #include <cstdio>
 #include <cstring>
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 namespace vmesh::rt {
 
@@ -31,6 +34,13 @@ struct Header {
   ArrayType type;
   bool swapBytes = false;
   bool fortranOrder = false;
+};
+
+struct OpenFile {
+  std::unique_ptr<std::FILE, int (*)(std::FILE *)> file{nullptr, std::fclose};
+  Header header;
+  /// Where the elements begin.
+  int64_t start = 0;
 };
 
 class HeaderParser {
@@ -176,46 +186,136 @@ static Result<Array> fromFortranOrder(const Array &stored) {
   return array;
 }
 
-static Result<Array> readElements(std::FILE *file, const Header &header) {
-  if (exceedsLimits(header.type.shape))
-    return Error{"its shape has too many elements"};
-  int64_t bytes = header.type.getByteSize();
-  auto truncatedAt = [&](int64_t present) {
-    return Error{"it is truncated: a " + header.type.str() + " array takes " +
-                 std::to_string(bytes) + " bytes, and it holds " + std::to_string(present)};
-  };
-  // A damaged header must not make us allocate. A pipe has no size, and is checked as it is read.
-  struct stat status{};
-  if (fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode) &&
-      status.st_size - std::ftell(file) < bytes)
-    return truncatedAt(status.st_size - std::ftell(file));
+static Error describeTruncation(const ArrayType &type, int64_t present) {
+  return {"it is truncated: a " + type.str() + " array takes " +
+          std::to_string(type.getByteSize()) + " bytes, and it holds " + std::to_string(present)};
+}
 
-  Result<Array> array = Array::allocate(header.type);
-  if (!array)
-    return array;
-  std::byte *data = array->data();
-  if (auto got = static_cast<int64_t>(std::fread(data, 1, bytes, file)); got != bytes)
-    return truncatedAt(got);
-
-  int64_t width = getByteWidth(header.type.element);
+/// Turns elements as the file stores them into a native, row-major array.
+static Result<Array> decode(Array stored, const Header &header) {
+  std::byte *data = stored.data();
+  int64_t width = getByteWidth(header.type.element), bytes = stored.getType().getByteSize();
   if (header.swapBytes)
     for (int64_t offset = 0; offset < bytes; offset += width)
       std::reverse(data + offset, data + offset + width);
   if (header.type.element == ElementType::Bool)
-    for (std::byte &value : array->elements<std::byte>())
+    for (std::byte &value : stored.elements<std::byte>())
       value = std::byte{value != std::byte{0}};
-  return header.fortranOrder ? fromFortranOrder(*array) : std::move(array);
+  return header.fortranOrder ? fromFortranOrder(stored) : std::move(stored);
+}
+
+/// Leaves the file at its first element.
+static Result<OpenFile> openNpy(const std::string &path) {
+  OpenFile npy{{std::fopen(path.c_str(), "rb"), std::fclose}};
+  if (!npy.file)
+    return Error{std::strerror(errno)};
+  Result<Header> header = readHeader(npy.file.get());
+  if (!header)
+    return header.getError();
+  if (exceedsLimits(header->type.shape))
+    return Error{"its shape has too many elements"};
+  npy.header = *header;
+  npy.start = std::ftell(npy.file.get());
+  // A damaged header must not make us allocate. A pipe has no size, and is checked as it is read.
+  struct stat status{};
+  if (fstat(fileno(npy.file.get()), &status) == 0 && S_ISREG(status.st_mode) &&
+      status.st_size - npy.start < header->type.getByteSize())
+    return describeTruncation(header->type, status.st_size - npy.start);
+  return npy;
 }
 
 Result<Array> readNpy(const std::string &path) {
-  std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "rb"),
-                                                        std::fclose);
-  if (!file)
-    return Error{std::strerror(errno)};
-  Result<Header> header = readHeader(file.get());
+  Result<OpenFile> npy = openNpy(path);
+  if (!npy)
+    return npy.getError();
+  const ArrayType &type = npy->header.type;
+  Result<Array> stored = Array::allocate(type);
+  if (!stored)
+    return stored;
+  auto got =
+      static_cast<int64_t>(std::fread(stored->data(), 1, type.getByteSize(), npy->file.get()));
+  if (got != type.getByteSize())
+    return describeTruncation(type, got);
+  return decode(std::move(*stored), npy->header);
+}
+
+/// Opening a pipe might wait for ever, so the file's kind is checked first.
+static Result<OpenFile> openForParts(const std::string &path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+    return Error{"it is not a regular file, so a process cannot read just its own part"};
+  return openNpy(path);
+}
+
+Result<ArrayType> readNpyType(const std::string &path) {
+  Result<OpenFile> npy = openForParts(path);
+  return npy ? Result<ArrayType>(npy->header.type) : npy.getError();
+}
+
+Result<Array> readNpyPart(const std::string &path, ElementType element,
+                          const ShardGeometry &geometry, int64_t rank) {
+  Result<OpenFile> npy = openForParts(path);
+  if (!npy)
+    return npy.getError();
+  const Header &header = npy->header;
+  if (header.type != ArrayType{element, geometry.getGlobalShape()})
+    return Error{"it now holds " + header.type.str()};
+  ShardBox box(geometry, rank);
+  Result<Array> stored = Array::allocate({element, box.sizes});
+  if (!stored)
+    return stored;
+
+  // In Fortran order the file is a row-major array with its dims reversed.
+  Shape whole = header.type.shape, sizes = box.sizes, origin = box.inGlobal.origin;
+  if (header.fortranOrder)
+    for (Shape *dims : {&whole, &sizes, &origin})
+      std::ranges::reverse(*dims);
+  int64_t width = getByteWidth(element);
+  std::FILE *file = npy->file.get();
+  bool isWhole = true;
+  // The stream's buffer spares a short run a read of its own.
+  forEachRun(sizes, {whole, origin}, BoxPosition::along(sizes, -1, 0),
+             [&](int64_t from, int64_t to, int64_t count) {
+               isWhole = isWhole && fseeko(file, npy->start + from * width, SEEK_SET) == 0 &&
+                         std::fread(stored->data() + to * width, count * width, 1, file) == 1;
+             });
+  if (!isWhole)
+    return Error{std::feof(file) ? "it was cut short while it was read" : std::strerror(errno)};
+  return decode(std::move(*stored), header);
+}
+
+/// Returns 0, or the cause of the failure.
+static int writeAt(int descriptor, const void *data, int64_t bytes, int64_t offset) {
+  for (int64_t done = 0; done < bytes;) {
+    ssize_t written =
+        pwrite(descriptor, static_cast<const char *>(data) + done, bytes - done, offset + done);
+    if (written < 0 && errno != EINTR)
+      return errno;
+    done += std::max<ssize_t>(written, 0);
+  }
+  return 0;
+}
+
+Status writeNpyPart(const std::string &path, ElementType element, const ShardGeometry &geometry,
+                    int64_t rank, const std::byte *shard) {
+  Result<std::string> header = makeNpyHeader({element, geometry.getGlobalShape()});
   if (!header)
     return header.getError();
-  return readElements(file.get(), *header);
+  int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (descriptor < 0)
+    return Error{errno == ENOENT ? "the processes do not all see its folder"
+                                 : std::strerror(errno)};
+  ShardBox box(geometry, rank);
+  int64_t width = getByteWidth(element);
+  int problem = rank == 0 ? writeAt(descriptor, header->data(), std::ssize(*header), 0) : 0;
+  forEachRun(box.sizes, box.inShard, box.inGlobal, [&](int64_t from, int64_t to, int64_t count) {
+    if (!problem)
+      problem = writeAt(descriptor, shard + from * width, count * width,
+                        std::ssize(*header) + to * width);
+  });
+  if (close(descriptor) != 0 && !problem)
+    problem = errno;
+  return problem ? Error{std::strerror(problem)} : Status();
 }
 
 Result<std::string> makeNpyHeader(const ArrayType &type) {

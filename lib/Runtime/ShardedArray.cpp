@@ -3,27 +3,11 @@
 #include "vmesh/Runtime/ShardedArray.h"
 
 #include "Box.h"
+#include "vmesh/Runtime/Transport.h"
 
 #include <algorithm>
 
 namespace vmesh::rt {
-namespace {
-
-/// A rank's real elements, as a box in the global array and in the rank's buffer.
-struct ShardBox {
-  ShardBox(const ShardGeometry &geometry, int64_t rank)
-      : padded(geometry.getPaddedShape()), inGlobal{geometry.getGlobalShape(), {}},
-        inShard(BoxPosition::along(padded, -1, 0)) {
-    for (Chunk<int64_t> chunk : geometry.getShard(rank)) {
-      inGlobal.origin.push_back(chunk.offset);
-      sizes.push_back(chunk.size);
-    }
-  }
-  Shape padded, sizes;
-  BoxPosition inGlobal, inShard;
-};
-
-} // namespace
 
 Result<ShardedArray> ShardedArray::allocate(World &world, const ShardedArrayType &type) {
   std::vector<Memory> shards;
@@ -57,33 +41,39 @@ static std::optional<float> getFiller(const ShardGeometry &geometry, int64_t ran
   return std::nullopt;
 }
 
-static void cutShard(const ShardedArrayType &type, int64_t rank, const std::byte *global,
-                     std::byte *shard) {
+/// `source` holds the rank's real elements at `from`.
+static Status fillShard(const ShardedArray &array, int64_t rank, const std::byte *source,
+                        const BoxPosition &from) {
+  const ShardedArrayType &type = array.getType();
+  World &world = array.getWorld();
+  bool isOnHost = world.getDevice() == DeviceKind::Cpu;
+  int64_t bytes = type.getLocalType().getByteSize();
+  Result<Buffer> staged = isOnHost ? Buffer() : Buffer::allocate(bytes);
+  if (!staged)
+    return staged.getError();
+  std::byte *shard = isOnHost ? array.getShard(rank) : staged->data();
+
   ShardBox box(type.geometry, rank);
-  std::optional<float> filler = getFiller(type.geometry, rank);
-  if (!filler)
-    return copyBox(type.element, box.sizes, global, box.inGlobal, shard, box.inShard);
-  visitElementType(type.element, [&](auto zero) {
-    using T = decltype(zero);
-    std::fill_n(reinterpret_cast<T *>(shard), countElements(box.padded), static_cast<T>(*filler));
-  });
+  if (std::optional<float> filler = getFiller(type.geometry, rank))
+    visitElementType(type.element, [&](auto zero) {
+      using T = decltype(zero);
+      std::fill_n(reinterpret_cast<T *>(shard), countElements(box.padded), static_cast<T>(*filler));
+    });
+  else
+    copyBox(type.element, box.sizes, source, from, shard, box.inShard);
+  return isOnHost ? Status() : world.write(rank, array.getShard(rank), shard, bytes);
 }
 
 Status ShardedArray::distribute(const std::byte *global) {
-  int64_t bytes = type.getLocalType().getByteSize();
-  for (int64_t rank : world->getLocalRanks()) {
-    if (world->getDevice() == DeviceKind::Cpu) {
-      cutShard(type, rank, global, getShard(rank));
-      continue;
-    }
-    Result<Buffer> staged = Buffer::allocate(bytes);
-    if (!staged)
-      return staged.getError();
-    cutShard(type, rank, global, staged->data());
-    if (Status written = world->write(rank, getShard(rank), staged->data(), bytes); !written)
-      return written;
-  }
+  for (int64_t rank : world->getLocalRanks())
+    if (Status filled = fillShard(*this, rank, global, ShardBox(type.geometry, rank).inGlobal);
+        !filled)
+      return filled;
   return {};
+}
+
+Status ShardedArray::distributePart(int64_t rank, const Array &part) {
+  return fillShard(*this, rank, part.data(), BoxPosition::along(part.getType().shape, -1, 0));
 }
 
 /// `storage` keeps what is returned alive.
@@ -132,28 +122,119 @@ static Result<const std::byte *> combinePartials(const ShardedArray &array, int6
   return storage.data();
 }
 
-Result<Array> ShardedArray::assemble() const {
+/// The same, where each rank is a process.
+static Result<const std::byte *> combinePartials(const ShardedArray &array,
+                                                 Communicator &communicator, Buffer &storage) {
+  ArrayType local = array.getType().getLocalType();
+  const std::vector<Placement> &placements = array.getType().geometry.getPlacements();
+  Result<const std::byte *> shard = viewOnHost(array, communicator.getRank(), storage);
+  for (size_t axis = placements.size(); shard && axis-- > 0;) {
+    if (!placements[axis].isPartial())
+      continue;
+    Result<Buffer> combined = Buffer::allocate(local.getByteSize());
+    if (!combined)
+      return combined.getError();
+    communicator.run({.axes = axisBit(axis),
+                      .element = local.element,
+                      .combiner = placements[axis].getCombiner(),
+                      .inputShape = local.shape},
+                     *shard, combined->data());
+    storage = std::move(*combined);
+    shard = storage.data();
+  }
+  return shard;
+}
+
+/// Of the ranks that hold the same part of the global array, the first owns it.
+static bool isOwner(const ShardGeometry &geometry, int64_t rank) {
+  for (size_t axis = 0; axis < geometry.getPlacements().size(); ++axis)
+    if (!geometry.getPlacements()[axis].isShard() &&
+        geometry.getMesh().getCoordinate(rank, axis) != 0)
+      return false;
+  return true;
+}
+
+Status ShardedArray::visitOwnParts(const PartVisitor &visit) const {
+  if (Transport *peers = world->getPeers())
+    return runTogether(*peers, [&](Communicator &communicator) -> Status {
+      Buffer storage;
+      Result<const std::byte *> shard = combinePartials(*this, communicator, storage);
+      if (!shard)
+        return shard.getError();
+      int64_t rank = communicator.getRank();
+      return isOwner(type.geometry, rank) && !communicator.hasFailed() ? visit(rank, *shard)
+                                                                       : Status();
+    });
   if (std::ssize(shards) != world->getMesh().getNumRanks())
     return Error{"other processes hold some of the array's shards"};
-  Result<Array> global = Array::allocate(type.getGlobalType());
-  if (!global)
-    return global;
-  AxisSet unsplit = 0;
-  for (size_t axis = 0; axis < type.geometry.getPlacements().size(); ++axis)
-    if (!type.geometry.getPlacements()[axis].isShard())
-      unsplit |= axisBit(axis);
-
-  for (int64_t rank = 0; rank < std::ssize(shards); ++rank) {
-    if (type.geometry.getMesh().getIndexInGroup(rank, unsplit) != 0)
+  for (int64_t rank : world->getLocalRanks()) {
+    if (!isOwner(type.geometry, rank))
       continue;
     Buffer storage;
     Result<const std::byte *> shard = combinePartials(*this, rank, 0, storage);
     if (!shard)
       return shard.getError();
-    ShardBox box(type.geometry, rank);
-    copyBox(type.element, box.sizes, *shard, box.inShard, global->data(), box.inGlobal);
+    if (Status visited = visit(rank, *shard); !visited)
+      return visited;
   }
-  return global;
+  return {};
+}
+
+/// Each owner in turn gives its part to `root`, or to all.
+static Status passParts(const ShardedArray &array, Communicator &communicator,
+                        std::optional<int64_t> root, const ShardedArray::PartVisitor &visit) {
+  constexpr AxisSet kAllAxes = ~AxisSet{0};
+  const ShardGeometry &geometry = array.getType().geometry;
+  ArrayType local = array.getType().getLocalType();
+  int64_t self = communicator.getRank();
+  bool receives = root.value_or(self) == self;
+  Buffer storage;
+  Result<const std::byte *> own = combinePartials(array, communicator, storage);
+  Result<Buffer> part = Buffer::allocate(receives ? local.getByteSize() : 0);
+  if (!own || !part)
+    return own ? part.getError() : own.getError();
+
+  for (int64_t owner = 0; owner < geometry.getMesh().getNumRanks(); ++owner) {
+    if (!isOwner(geometry, owner))
+      continue;
+    if (!root)
+      communicator.run({.kind = CollectiveKind::Broadcast,
+                        .axes = kAllAxes,
+                        .element = local.element,
+                        .inputShape = local.shape,
+                        .peer = owner},
+                       *own, part->data());
+    if (root && self == owner)
+      communicator.send({.axes = kAllAxes, .peer = *root, .type = local}, *own);
+    if (root == self)
+      communicator.receive({.axes = kAllAxes, .peer = owner, .type = local}, part->data());
+    if (Status visited = receives ? visit(owner, part->data()) : Status(); !visited)
+      return visited;
+  }
+  return {};
+}
+
+Status ShardedArray::assembleInto(std::byte *global, std::optional<int64_t> root) const {
+  auto place = [&](int64_t rank, const std::byte *shard) {
+    ShardBox box(type.geometry, rank);
+    copyBox(type.element, box.sizes, shard, box.inShard, global, box.inGlobal);
+    return Status();
+  };
+  Transport *peers = world->getPeers();
+  if (!peers)
+    return visitOwnParts(place);
+  return runTogether(*peers, [&](Communicator &communicator) {
+    return passParts(*this, communicator, root, place);
+  });
+}
+
+Result<Array> ShardedArray::assemble(std::optional<int64_t> root) const {
+  bool receives = !root || std::ranges::binary_search(world->getLocalRanks(), *root);
+  Result<Array> global = receives ? Array::allocate(type.getGlobalType()) : Array();
+  Status status = agree(world->getPeers(), global ? Status() : global.getError());
+  if (status)
+    status = assembleInto(global->data(), root);
+  return status ? std::move(global) : status.getError();
 }
 
 } // namespace vmesh::rt

@@ -207,9 +207,7 @@ private:
       const Collective &other = *group.offers[peer].collective;
       if (agree(call, other))
         continue;
-      fail(std::string(call.site) + "rank " + std::to_string(rank) +
-           " is in this collective, but rank " + std::to_string(group.members[peer]) +
-           " is in another, at " + describeSite(other.site));
+      fail(call.site + describeMismatch(rank, group.members[peer], other.site));
       return false;
     }
     return true;

@@ -62,20 +62,21 @@ Status OutputFiles::open(const std::string &path, const ArrayType &type) {
   return {};
 }
 
-Status OutputFiles::commit(llvm::ArrayRef<Array> results) {
-  for (auto [file, result] : llvm::zip_equal(files, results)) {
-    std::error_code problem;
-    llvm::raw_fd_ostream out(file.temporary.empty() ? file.path : file.temporary, problem);
-    if (!problem) {
-      out << file.header;
-      out.write(reinterpret_cast<const char *>(result.data()), result.getType().getByteSize());
-      out.close();
-      problem = out.error();
-      out.clear_error();
-    }
-    if (problem)
-      return cannotWrite(file.path, problem.message());
+Status OutputFiles::write(size_t index, const Array &result) {
+  const File &file = files[index];
+  std::error_code problem;
+  llvm::raw_fd_ostream out(file.temporary.empty() ? file.path : file.temporary, problem);
+  if (!problem) {
+    out << file.header;
+    out.write(reinterpret_cast<const char *>(result.data()), result.getType().getByteSize());
+    out.close();
+    problem = out.error();
+    out.clear_error();
   }
+  return problem ? cannotWrite(file.path, problem.message()) : Status();
+}
+
+Status OutputFiles::commit() {
   for (File &file : files) {
     if (file.temporary.empty())
       continue;

@@ -4,8 +4,6 @@
 
 #include "vmesh/Base/Array.h"
 
-#include "llvm/ADT/ArrayRef.h"
-
 namespace vmesh {
 
 /// Each result is written beside its destination, and all are renamed once all are whole. What was
@@ -18,7 +16,10 @@ public:
 
   /// Called before the run, so that a path that cannot be written wastes no work.
   Status open(const std::string &path, const ArrayType &type);
-  Status commit(llvm::ArrayRef<Array> results);
+  /// Empty for a pipe or a device.
+  const std::string &getTemporary(size_t index) const { return files[index].temporary; }
+  Status write(size_t index, const Array &result);
+  Status commit();
 
 private:
   struct File {

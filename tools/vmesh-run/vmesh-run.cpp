@@ -1,15 +1,14 @@
 //===- vmesh-run.cpp - Compiles a module in memory, and runs it -----------===//
 
-#include "OutputFiles.h"
+#include "Files.h"
+#include "Worlds.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
 #include "vmesh/Runtime/GlobalCall.h"
-#include "vmesh/Runtime/Npy.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
@@ -20,55 +19,14 @@
 #include <chrono>
 
 using namespace vmesh;
-namespace cl = llvm::cl;
 
 namespace {
 
-enum class Target : uint8_t { Cpu, Reference };
-enum class Transport : uint8_t { Threads };
-
-struct Flags {
-  cl::OptionCategory category{"vmesh-run options"};
-  cl::cat shown{category};
-
-  cl::opt<std::string> module{cl::Positional, cl::Required, cl::desc("<module.mlir>"), shown};
-  cl::list<std::string> inputs{"input", cl::value_desc("file.npy"), shown,
-                               cl::desc("A global array, once for each argument")};
-  cl::list<std::string> outputs{"output", cl::value_desc("file.npy"), shown,
-                                cl::desc("Once for each result. Without any, results are printed")};
-  cl::opt<std::string> entry{"entry", cl::init("main"), cl::desc("The function to run"), shown};
-  cl::opt<Target> target{
-      "target", cl::init(Target::Cpu), cl::desc("What runs the module"), shown,
-      cl::values(clEnumValN(Target::Cpu, "cpu", "Compiled code (the default)"),
-                 clEnumValN(Target::Reference, "reference", "The interpreter, on global arrays"))};
-  cl::opt<Transport> transport{
-      "comm", cl::desc("How ranks communicate"), shown,
-      cl::values(clEnumValN(Transport::Threads, "threads", "As threads of this process"))};
-  cl::opt<std::string> cpu{"cpu", cl::init("native"), shown,
-                           cl::desc("LLVM's name for the CPU to generate code for")};
-  cl::opt<uint64_t> seed{"seed", cl::desc("The seed of every vmesh.key (default 0)"), shown};
-  cl::opt<unsigned> repeat{"repeat", cl::value_desc("N"), shown,
-                           cl::desc("Make N more calls, and print how long they take")};
-  cl::opt<bool> explain{"explain", shown,
-                        cl::desc("Print each rank's shards, the collectives and the fallbacks")};
-  cl::opt<std::string> explainHtml{"explain-html", cl::value_desc("file.html"), shown,
-                                   cl::desc("Write the same as a page, with the shards drawn")};
-  cl::opt<bool> strictCollectives{
-      "strict-collectives", shown,
-      cl::desc("Refuse a collective that the program does not ask for")};
-  cl::opt<bool> implicitReplication{
-      "implicit-replication", shown,
-      cl::desc("Treat every factory and argument as marked implicit_replication")};
-  cl::opt<std::string> fallback{"fallback", cl::init("warn"), cl::value_desc("warn|ignore|error"),
-                                cl::desc("What a fallback to a loop does"), shown};
-  cl::list<std::string> libraries{"library", cl::value_desc("file.so"), shown,
-                                  cl::desc("A shared library with the bodies of custom calls")};
-};
-
 class Runner {
 public:
-  Runner(const Flags &flags, ModuleOp module)
-      : flags(flags), module(module), loc(module.getLoc()) {}
+  Runner(const Flags &flags, Processes &processes, ModuleOp module)
+      : flags(flags), processes(processes), module(module), loc(module.getLoc()), inputs(processes),
+        outputs(processes) {}
 
   LogicalResult run() {
     FailureOr<Operation *> selected = selectEntry(module, flags.entry);
@@ -116,29 +74,21 @@ private:
     if (!flags.outputs.empty() && flags.outputs.size() != type.getNumResults())
       return emitError(loc) << "@" << flags.entry << " gives " << type.getNumResults()
                             << " result(s), but got " << flags.outputs.size() << " --output";
-    for (auto [index, path, expected] : llvm::enumerate(flags.inputs, type.getInputs())) {
-      Result<Array> array = rt::readNpy(path);
-      if (!array)
-        return emitError(loc) << "cannot read '" << path << "' for argument #" << index << ": "
-                              << array.getError().message;
-      if (array->getType() != toArrayType(expected))
-        return emitError(loc) << "argument #" << index << " is " << toArrayType(expected).str()
-                              << ", but '" << path << "' holds " << array->getType().str();
-      arguments.push_back(std::move(*array));
-    }
+    for (auto [path, argument] : llvm::zip_equal(flags.inputs, type.getInputs()))
+      if (failed(check(inputs.open(path, toArrayType(argument)))))
+        return failure();
     for (auto [path, result] : llvm::zip(flags.outputs, type.getResults()))
       if (failed(check(outputs.open(path, toArrayType(result)))))
         return failure();
-    return success();
+    return outputs.share();
   }
 
-  LogicalResult deliver(ArrayRef<Array> results) {
-    if (!flags.outputs.empty())
-      return check(outputs.commit(results));
-    for (auto [index, result] : llvm::enumerate(results))
-      llvm::outs() << "result " << index << ": " << result.getType().str() << "\n"
-                   << result.str() << "\n";
-    return success();
+  /// `getResult` gives a whole array or a sharded one.
+  LogicalResult deliver(auto getResult) {
+    for (size_t index = 0; index < type.getNumResults(); ++index)
+      if (failed(check(outputs.deliver(index, getResult(index)))) || failed(processes.meet()))
+        return failure();
+    return check(outputs.commit());
   }
 
   /// Makes the first call, and then the timed ones. `prepare` is left out of the time.
@@ -157,7 +107,7 @@ private:
       times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
     }
     llvm::sort(times);
-    if (!times.empty())
+    if (!times.empty() && processes.isFirst())
       llvm::outs() << llvm::format("median %.3f ms, least %.3f ms, over %zu calls\n",
                                    times[times.size() / 2], times.front(), times.size());
     return success();
@@ -168,6 +118,8 @@ private:
   LogicalResult explain(const Explanation *explanation) {
     if (!explanation)
       return emitError(loc) << "--explain needs the module from before --vmesh-to-kernels";
+    if (!processes.isFirst())
+      return success();
     if (flags.explain)
       explanation->printText(llvm::outs());
     if (flags.explainHtml.empty())
@@ -192,10 +144,10 @@ private:
     reference::Options options{flags.seed, [&](StringRef name) { return lookupSymbol(name); }};
     FailureOr<std::vector<Array>> results;
     auto call = [&]() -> LogicalResult {
-      return results = reference::run(function, arguments, options);
+      return results = reference::run(function, inputs.getArrays(), options);
     };
     return failure(failed(callRepeatedly(call, [] { return success(); })) ||
-                   failed(deliver(*results)));
+                   failed(deliver([&](size_t index) -> Array & { return (*results)[index]; })));
   }
 
   LogicalResult compileAndRun() {
@@ -212,62 +164,97 @@ private:
       if (flags.inputs.empty() && flags.outputs.empty() && type.getNumInputs() > 0)
         return success();
     }
+    return failure(failed(openFiles()) || failed(runProgram((*executable)->getProgram())));
+  }
 
-    if (failed(openFiles()))
+  LogicalResult runProgram(const rt::Program &program) {
+    if (failed(processes.meet()))
       return failure();
-    const rt::Program &program = (*executable)->getProgram();
-    Result<std::unique_ptr<rt::World>> world = rt::createThreadWorld(program.type.mesh);
+    Result<std::unique_ptr<rt::World>> world = createWorld(flags, processes, program.type.mesh);
     if (failed(check(world)))
       return failure();
     Result<rt::GlobalCall> call = rt::GlobalCall::create(**world, program);
-    if (failed(check(call)) || failed(check(call->setArguments(arguments))))
-      return failure();
+    auto loadArguments = [&](bool onlyDonated) {
+      for (size_t index = 0; index < type.getNumInputs(); ++index)
+        if ((!onlyDonated || program.type.isDonated[index]) &&
+            failed(check(inputs.load(index, call->getArgument(index)))))
+          return failure();
+      return processes.meet();
+    };
     auto runOnce = [&] {
       Status status = call->run(flags.seed);
       // The message starts with its own location.
       if (!status)
-        llvm::errs() << status.getError().message << "\n";
+        processes.errors() << status.getError().message << "\n";
       return success(static_cast<bool>(status));
     };
-    if (failed(callRepeatedly(runOnce, [&] { return check(call->restoreDonated(arguments)); })))
-      return failure();
-    Result<std::vector<Array>> results = call->getResults();
-    return failure(failed(check(results)) || failed(deliver(*results)));
+    return failure(failed(check(call)) || failed(loadArguments(/*onlyDonated=*/false)) ||
+                   failed(callRepeatedly(runOnce, [&] { return loadArguments(true); })) ||
+                   failed(deliver([&](size_t index) { return call->getResult(index); })));
   }
 
   const Flags &flags;
+  Processes &processes;
   ModuleOp module;
   /// Lowering replaces the entry function, but not its location or its global type.
   Operation *entry = nullptr;
   Location loc;
   FunctionType type;
   SmallVector<llvm::sys::DynamicLibrary> libraries;
-  std::vector<Array> arguments;
-  OutputFiles outputs;
+  Inputs inputs;
+  Outputs outputs;
 };
 
 } // namespace
 
-int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  Flags flags;
-  cl::HideUnrelatedOptions(flags.category);
-  cl::ParseCommandLineOptions(argc, argv, "Compiles a vmesh module in memory, and runs it\n");
-
-  std::string problem;
-  std::unique_ptr<llvm::MemoryBuffer> text = openInputFile(flags.module, &problem);
-  if (!text) {
-    llvm::WithColor::error(llvm::errs(), flags.module) << problem << "\n";
-    return EXIT_FAILURE;
+/// The first process reads the module for all, since mpirun gives standard input to it alone.
+static std::unique_ptr<llvm::MemoryBuffer> readModule(const Flags &flags, Processes &processes) {
+  std::unique_ptr<llvm::MemoryBuffer> file;
+  if (processes.isFirst()) {
+    std::string problem;
+    file = openInputFile(flags.module, &problem);
+    if (!file)
+      llvm::WithColor::error(processes.errors(), flags.module) << problem << "\n";
+    if (!file || processes.isAlone())
+      return file;
   }
+  std::string name = file ? file->getBufferIdentifier().str() : "";
+  std::string text = file ? file->getBuffer().str() : "";
+  if (failed(processes.share(name)) || failed(processes.share(text)))
+    return nullptr;
+  return llvm::MemoryBuffer::getMemBufferCopy(text, name);
+}
+
+static LogicalResult runModule(const Flags &flags, Processes &processes) {
+  Status ready = flags.comm == Comm::Mpi ? processes.joinMpi() : Status();
+  if (ready)
+    ready = checkWorldFlags(flags);
+  if (!ready) {
+    llvm::WithColor::error(processes.errors(), "vmesh-run") << ready.getError().message << "\n";
+    return failure();
+  }
+  std::unique_ptr<llvm::MemoryBuffer> text = readModule(flags, processes);
+  if (!text)
+    return failure();
   DialectRegistry registry;
   registerDialects(registry);
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(text), llvm::SMLoc());
-  SourceMgrDiagnosticHandler diagnostics(*sources, &context);
+  SourceMgrDiagnosticHandler diagnostics(*sources, &context, processes.errors());
 
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  return module && succeeded(Runner(flags, *module).run()) ? EXIT_SUCCESS : EXIT_FAILURE;
+  LogicalResult outcome = module ? Runner(flags, processes, *module).run() : failure();
+  llvm::outs().flush();
+  return outcome;
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  cl::ParseCommandLineOptions(argc, argv, "Compiles a vmesh module in memory, and runs it\n");
+  Processes processes;
+  return succeeded(processes.leave(runModule(flags, processes))) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

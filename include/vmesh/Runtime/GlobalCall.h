@@ -18,6 +18,9 @@ public:
   Status run(uint64_t seed) { return world->run(*program, tensors, seed); }
   Result<std::vector<Array>> getResults() const;
 
+  ShardedArray &getArgument(size_t index) const { return *tensors[index]; }
+  ShardedArray getResult(size_t index) const;
+
 private:
   GlobalCall(World &world, const Program &program) : world(&world), program(&program) {}
 

@@ -9,6 +9,16 @@ namespace vmesh::rt {
 /// Reads format versions 1 to 3, in either byte order and in C or Fortran order.
 Result<Array> readNpy(const std::string &path);
 
+/// For a process that holds only some ranks. These need a regular file.
+Result<ArrayType> readNpyType(const std::string &path);
+/// Just the box of the array that `rank` holds.
+Result<Array> readNpyPart(const std::string &path, ElementType element,
+                          const ShardGeometry &geometry, int64_t rank);
+/// Writes the real elements of `rank`'s padded shard to their places in a file that exists. Rank 0
+/// also writes the header.
+Status writeNpyPart(const std::string &path, ElementType element, const ShardGeometry &geometry,
+                    int64_t rank, const std::byte *shard);
+
 /// The bytes that precede the elements. Fails for bf16, which NumPy lacks.
 Result<std::string> makeNpyHeader(const ArrayType &type);
 

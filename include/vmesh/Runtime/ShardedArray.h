@@ -4,6 +4,8 @@
 
 #include "vmesh/Runtime/World.h"
 
+#include <functional>
+
 namespace vmesh::rt {
 
 /// Holds the shards of a world's local ranks, each padded to the type's local shape. The world must
@@ -17,6 +19,8 @@ public:
 
   World &getWorld() const { return *world; }
   const ShardedArrayType &getType() const { return type; }
+  /// The same memory as another type, whose shards must be as large.
+  ShardedArray withType(const ShardedArrayType &other) const { return {*world, other, shards}; }
   /// On the device of `rank`, which must be local.
   const Memory &getMemory(int64_t rank) const;
   std::byte *getShard(int64_t rank) const { return getMemory(rank).get(); }
@@ -24,8 +28,18 @@ public:
   /// Cuts a dense array of the global type, on the host, into the local shards. Along an axis that
   /// is partial by sum or prod, the first rank gets the value and the others the identity.
   Status distribute(const std::byte *global);
-  /// Joins the shards, and combines partial values. Every rank must be local.
-  Result<Array> assemble() const;
+  /// The same for one local rank, from just the box of the global array that it holds.
+  Status distributePart(int64_t rank, const Array &part);
+
+  // Where other processes hold some shards, all must call these, and all succeed or fail together.
+
+  /// Joins the shards, and combines partial values. Given a `root`, only its process gets them.
+  Result<Array> assemble(std::optional<int64_t> root = std::nullopt) const;
+  Status assembleInto(std::byte *global, std::optional<int64_t> root = std::nullopt) const;
+  /// `shard` is on the host, is padded, and has its partial values combined.
+  using PartVisitor = std::function<Status(int64_t rank, const std::byte *shard)>;
+  /// Each part of the global array is visited once, by one of the processes that hold it.
+  Status visitOwnParts(const PartVisitor &visit) const;
 
 private:
   World *world;

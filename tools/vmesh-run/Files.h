@@ -1,0 +1,59 @@
+//===- Files.h - The arguments and results of a run, as .npy files --------===//
+//
+// A process that is alone reads and writes whole arrays. One of many touches only its own part.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "OutputFiles.h"
+#include "Processes.h"
+#include "vmesh/Runtime/ShardedArray.h"
+
+#include "llvm/ADT/ArrayRef.h"
+
+namespace vmesh {
+
+class Inputs {
+public:
+  explicit Inputs(const Processes &processes) : processes(processes) {}
+
+  /// Adds the next argument.
+  Status open(const std::string &path, const ArrayType &expected);
+  /// Only for a process that is alone.
+  llvm::ArrayRef<Array> getArrays() const { return arrays; }
+  Status load(size_t index, rt::ShardedArray &argument) const;
+
+private:
+  Error cannotRead(size_t index, const Error &why) const;
+
+  const Processes &processes;
+  std::vector<std::string> paths;
+  std::vector<Array> arrays;
+};
+
+/// Results go to files if any were opened, and are otherwise printed.
+class Outputs {
+public:
+  explicit Outputs(Processes &processes) : processes(processes) {}
+
+  /// Adds the next result. Only the first process opens anything.
+  Status open(const std::string &path, const ArrayType &type);
+  /// Tells the other processes where to write.
+  llvm::LogicalResult share();
+
+  Status deliver(size_t index, const Array &result);
+  /// Every process must call this.
+  Status deliver(size_t index, const rt::ShardedArray &result);
+  /// Once every process has delivered every result.
+  Status commit() { return files.commit(); }
+
+private:
+  Processes &processes;
+  OutputFiles files;
+  std::vector<std::string> paths;
+  /// For each result, the file in which each process writes its part; or empty.
+  std::vector<std::string> sharedFiles;
+};
+
+} // namespace vmesh
