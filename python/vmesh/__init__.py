@@ -36,7 +36,15 @@ __all__ = [
 ]
 
 # What vmesh._torch exports. They are not in __all__, since `import *` would then need PyTorch.
-_TORCH_NAMES = ("jit", "vmap")
+_TORCH_NAMES = (
+    "ShardedTensor",
+    "comm",
+    "distribute_module",
+    "jit",
+    "local_map",
+    "redistribute",
+    "vmap",
+)
 
 
 def __getattr__(name: str) -> Any:

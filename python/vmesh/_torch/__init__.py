@@ -1,0 +1,19 @@
+"""The PyTorch front end. docs/pytorch.md is the guide, and docs/tracing.md says how it works."""
+
+from vmesh._torch import comm
+from vmesh._torch.jit import jit
+from vmesh._torch.local_map import local_map
+from vmesh._torch.modules import distribute_module
+from vmesh._torch.tensor import ShardedTensor, distribute, redistribute
+from vmesh._torch.vmap import vmap
+
+__all__ = [
+    "ShardedTensor",
+    "comm",
+    "distribute",
+    "distribute_module",
+    "jit",
+    "local_map",
+    "redistribute",
+    "vmap",
+]

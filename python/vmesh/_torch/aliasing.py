@@ -1,0 +1,151 @@
+"""Views and in-place ops, in terms of values.
+
+Tensors that share memory share a Buffer, which holds their base's current value. A write to a view
+computes a new base, and the other views are taken from it again when they are next read.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+from vmesh._torch.graph import Path, Var
+
+aten = torch.ops.aten
+
+
+class View(NamedTuple):
+    """One view op, with its arguments but the tensor. It can be hashed."""
+
+    op: OpOverload
+    args: tuple[Any, ...]
+    kwargs: tuple[tuple[str, Any], ...] = ()
+    #: Which result, of an op that gives a list.
+    piece: int | None = None
+
+    @staticmethod
+    def of(op: OpOverload, args: Any, kwargs: Any, piece: int | None = None) -> View:
+        frozen = tuple(tuple(arg) if isinstance(arg, list) else arg for arg in args[1:])
+        return View(op, frozen, tuple(kwargs.items()), piece)
+
+    def take(self, base: Tensor) -> Tensor:
+        result = self.op(base, *self.args, **dict(self.kwargs))
+        view: Tensor = result if self.piece is None else result[self.piece]
+        return view
+
+    def put(self, base: Tensor, new: Tensor) -> Tensor:
+        """`base`, with `new` in place of this view of it."""
+        packet = self.op.overloadpacket
+        if self.op is aten.view.dtype:
+            return new.view(base.dtype)
+        if packet in _RESHAPES and new.numel() == base.numel():
+            return new.reshape(base.shape)
+        if packet in _INVERSES:
+            return View(_INVERSES[packet] or self.op, self.args).take(new)
+        if packet in _SCATTERS:
+            return View(_SCATTERS[packet], (new, *self.args), self.kwargs).take(base)
+        if packet is aten.permute:
+            dims = [dim % base.ndim for dim in self.args[0]]
+            return new.permute([dims.index(dim) for dim in range(base.ndim)])
+        if self.piece is not None:
+            return self._put_piece(base, new, self.piece)
+        positions = self.take(torch.arange(base.numel()).view(base.shape)).reshape(-1)
+        return base.reshape(-1).index_put((positions,), new.reshape(-1)).view(base.shape)
+
+    def _put_piece(self, base: Tensor, new: Tensor, piece: int) -> Tensor:
+        if self.op is aten.unbind.int:
+            return base.select_scatter(new, self.args[0] if self.args else 0, piece)
+        sizes, dim = (*self.args, 0)[:2]
+        start = sizes * piece if isinstance(sizes, int) else sum(sizes[:piece])
+        return base.slice_scatter(new, dim, start, start + new.shape[dim])
+
+
+#: Views that are all of their base, as it is.
+SAME_VALUE = (aten.alias.default, aten.detach.default, aten.lift_fresh.default)
+_RESHAPES = (aten.view, aten._reshape_alias, aten.squeeze, aten.unsqueeze, aten.expand)
+#: None stands for the op itself.
+_INVERSES = {
+    aten.t: None,
+    aten.transpose: None,
+    aten._conj: None,
+    aten._neg_view: None,
+    aten.view_as_real: aten.view_as_complex.default,
+    aten.view_as_complex: aten.view_as_real.default,
+}
+_SCATTERS = {
+    aten.select: aten.select_scatter.default,
+    aten.slice: aten.slice_scatter.default,
+    aten.diagonal: aten.diagonal_scatter.default,
+}
+
+
+@dataclass(eq=False)
+class Buffer:
+    value: Var
+    #: The base's strides, which only as_strided can observe.
+    strides: tuple[int, ...]
+    #: The scopes that were open when it was made.
+    born: Path
+
+    def strided(self, tensor: Tensor) -> tuple[View, ...]:
+        """The views that give the elements which `tensor`'s strides pick from this memory."""
+        order = sorted(range(len(self.strides)), key=lambda dim: -self.strides[dim])
+        geometry = (tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
+        return View(aten.permute.default, (tuple(order),)), View(aten.as_strided.default, geometry)
+
+
+@dataclass(eq=False)
+class Place:
+    """Where a traced tensor's elements are."""
+
+    buffer: Buffer
+    views: tuple[View, ...]
+    #: The scopes that were open when the tensor was made.
+    born: Path
+    #: The tensor's value, for as long as the buffer holds `base`.
+    value: Var | None = None
+    base: Var | None = None
+
+    def remember(self, value: Var) -> None:
+        self.value, self.base = value, self.buffer.value
+
+    @property
+    def current(self) -> Var | None:
+        if not self.views:
+            return self.buffer.value
+        return self.value if self.base is self.buffer.value else None
+
+
+def is_written(argument: torch._C.Argument) -> bool:
+    return argument.alias_info is not None and argument.alias_info.is_write
+
+
+def written_arguments(op: OpOverload, args: Any, kwargs: Any) -> list[Any]:
+    """What was passed for the arguments that `op` writes to. Each is a tensor, a list or None."""
+    return [
+        args[position] if position < len(args) else kwargs.get(argument.name)
+        for position, argument in enumerate(op._schema.arguments)
+        if is_written(argument)
+    ]
+
+
+@functools.cache
+def functional_variant(op: OpOverload) -> OpOverload | None:
+    """The op that takes the same inputs as `op`, and returns last what that would write."""
+
+    def inputs(op: OpOverload) -> list[str]:
+        return [str(argument.type) for argument in op._schema.arguments if not argument.is_out]
+
+    name = op._schema.name.partition("::")[2]
+    namespace = getattr(torch.ops, op.namespace)
+    plain = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
+    for packet in (getattr(namespace, n, None) for n in (f"{plain}_functional", plain)):
+        for overload in (getattr(packet, n) for n in packet.overloads()) if packet else ():
+            if not overload._schema.is_mutable and inputs(overload) == inputs(op):
+                return overload  # type: ignore[no-any-return]
+    return None

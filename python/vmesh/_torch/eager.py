@@ -1,0 +1,165 @@
+"""Runs one ATen op on sharded tensors, outside any compiled function."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import return_and_correct_aliasing
+
+from vmesh._array import ShardedArray
+from vmesh._placement import Partial, Placement, Replicate
+from vmesh._torch.aliasing import SAME_VALUE, View, functional_variant
+from vmesh._torch.boundary import OnMesh
+from vmesh._torch.emit import Placements
+from vmesh._torch.graph import leaves, map_leaves
+from vmesh._torch.jit import Jitted
+from vmesh._torch.location import refusal
+from vmesh._torch.placing import constrain
+from vmesh._torch.trace import current_trace
+
+aten = torch.ops.aten
+
+# These take only a shape from their tensor, so nothing else would give their result a placement.
+_FACTORIES = frozenset(
+    getattr(aten, name)
+    for name in (
+        *("empty_like", "zeros_like", "ones_like", "full_like"),
+        *("rand_like", "randn_like", "randint_like"),
+        *("new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"),
+    )
+)
+# An optimiser gives these a new number at every step. Each is written with the number as a tensor.
+_SCALED = {
+    aten.add: lambda x, y, alpha=None: x + (y if alpha is None else alpha * y),
+    aten.sub: lambda x, y, alpha=None: x - (y if alpha is None else alpha * y),
+    aten.mul: lambda x, y: x * y,
+    aten.div: lambda x, y: x / y,
+    aten.addcmul: lambda x, y, z, value=1: x + value * y * z,
+    aten.addcdiv: lambda x, y, z, value=1: x + value * y / z,
+    aten.lerp: lambda x, y, weight: torch.lerp(x, y, weight.to(x.dtype)),
+}
+
+
+def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    # Under inference_mode these come whole, and their schemas do not say if they copy.
+    if op.is_view and op._can_decompose():
+        return op.decompose(*args, **kwargs)
+    if op.is_view:
+        return _view(op, args, kwargs)
+    if torch.Tag.inplace_view in op.tags:
+        return _restride(op, args, kwargs)
+    if torch.Tag.data_dependent_output in op.tags:
+        return op(*map_leaves(gather, OnMesh, args), **kwargs)
+    with torch.no_grad():
+        if op._schema.name.startswith("aten::_foreach_"):
+            return op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
+        if op.overloadpacket in _FACTORIES:
+            return _make_like(op, _factory_placements(op, args), *args, **kwargs)
+        if _takes_scales(op, args, kwargs):
+            args, kwargs = map_leaves(_as_scalar, float, (args, kwargs))
+            return _run_scaled(op, *args, **kwargs)
+        return _run(op, *args, **kwargs)
+
+
+def array_of(tensor: OnMesh) -> ShardedArray:
+    """The tensor's own array, or for a view, a copy of its elements."""
+    if tensor._views:
+        with torch.no_grad():
+            tensor = _run(aten.clone.default, tensor)
+    return tensor._storage.array
+
+
+def gather(tensor: OnMesh) -> Tensor:
+    return torch.from_dlpack(array_of(tensor).full())
+
+
+def placements_of(tensor: OnMesh) -> Placements:
+    """A view's are those that its elements would take."""
+    if not tensor._views:
+        return tensor._storage.array.placements
+    with torch.no_grad():
+        call, _ = _run.lookup((aten.clone.default, tensor), {})
+    return call.program.compiled.result_types[0].placements
+
+
+def _apply(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    return op(*args, **kwargs)
+
+
+def _apply_like(op: OpOverload, placements: Placements, /, *args: Any, **kwargs: Any) -> Tensor:
+    trace = current_trace()
+    assert trace
+    return constrain(trace, op(*args, **kwargs), placements)
+
+
+def _apply_scaled(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    # As PyTorch does, compute f16 and bf16 in f32.
+    tensor, wide = args[0], torch.promote_types(args[0].dtype, torch.float32)
+    operands, options = map_leaves(lambda x: x.to(wide), Tensor, (args, kwargs))
+    result = _SCALED[_plain(op).overloadpacket](*operands, **options)
+    return tensor.copy_(result) if op._schema.is_mutable else result.to(tensor.dtype)
+
+
+_run, _make_like, _run_scaled = (
+    Jitted(function, capacity=4096) for function in (_apply, _apply_like, _apply_scaled)
+)
+
+
+def _plain(op: OpOverload) -> OpOverload:
+    return (functional_variant(op) if op._schema.is_mutable else None) or op
+
+
+def _takes_scales(op: OpOverload, args: Any, kwargs: Any) -> bool:
+    if _plain(op).overloadpacket not in _SCALED or not kwargs.keys() <= {"alpha", "value"}:
+        return False
+    first = args[0]
+    if not isinstance(first, Tensor) or not first.is_floating_point():
+        return False
+    same_dtype = all(x.dtype == first.dtype for x in leaves(Tensor, args))
+    return same_dtype and bool(leaves(float, (args, kwargs)))
+
+
+def _as_scalar(number: float) -> Tensor:
+    return torch.tensor(number, dtype=torch.float64, device="cpu")
+
+
+def _factory_placements(op: OpOverload, args: Any) -> Placements:
+    is_same_shape = op._schema.name.endswith("_like") or tuple(args[1]) == args[0].shape
+
+    def kept(placement: Placement) -> Placement:
+        return placement if is_same_shape and not isinstance(placement, Partial) else Replicate()
+
+    return tuple(map(kept, placements_of(args[0])))
+
+
+def _view(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    """A view computes nothing. The programs that use it take it from the array."""
+    base: OnMesh = args[0]
+    if op in SAME_VALUE:
+        return OnMesh.wrap(base._storage, base._views, base)
+    meta = torch.empty(0, dtype=base.dtype, device="meta")
+    meta.set_(meta.untyped_storage(), base.storage_offset(), base.shape, base.stride())
+    if op is aten.as_strided.default:
+        meta.untyped_storage().resize_(
+            torch.Size(base._storage.layout.shape).numel() * meta.itemsize
+        )
+        like = op(meta, *args[1:], **kwargs)
+        geometry = (tuple(like.shape), like.stride(), like.storage_offset())
+        return OnMesh.wrap(base._storage, (View(op, geometry),), like)
+    # A computed tensor is contiguous here, though PyTorch's might have been permuted.
+    likes = meta.reshape(args[1]) if op is aten.view.default else op(meta, *args[1:], **kwargs)
+    if isinstance(likes, Tensor):
+        return OnMesh.wrap(base._storage, (*base._views, View.of(op, args, kwargs)), likes)
+    return [
+        OnMesh.wrap(base._storage, (*base._views, View.of(op, args, kwargs, piece)), like)
+        for piece, like in enumerate(likes)
+    ]
+
+
+def _restride(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    variant = functional_variant(op)
+    if variant is None or not variant.is_view:
+        raise refusal(f"{op} would give a sharded tensor other memory; make a new tensor")
+    args[0]._views = _view(variant, args, kwargs)._views
+    return return_and_correct_aliasing(op, args, kwargs, args[0])  # type: ignore[no-untyped-call]

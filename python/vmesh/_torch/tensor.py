@@ -1,0 +1,146 @@
+"""The tensor that lies on a mesh."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from vmesh._array import ShardedArray
+from vmesh._mesh import Mesh
+from vmesh._placement import Partial, Placement, Replicate, check_placements
+from vmesh._torch import boundary, eager
+from vmesh._torch.boundary import OnMesh
+from vmesh._torch.jit import Jitted
+from vmesh._torch.location import refusal
+from vmesh._torch.placing import checked, constrain
+from vmesh._torch.trace import current_trace
+
+
+class ShardedTensor(OnMesh):
+    """A global tensor, of which each rank of a mesh holds a shard. Make one with vmesh.distribute.
+
+    PyTorch's ops work on it, each as a compiled program of its own.
+    """
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    @classmethod
+    def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        return eager.dispatch(op, args, kwargs or {})
+
+    @property
+    def mesh(self) -> Mesh:
+        assert self._storage.layout.mesh
+        return self._storage.layout.mesh
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        return eager.placements_of(self)
+
+    def full_tensor(self) -> Tensor:
+        """A plain copy of the whole tensor."""
+        if current_trace():
+            return self.redistribute([Replicate()] * len(self.mesh.shape))
+        if not (self.requires_grad and torch.is_grad_enabled()):
+            return eager.gather(self)
+        full: Tensor = _Gather.apply(self)  # type: ignore[no-untyped-call]
+        return full
+
+    def to_local(self, rank: int | None = None) -> Tensor:
+        """A rank's shard. Unless this tensor is a view, writing to the shard changes the tensor."""
+        if current_trace():
+            raise refusal("a compiled function sees whole tensors; use vmesh.local_map for shards")
+        return torch.from_dlpack(eager.array_of(self).to_local(rank))
+
+    def redistribute(self, placements: Iterable[Placement]) -> Tensor:
+        """The same values under other placements."""
+        return redistribute(self, self.mesh, placements)
+
+    def tolist(self) -> Any:
+        return self.full_tensor().tolist()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        return self.full_tensor().numpy(force=force)
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        raise BufferError(
+            "a sharded tensor is in several pieces; use .full_tensor() or .to_local()"
+        )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return _in_role_of(self, self.detach().clone())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """It is saved as the plain tensor, which any mesh can load."""
+        return _in_role_of(self, eager.gather(self)).__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        if current_trace():
+            return f"ShardedTensor({list(self.shape)}, {self.dtype})"
+        return repr(eager.array_of(self)).replace("ShardedArray", "ShardedTensor", 1)
+
+
+OnMesh.concrete = ShardedTensor
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(tensor: ShardedTensor) -> Tensor:
+        return eager.gather(tensor)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.mesh = inputs[0].mesh
+        ctx.placements = [
+            Replicate() if isinstance(p, Partial) else p for p in inputs[0].placements
+        ]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return redistribute(gradient, ctx.mesh, ctx.placements)
+
+
+def distribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> Tensor:
+    """A copy on the mesh, which is a leaf for autograd. A meta tensor gives zeros."""
+    if current_trace():
+        return redistribute(tensor, mesh, placements)
+    if not isinstance(mesh, Mesh):
+        raise TypeError(f"expected a vmesh.Mesh, but got {mesh!r}")
+    wanted = check_placements(placements, mesh.shape, tensor.ndim)
+    if tensor.is_meta:
+        return _in_role_of(tensor, _zeros(tuple(tensor.shape), tensor.dtype, mesh, wanted))
+    plain = eager.gather(tensor) if isinstance(tensor, OnMesh) else tensor
+    array = ShardedArray.from_global(boundary.unwrap(plain), mesh, wanted)
+    layout = boundary.layout(tensor.shape, tensor.dtype, mesh, wanted)
+    return _in_role_of(tensor, boundary.wrap(array, layout))
+
+
+def redistribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> Tensor:
+    """The same values under these placements. Inside a compiled function it is a constraint."""
+    trace = current_trace()
+    if trace is None:
+        return _redistribute(
+            tensor, mesh, checked(placements, mesh.shape, tensor.ndim, "redistribute")
+        )  # type: ignore[no-any-return]
+    trace.use_mesh(mesh)
+    return constrain(trace, tensor, checked(placements, mesh.shape, tensor.ndim, "redistribute"))
+
+
+_redistribute = Jitted(redistribute)
+
+
+@Jitted
+def _zeros(shape: tuple[int, ...], dtype: torch.dtype, mesh: Mesh, placements: Any) -> Tensor:
+    return redistribute(torch.zeros(shape, dtype=dtype), mesh, placements)
+
+
+def _in_role_of(model: Tensor, tensor: Tensor) -> Tensor:
+    if isinstance(model, nn.Parameter):
+        return nn.Parameter(tensor, model.requires_grad)
+    return tensor.requires_grad_(model.requires_grad)

@@ -1,0 +1,174 @@
+"""vmesh.vmap: a function of one example, as a function of a batch."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, get_args
+
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from vmesh._torch.aten import Builder, TensorType, Value, commas, format_dims
+from vmesh._torch.boundary import needs_gradient
+from vmesh._torch.graph import Body, Port
+from vmesh._torch.jit import call_traced
+from vmesh._torch.location import name_of, refusal
+from vmesh._torch.scopes import TracedScope, localise
+from vmesh._torch.trace import Trace, current_trace
+
+Randomness = Literal["error", "same", "different"]
+
+
+class _Batch(TracedScope):
+    """A form is the dim that holds the examples."""
+
+    name = "vmesh.vmap"
+    residual_form = 0
+    hoists = True
+
+    def __init__(self, trace: Trace, size: int, options: str) -> None:
+        super().__init__(trace)
+        self._size, self._options = size, options
+
+    def inner_type(self, outer: TensorType, form: int) -> TensorType:
+        return TensorType(outer.shape[:form] + outer.shape[form + 1 :], outer.dtype)
+
+    def outer_type(self, inner: TensorType, form: int) -> TensorType:
+        return TensorType((*inner.shape[:form], self._size, *inner.shape[form:]), inner.dtype)
+
+    def collect(self, gradient: Tensor) -> Tensor:
+        return self.exit(gradient, 0).sum(0)
+
+    def batched(self, form: int) -> int:
+        return form + 1
+
+    def emit(
+        self,
+        builder: Builder,
+        inputs: Sequence[Port[Value]],
+        outputs: Sequence[Port[TensorType]],
+        body: Body,
+    ) -> list[Value]:
+        with builder.region([self.inner_type(x.type, dim) for x, dim in inputs]) as region:
+            builder.terminate("vmesh.yield", body(region.arguments))
+        values = [value for value, _ in inputs]
+        in_dims, out_dims = (format_dims(dim for _, dim in ports) for ports in (inputs, outputs))
+        text = f"vmesh.vmap ({commas(values)}) in_dims = {in_dims} out_dims = {out_dims}"
+        return builder.op(f"{text} {self._options} {region}", values, [t for t, _ in outputs])
+
+
+def vmap(
+    func: Callable[..., Any],
+    in_dims: Any = 0,
+    out_dims: Any = 0,
+    randomness: Randomness = "error",
+    *,
+    chunk_size: int | None = None,
+) -> Callable[..., Any]:
+    """Maps `func` over a dim of its positional arguments. The parameters are those of torch.vmap.
+
+    Outside vmesh.jit it works too, but traces `func` at every call.
+    """
+    if randomness not in get_args(Randomness):
+        raise ValueError(f"randomness must be one of {get_args(Randomness)}, not {randomness!r}")
+    options = f"randomness = {randomness}"
+    if chunk_size is not None:
+        if type(chunk_size) is not int or chunk_size < 1:
+            raise ValueError(f"chunk_size must be None or a positive int, not {chunk_size!r}")
+        options += f" chunk_size = {chunk_size}"
+
+    @functools.wraps(func, updated=())
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        trace = current_trace()
+        if trace is None:
+            return call_traced(mapped, args, kwargs)
+        what = f"vmesh.vmap({name_of(func)})"
+        paths, structure = pytree.tree_flatten_with_path(args)
+        given = tuple(in_dims) if isinstance(in_dims, list) else in_dims
+        dims = _spread(given, structure, f"{what}: in_dims", "the positional arguments")
+        dims = [_in_dim(what, path, x, dim) for (path, x), dim in zip(paths, dims, strict=True)]
+        scope = _Batch(trace, _batch_size(what, paths, dims), options)
+        with scope.opened():
+            examples = [_take(scope, x, dim) for (_, x), dim in zip(paths, dims, strict=True)]
+            result = func(*pytree.tree_unflatten(examples, structure), **kwargs)
+            results, structure = pytree.tree_flatten(result)
+            is_single = structure.is_leaf() and isinstance(out_dims, tuple) and len(out_dims) == 1
+            given = out_dims[0] if is_single else out_dims
+            dims = _spread(given, structure, f"{what}: out_dims", "the result")
+            stacks = [_give(what, scope, x, dim) for x, dim in zip(results, dims, strict=True)]
+        scope.write_back()
+        stacks = [finish() for finish in stacks]
+        return pytree.tree_unflatten(stacks, structure)
+
+    return mapped
+
+
+def _spread(dims: Any, structure: pytree.TreeSpec, what: str, whose: str) -> list[Any]:
+    """A dim for each leaf."""
+    spread = pytree._broadcast_to_and_flatten(dims, structure)
+    if spread is None or not all(dim is None or type(dim) is int for dim in spread):
+        outline = pytree.tree_unflatten([0] * structure.num_leaves, structure)
+        raise refusal(
+            f"{what} is {dims!r}, which does not fit {whose}; give an int, None, or those in the "
+            f"same structure, as in {outline!r}"
+        )
+    return spread
+
+
+def _in_dim(what: str, path: pytree.KeyPath, argument: object, dim: int | None) -> int | None:
+    if dim is None:
+        return None
+    if isinstance(argument, Tensor) and -argument.ndim <= dim < argument.ndim:
+        return dim % argument.ndim
+    kind = f"has {argument.ndim} dim(s)" if isinstance(argument, Tensor) else "is no tensor"
+    raise refusal(
+        f"{what} maps dim {dim} of args{pytree.keystr(path)}, which {kind}; "
+        "write None in in_dims for an argument that all examples share"
+    )
+
+
+def _batch_size(what: str, paths: Sequence[tuple[pytree.KeyPath, Any]], dims: Sequence[Any]) -> int:
+    examples: dict[int, str] = {}
+    for (path, argument), dim in zip(paths, dims, strict=True):
+        if dim is not None:
+            examples.setdefault(argument.shape[dim], f"dim {dim} of args{pytree.keystr(path)}")
+    if not examples:
+        raise refusal(f"{what} maps no argument; pass a tensor by position, with an int in in_dims")
+    if len(examples) > 1:
+        sizes = " and ".join(f"{where} has {size}" for size, where in examples.items())
+        raise refusal(
+            f"{what} needs one batch size, but {sizes}; correct in_dims, with None for an "
+            "argument that all examples share"
+        )
+    return next(iter(examples))
+
+
+def _take(scope: _Batch, argument: Any, dim: int | None) -> Any:
+    if dim is not None:
+        return scope.take(argument, dim)
+    return localise(scope.trace, argument) if isinstance(argument, Tensor) else argument
+
+
+def _give(what: str, scope: _Batch, result: Any, dim: int | None) -> Callable[[], Any]:
+    """Returns what gives the result for the batch, once the scope has ended."""
+    if not isinstance(result, Tensor):
+        if result is None or dim is None:
+            return lambda: result
+        raise refusal(
+            f"{what} returns a {type(result).__name__}, which cannot be stacked; "
+            "return a tensor, or write None for it in out_dims"
+        )
+    if dim is None:
+        if scope in scope.value_of(result).path:
+            raise refusal(
+                f"{what} has None in out_dims for a result that differs by example; give a dim"
+            )
+        if not needs_gradient(result):
+            return lambda: result
+    elif not -result.ndim - 1 <= dim <= result.ndim:
+        raise refusal(
+            f"{what} has {dim} in out_dims for a result of {result.ndim} dim(s); "
+            f"give a dim from {-result.ndim - 1} to {result.ndim}"
+        )
+    stack = scope.give(result, (dim or 0) % (result.ndim + 1))
+    # The gradient of a shared result is to be counted once, and not for each example.
+    return lambda: stack[0] if dim is None else stack
