@@ -3,6 +3,7 @@
 vmesh_library(VMeshBase Base NO_MLIR)
 vmesh_library(VMeshRuntime Runtime NO_MLIR LINK VMeshBase Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(VMeshRuntime PRIVATE -O3)
+add_subdirectory(Runtime/Cuda)
 vmesh_library(VMeshRuntimeCAPI Runtime/CAPI NO_MLIR LINK VMeshRuntime)
 include(RuntimeLibraries)
 
