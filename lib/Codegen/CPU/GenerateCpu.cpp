@@ -7,7 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "CodeBuilder.h"
-#include "vmesh/Codegen/CPU/Symbols.h"
+#include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Runtime/Abi.h"

@@ -19,6 +19,8 @@ Expected<std::unique_ptr<TargetMachine>> createTargetMachine(llvm::StringRef cpu
   auto builder = llvm::orc::JITTargetMachineBuilder::detectHost();
   if (!builder)
     return builder.takeError();
+  // The same object file is loaded into this process, or linked into a shared library.
+  builder->setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
   auto host = builder->createTargetMachine();
   if (!host || cpu == "native")
     return host;

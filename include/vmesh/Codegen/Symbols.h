@@ -1,4 +1,4 @@
-//===- Symbols.h - The names in a module that is compiled for the CPU -----===//
+//===- Symbols.h - The names in a compiled module -------------------------===//
 //
 // The user's names get a prefix, so that a function called `main` or `erf` is no trouble.
 //
@@ -8,11 +8,11 @@
 
 #include "llvm/ADT/StringRef.h"
 
-namespace vmesh::cpu {
+namespace vmesh {
 
 /// An rt::EntryFn.
 constexpr llvm::StringLiteral kEntryPrefix = "vmesh_entry_";
 /// A vmesh_custom_call that the loader must supply.
 constexpr llvm::StringLiteral kCustomCallPrefix = "vmesh_custom_";
 
-} // namespace vmesh::cpu
+} // namespace vmesh

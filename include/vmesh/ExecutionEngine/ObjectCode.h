@@ -1,0 +1,54 @@
+//===- ObjectCode.h - A function, compiled but not loaded -----------------===//
+
+#pragma once
+
+#include "vmesh/ExecutionEngine/Explanation.h"
+#include "vmesh/Pipelines/Pipelines.h"
+
+namespace vmesh {
+
+enum class CompileTarget : uint8_t { Cpu, Cuda, CudaEmulated };
+
+using SymbolLookup = std::function<vmesh_custom_call(StringRef)>;
+
+struct CompileOptions {
+  SpmdOptions spmd;
+  /// For a CUDA target, this is the CPU of the host code.
+  std::string cpu = "native";
+  /// Finds the body of a custom_call, or gives null. Only loading needs it.
+  SymbolLookup lookupSymbol;
+  CompileTarget target = CompileTarget::Cpu;
+  /// Such as `sm_90`. Each gets a cubin, and the last also PTX. None means sm_80, sm_90 and sm_100.
+  std::vector<std::string> cudaArchitectures;
+  /// Lets a scatter on a GPU add floats in any order, so that its bits may differ from run to run.
+  bool atomicScatter = false;
+};
+
+/// Plain data, which refers to no MLIR context.
+struct ObjectCode {
+  /// A position-independent object file. It needs the runtime's functions, the C and maths
+  /// libraries, and a vmesh_custom_call named kCustomCallPrefix + name for each of `customCalls`.
+  std::string bytes;
+  /// The one symbol that it defines, which is an rt::EntryFn.
+  std::string entrySymbol;
+  std::vector<std::string> customCalls;
+  rt::DeviceKind device = rt::DeviceKind::Cpu;
+  rt::EntryType type;
+  /// Absent if the module came already lowered past one rank's program.
+  std::optional<Explanation> explanation;
+};
+
+/// Finds the function `name` in a module at any stage, erases those that it does not call, and
+/// imports upstream's ops.
+FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name);
+
+/// The global types of the arguments and results of what selectEntry found.
+FunctionType getGlobalFunctionType(Operation *entry);
+/// `tensor` must be within vmesh's limits.
+ArrayType toArrayType(Type tensor);
+
+/// Lowers `module` in place. Errors are diagnostics in its context. The CPU need not be this one.
+FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef entry,
+                                      const CompileOptions &options);
+
+} // namespace vmesh

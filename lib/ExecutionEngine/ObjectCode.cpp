@@ -1,0 +1,173 @@
+//===- ObjectCode.cpp - A function, compiled but not loaded ---------------===//
+
+#include "vmesh/ExecutionEngine/ObjectCode.h"
+
+#include "vmesh/Codegen/Symbols.h"
+#include "vmesh/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/ExecutionEngine/Orc/CompileUtils.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
+
+namespace vmesh {
+
+static Operation *findEntry(ModuleOp module, StringRef name) {
+  if (auto function = module.lookupSymbol<func::FuncOp>(name); function && !function.isExternal())
+    return function;
+  Operation *lowered = module.lookupSymbol((kEntryPrefix + name).str());
+  return lowered && lowered->hasAttr(kernel::EntryInfo::kAttrName) ? lowered : nullptr;
+}
+
+FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name) {
+  Operation *entry = findEntry(module, name);
+  if (!entry) {
+    InFlightDiagnostic diag = emitError(module.getLoc())
+                              << "the module defines no function @" << name;
+    for (func::FuncOp function : module.getOps<func::FuncOp>())
+      if (function.isPublic())
+        diag.attachNote(function.getLoc()) << "to run this, pass --entry " << function.getSymName();
+    return diag;
+  }
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    function == entry ? function.setPublic() : function.setPrivate();
+  // Types name meshes too, and upstream does not count that as a use.
+  for (MeshOp mesh : module.getOps<MeshOp>())
+    mesh.setPublic();
+  PassManager passes(module.getContext());
+  passes.addPass(createSymbolDCEPass());
+  passes.addPass(createImportPass());
+  if (failed(passes.run(module)))
+    return failure();
+  FunctionType type = getGlobalFunctionType(entry);
+  if (failed(verifyTensorTypes(entry, type.getInputs())) ||
+      failed(verifyTensorTypes(entry, type.getResults())))
+    return failure();
+  return entry;
+}
+
+FunctionType getGlobalFunctionType(Operation *entry) {
+  if (std::optional<kernel::EntryInfo> info = kernel::EntryInfo::readFrom(entry))
+    return info->type;
+  return getGlobalType(cast<func::FuncOp>(entry));
+}
+
+ArrayType toArrayType(Type tensor) {
+  auto shaped = cast<ShapedType>(tensor);
+  return {*toElementType(shaped.getElementType()), shaped.getShape().vec()};
+}
+
+static rt::EntryType getEntryType(Operation *entry) {
+  kernel::EntryInfo info = *kernel::EntryInfo::readFrom(entry);
+  rt::EntryType type;
+  if (auto mesh = entry->getAttrOfType<FlatSymbolRefAttr>(kPerRankAttr))
+    type.mesh = lookupMesh(entry, mesh).getShape();
+  auto convert = [&](Type tensor) {
+    ArrayType global = toArrayType(tensor);
+    Placements placements(type.mesh.getNumAxes());
+    if (auto sharded = dyn_cast<ShardedTensorType>(tensor))
+      placements.assign(sharded.getPlacements());
+    return rt::ShardedArrayType{global.element, {type.mesh, global.shape, placements}};
+  };
+  for (auto [index, argument] : llvm::enumerate(info.type.getInputs())) {
+    type.arguments.push_back(convert(argument));
+    type.isDonated.push_back(llvm::is_contained(info.donated, index));
+  }
+  for (auto [result, donor] : llvm::zip_equal(info.type.getResults(), info.donors)) {
+    type.results.push_back(convert(result));
+    type.donors.push_back(donor < 0 ? std::nullopt : std::optional<size_t>(donor));
+  }
+  type.arenaBytes = info.arenaBytes;
+  return type;
+}
+
+/// The code is already vectorised, unrolled and hoisted, so a short clean-up is all that it needs.
+static llvm::Error optimise(llvm::Module &module, llvm::TargetMachine &target) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&target);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  llvm::ModulePassManager passes;
+  if (llvm::Error error = builder.parsePassPipeline(
+          passes, "globaldce,mergefunc,"
+                  "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+                  "loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)"))
+    return error;
+  for (llvm::Function &function : module) {
+    if (!function.isDeclaration() && !function.getName().starts_with(kEntryPrefix))
+      function.setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+  passes.run(module, modules);
+  return llvm::Error::success();
+}
+
+static llvm::Expected<std::string> emitObject(ModuleOp module, llvm::TargetMachine &target) {
+  // What is left of vmesh's dialects describes the entry, and has no LLVM form.
+  module.walk(
+      [](LLVM::LLVMFuncOp function) { function->setDiscardableAttrs(ArrayRef<NamedAttribute>()); });
+  for (MeshOp mesh : llvm::make_early_inc_range(module.getOps<MeshOp>()))
+    mesh.erase();
+
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
+  if (!code)
+    return llvm::createStringError("the module has no form in LLVM IR");
+  code->setDataLayout(target.createDataLayout());
+  code->setTargetTriple(target.getTargetTriple());
+  code->setPICLevel(llvm::PICLevel::BigPIC);
+  if (llvm::Error error = optimise(*code, target))
+    return error;
+  auto object = llvm::orc::SimpleCompiler(target)(*code);
+  if (!object)
+    return object.takeError();
+  return (*object)->getBuffer().str();
+}
+
+FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
+                                      const CompileOptions &options) {
+  FailureOr<Operation *> source = selectEntry(module, name);
+  if (failed(source))
+    return failure();
+  auto report = [loc = (*source)->getLoc()](llvm::Error error) -> LogicalResult {
+    return emitError(loc) << llvm::toString(std::move(error));
+  };
+  auto target = cpu::createTargetMachine(options.cpu);
+  if (!target)
+    return report(target.takeError());
+  if (options.target != CompileTarget::Cpu)
+    return report(llvm::createStringError("this build compiles only for the CPU"));
+
+  ObjectCode object;
+  PassManager toSpmd(module.getContext()), toLlvm(module.getContext());
+  buildSpmdPipeline(toSpmd, options.spmd);
+  buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target));
+  if (failed(toSpmd.run(module)))
+    return failure();
+  if (!(*source)->hasAttr(kernel::EntryInfo::kAttrName))
+    object.explanation.emplace().collect(*source);
+  if (failed(toLlvm.run(module)))
+    return failure();
+
+  object.entrySymbol = (kEntryPrefix + name).str();
+  object.type = getEntryType(findEntry(module, name));
+  if (object.explanation)
+    object.explanation->type = object.type;
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (StringRef symbol = function.getSymName(); symbol.consume_front(kCustomCallPrefix))
+      object.customCalls.push_back(symbol.str());
+  llvm::Expected<std::string> bytes = emitObject(module, **target);
+  if (!bytes)
+    return report(bytes.takeError());
+  object.bytes = std::move(*bytes);
+  return object;
+}
+
+} // namespace vmesh
