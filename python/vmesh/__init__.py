@@ -1,20 +1,23 @@
 """Batched, sharded tensors. docs/python.md is the reference.
 
-The core needs only NumPy. The names that work on PyTorch tensors import it when first used.
+Each name is imported when it is first used. So the command-line tools start quickly, and only the
+names that work on PyTorch's tensors need PyTorch.
 """
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from vmesh._array import ArrayType, ShardedArray, distribute
-from vmesh._compile import Compiled, compile
-from vmesh._errors import CompileError, CompileWarning, Error, FallbackWarning, RunError
-from vmesh._mesh import Mesh
-from vmesh._placement import Partial, Placement, Replicate, Shard
-from vmesh._report import Report
+if TYPE_CHECKING:
+    from vmesh._array import ShardedArray, distribute
+    from vmesh._compile import Compiled, compile
+    from vmesh._errors import CompileError, CompileWarning, Error, FallbackWarning, RunError
+    from vmesh._layout import ArrayType
+    from vmesh._mesh import Mesh
+    from vmesh._placement import Partial, Placement, Replicate, Shard
+    from vmesh._report import Report
 
 __all__ = [
     "ArrayType",
@@ -35,6 +38,9 @@ __all__ = [
     "distribute",
 ]
 
+# The modules that define the names of __all__, each after those that it imports.
+_MODULES = ("_errors", "_placement", "_mesh", "_report", "_layout", "_array", "_compile")
+
 # What vmesh._torch exports. They are not in __all__, since `import *` would then need PyTorch.
 _TORCH_NAMES = (
     "ShardedTensor",
@@ -48,11 +54,21 @@ _TORCH_NAMES = (
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _TORCH_NAMES:
+    if name in _TORCH_NAMES:
+        _require("torch", f"vmesh.{name} needs PyTorch; run: pip install 'vmesh[torch]'")
+    elif name not in __all__:
         raise AttributeError(f"module 'vmesh' has no attribute '{name}'")
-    if importlib.util.find_spec("torch") is None:
-        raise ImportError(
-            f"vmesh.{name} needs PyTorch, which is not installed; run: pip install 'vmesh[torch]'"
-        )
-    globals()[name] = getattr(importlib.import_module("vmesh._torch"), name)
+    _require("vmesh._native", "vmesh's native module is not built; run ./dev build")
+    homes = ["_torch"] if name in _TORCH_NAMES else _MODULES
+    modules = (importlib.import_module(f"vmesh.{home}") for home in homes)
+    globals()[name] = getattr(next(module for module in modules if hasattr(module, name)), name)
     return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(_TORCH_NAMES if importlib.util.find_spec("torch") else ())]
+
+
+def _require(module: str, advice: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise ImportError(advice, name=module)

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import importlib
+import operator
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from vmesh import _native
+from vmesh._dense import (
+    Dense,
+    DLPackArray,
+    Element,
+    Host,
+    describe,
+    find_gpu,
+    import_dlpack,
+    to_host,
+    view_host,
+)
+from vmesh._layout import ArrayType, Layout, get_layout
 from vmesh._mesh import Mesh
-from vmesh._placement import Placement
+from vmesh._placement import Placement, check_placements
+from vmesh._world import get_gpu
 
-
-@dataclass(frozen=True)
-class ArrayType:
-    """A global shape, an element type as a module spells it, and a placement for each axis."""
-
-    shape: tuple[int, ...]
-    dtype: str
-    placements: tuple[Placement, ...]
+_CUDA_ALIGNMENT = 16
 
 
 class ShardedArray:
@@ -29,13 +39,18 @@ class ShardedArray:
     takes both. A dense array that goes in is a numpy.ndarray, or anything with `__dlpack__`.
     """
 
-    mesh: Mesh
-    type: ArrayType
+    __slots__ = ("__weakref__", "_layout", "_shards")
+
+    def __init__(self, layout: Layout, shards: _native.Array) -> None:
+        """Not for users, who have from_global and from_local."""
+        self._layout = layout
+        self._shards = shards
 
     @staticmethod
     def from_global(array: Any, mesh: Mesh, placements: Iterable[Placement]) -> ShardedArray:
         """Copies each rank's part of a dense array."""
-        raise NotImplementedError
+        host = to_host(array.full() if isinstance(array, ShardedArray) else array)
+        return cut_global(host, _choose_layout(mesh, host.bits.shape, host.element, placements))
 
     @staticmethod
     def from_local(
@@ -45,7 +60,30 @@ class ShardedArray:
 
         A shard that is contiguous, writable and needs no padding is adopted, and not copied.
         """
-        raise NotImplementedError
+        _check_mesh(mesh)
+        if len(shards) != len(mesh.local_ranks):
+            raise ValueError(
+                f"this process holds {len(mesh.local_ranks)} rank(s) of {mesh}, and needs a shard "
+                f"for each, but got {len(shards)}"
+            )
+        if mesh.device == "cuda" and (adopted := _adopt_from_gpus(shards, mesh, placements, shape)):
+            return adopted
+        hosts = [to_host(shard) for shard in shards]
+        layout = _choose_layout(mesh, shape, hosts[0].element, placements)
+        buffers = [
+            _pad(host, layout, rank) for rank, host in zip(mesh.local_ranks, hosts, strict=True)
+        ]
+        if mesh.device == "cpu":
+            return _adopt(layout, [buffer.ctypes.data for buffer in buffers], buffers)
+        return _fill(layout, buffers)
+
+    @property
+    def mesh(self) -> Mesh:
+        return self._layout.mesh
+
+    @property
+    def type(self) -> ArrayType:
+        return self._layout.type
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,21 +97,71 @@ class ShardedArray:
     def placements(self) -> tuple[Placement, ...]:
         return self.type.placements
 
-    def full(self) -> Any:
-        """A dense copy of the global array, with partial values combined."""
-        raise NotImplementedError
+    def full(self) -> Dense:
+        """A copy of the global array on the host, with partial values combined."""
+        element = self._layout.element
+        bits = np.empty(self.shape, element.storage)
+        self._shards.assemble(bits)
+        return Host(bits, element).export()
 
-    def to_local(self, rank: int | None = None) -> Any:
-        """A writable view of a rank's real elements. A process's only rank need not be named."""
-        raise NotImplementedError
+    def to_local(self, rank: int | None = None) -> Dense:
+        """A writable view of a rank's real elements. A process's only rank need not be named.
+
+        On an emulated device it is a copy.
+        """
+        rank = self._choose_rank(rank)
+        layout, shape = self._layout, self._layout.local_shape(rank)
+        if self.mesh.device != "cuda":
+            return Host(self._read_buffer(rank)[(*map(slice, shape), ...)], layout.element).export()
+        view = _native.view_as_dlpack(
+            self._shards.address(rank),
+            shape,
+            _dense_strides(layout.padded),
+            layout.element.format,
+            self._shards,
+            get_gpu(self.mesh, rank),
+        )
+        return DLPackArray(view, shape, self.dtype)
 
     def local_slices(self, rank: int) -> tuple[slice, ...]:
         """The part of the global array that a rank holds."""
-        raise NotImplementedError
+        return self._layout.slices(rank)
 
     def copy(self) -> ShardedArray:
         """The same shards in new memory."""
-        raise NotImplementedError
+        return _fill(self._layout, map(self._read_buffer, self.mesh.local_ranks))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("joining shards makes a copy; to_local() gives a view of one")
+        return np.asarray(self.full(), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        buffers = [self._read_buffer(rank) for rank in self.mesh.local_ranks]
+        return _restore, (self.mesh, self.type, buffers)
+
+    def __repr__(self) -> str:
+        head = f"{describe(self.shape, self.dtype)}, {self.mesh}, {list(self.placements)}"
+        return "\n  ".join([f"ShardedArray({head})", *self._layout.describe_shards()])
+
+    def _choose_rank(self, rank: int | None) -> int:
+        local = self.mesh.local_ranks
+        if rank is None and len(local) == 1:
+            return local[0]
+        if rank is None or operator.index(rank) not in local:
+            held = f"the ranks {local[0]} to {local[-1]}" if local[1:] else f"only rank {local[0]}"
+            raise ValueError(f"this process holds {held}; pass one of them, and not {rank}")
+        return rank
+
+    def _read_buffer(self, rank: int) -> NDArray[Any]:
+        """A rank's padded buffer on the host: a view if it lies there, and otherwise a copy."""
+        layout = self._layout
+        if self.mesh.device == "cpu":
+            address = self._shards.address(rank)
+            return view_host(address, layout.padded, layout.element, self._shards)
+        buffer = np.empty(layout.padded, layout.element.storage)
+        self._shards.read_shard(rank, buffer)
+        return buffer
 
 
 def distribute(array: Any, mesh: Mesh, placements: Iterable[Placement]) -> Any:
@@ -82,3 +170,90 @@ def distribute(array: Any, mesh: Mesh, placements: Iterable[Placement]) -> Any:
     if torch is not None and isinstance(array, torch.Tensor):
         return importlib.import_module("vmesh._torch").distribute(array, mesh, placements)
     return ShardedArray.from_global(array, mesh, placements)
+
+
+def cut_global(host: Host, layout: Layout) -> ShardedArray:
+    shards = _native.Array.allocate(layout.world, layout.native)
+    shards.distribute(np.require(host.bits, requirements="CA"))
+    return ShardedArray(layout, shards)
+
+
+def borrow_global(host: Host, layout: Layout) -> ShardedArray:
+    """Shares the array's memory if it can. Ranks may then share it too, so none may write it."""
+    if layout.offsets_in_global is None:
+        return cut_global(host, layout)
+    bits = np.require(host.bits, requirements="CA")
+    start = bits.ctypes.data
+    return _adopt(layout, [start + offset for offset in layout.offsets_in_global], bits)
+
+
+def _check_mesh(mesh: Mesh) -> None:
+    if not isinstance(mesh, Mesh):
+        raise TypeError(f"expected a vmesh.Mesh, but got {type(mesh).__name__}")
+
+
+def _choose_layout(
+    mesh: Mesh, shape: Sequence[int], element: Element, placements: Iterable[Placement]
+) -> Layout:
+    _check_mesh(mesh)
+    checked = check_placements(placements, mesh.shape, len(shape))
+    return get_layout(mesh, ArrayType(tuple(map(operator.index, shape)), element.name, checked))
+
+
+def _adopt(layout: Layout, addresses: list[int], owner: object) -> ShardedArray:
+    return ShardedArray(layout, _native.Array.adopt(layout.world, layout.native, addresses, owner))
+
+
+def _fill(layout: Layout, buffers: Iterable[NDArray[Any]]) -> ShardedArray:
+    shards = _native.Array.allocate(layout.world, layout.native)
+    for rank, buffer in zip(layout.mesh.local_ranks, buffers, strict=True):
+        shards.write_shard(rank, buffer)
+    return ShardedArray(layout, shards)
+
+
+def _restore(mesh: Mesh, type: ArrayType, buffers: list[NDArray[Any]]) -> ShardedArray:
+    return _fill(get_layout(mesh, type), buffers)
+
+
+def _check_shard(shape: Sequence[int], element: Element, layout: Layout, rank: int) -> None:
+    expected = layout.local_shape(rank)
+    if tuple(shape) != expected or element is not layout.element:
+        raise ValueError(
+            f"of {layout.type}, rank {rank} holds {describe(expected, layout.type.dtype)}, but its "
+            f"shard is {describe(shape, element.name)}; dims are cut as torch.chunk does"
+        )
+
+
+def _pad(host: Host, layout: Layout, rank: int) -> NDArray[Any]:
+    """The shard itself, if it can serve as the rank's buffer."""
+    _check_shard(host.bits.shape, host.element, layout, rank)
+    if host.bits.shape == layout.padded:
+        return np.require(host.bits, requirements="CAW")
+    buffer = np.zeros(layout.padded, layout.element.storage)
+    buffer[tuple(map(slice, host.bits.shape))] = host.bits
+    return buffer
+
+
+def _dense_strides(shape: Sequence[int]) -> list[int]:
+    strides = [1] * len(shape)
+    for dim in reversed(range(len(shape) - 1)):
+        strides[dim] = strides[dim + 1] * shape[dim + 1]
+    return strides
+
+
+def _adopt_from_gpus(
+    shards: Sequence[Any], mesh: Mesh, placements: Iterable[Placement], shape: Sequence[int]
+) -> ShardedArray | None:
+    """None unless every shard can serve as its rank's buffer. They then go through the host."""
+    if [find_gpu(shard) for shard in shards] != [get_gpu(mesh, rank) for rank in mesh.local_ranks]:
+        return None
+    imports = [import_dlpack(shard) for shard in shards]
+    layout = _choose_layout(mesh, shape, imports[0][1], placements)
+    for rank, (shard, element) in zip(mesh.local_ranks, imports, strict=True):
+        _check_shard(shard.shape, element, layout, rank)
+        steps = zip(shard.shape, shard.strides, _dense_strides(shard.shape), strict=True)
+        is_dense = all(size == 1 or stride == dense for size, stride, dense in steps)
+        is_usable = shard.is_writable and shard.address % _CUDA_ALIGNMENT == 0
+        if tuple(shard.shape) != layout.padded or not is_dense or not is_usable:
+            return None
+    return _adopt(layout, [shard.address for shard, _ in imports], imports)

@@ -43,3 +43,9 @@ class CompileWarning(UserWarning):
 
 class FallbackWarning(CompileWarning):
     """An op cannot be batched, and runs once for each example."""
+
+
+def summarise(error: BaseException) -> str:
+    """An exception as text that the C API can carry to other ranks."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

@@ -5,6 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch.distributed.device_mesh import DeviceMesh
+
+    from vmesh._native import _Wire
 
 DEVICES = ("cpu", "cuda", "cuda-emulated")
 _MAX_RANKS = 65536
@@ -19,6 +25,23 @@ class Mesh:
     """
 
     def __init__(self, *, device: str = "cpu", **axes: int) -> None:
+        self._set(axes, device, None)
+
+    @staticmethod
+    def from_device_mesh(device_mesh: DeviceMesh) -> Mesh:
+        """A mesh whose ranks are the processes of a torch.distributed DeviceMesh."""
+        from vmesh._process_group import mesh_of
+
+        return mesh_of(device_mesh)
+
+    @staticmethod
+    def _of(axes: Mapping[str, int], device: str, wire: _Wire | None = None) -> Mesh:
+        """Takes any names for the axes. With a wire, each rank is a process."""
+        mesh = Mesh.__new__(Mesh)
+        mesh._set(dict(axes), device, wire)
+        return mesh
+
+    def _set(self, axes: dict[str, int], device: str, wire: _Wire | None) -> None:
         if device not in DEVICES:
             raise ValueError(f"device must be one of {', '.join(DEVICES)}, but got {device!r}")
         for name, size in axes.items():
@@ -30,7 +53,8 @@ class Mesh:
             raise ValueError(f"a mesh has at most {_MAX_AXES} axes and {_MAX_RANKS} ranks")
         self._axes = axes
         self._device = device
-        self._key = (tuple(axes.items()), device)
+        self._wire = wire
+        self._key = (tuple(axes.items()), device, wire)
 
     @property
     def shape(self) -> Mapping[str, int]:
@@ -49,7 +73,7 @@ class Mesh:
     @property
     def local_ranks(self) -> tuple[int, ...]:
         """The ranks whose shards this process holds."""
-        return tuple(range(self.size))
+        return (self._wire.rank,) if self._wire else tuple(range(self.size))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Mesh) and self._key == other._key
@@ -61,4 +85,4 @@ class Mesh:
         words = [f"{name}={size}" for name, size in self._axes.items()]
         if self._device != "cpu":
             words.append(f"device={self._device!r}")
-        return f"Mesh({', '.join(words)})"
+        return f"Mesh({', '.join(words)})" + (" of processes" if self._wire else "")

@@ -87,8 +87,14 @@ def spell_placement(placement: Placement) -> str:
     return f"partial({placement.op})" if isinstance(placement, Partial) else "replicate"
 
 
-def parse_placement(text: str) -> Placement:
-    kind, _, argument = text.removesuffix(")").partition("(")
-    if kind == "shard":
-        return Shard(int(argument))
-    return Partial(argument) if kind == "partial" else Replicate()
+def encode_placement(placement: Placement) -> tuple[int, int]:
+    """The kind and the value of a vmesh_placement."""
+    if isinstance(placement, Shard):
+        return 1, placement.dim
+    return (2, COMBINERS.index(placement.op)) if isinstance(placement, Partial) else (0, 0)
+
+
+def decode_placement(kind: int, value: int) -> Placement:
+    if kind == 1:
+        return Shard(value)
+    return Partial(COMBINERS[value]) if kind == 2 else Replicate()

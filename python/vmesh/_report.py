@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import html
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -42,4 +44,21 @@ class Report:
         return self._text
 
     def _repr_html_(self) -> str:
-        return self._html
+        # In a frame, so that the page's styles do not reach the notebook.
+        style = "width: 100%; height: 36em; border: 0; resize: vertical"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._html)}"></iframe>'
+
+
+def read_report(fields: dict[str, Any]) -> Report:
+    """From the explanation in a vmesh_compiler_report."""
+    return Report(
+        [
+            Collective(c["kind"], tuple(c["axes"]), c["bytes"], c["location"], c["reason"])
+            for c in fields["collectives"]
+        ],
+        [Fallback(**fallback) for fallback in fields["fallbacks"]],
+        int(fields["bytesPerRank"]),
+        fields["temporaryBytes"],
+        fields["text"].rstrip("\n"),
+        fields["html"],
+    )

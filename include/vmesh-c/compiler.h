@@ -1,0 +1,106 @@
+/*===- compiler.h - Compiling vmesh modules from C --------------------------===*
+ *
+ * A compiler turns a module's text into an object: plain bytes, which may be stored, and loaded as
+ * a program in any process with the same vmesh_compiler_identity.
+ *
+ * The conventions are those of runtime.h. The library vmesh_compiler holds the functions of both.
+ *
+ *===----------------------------------------------------------------------===*/
+
+#ifndef VMESH_C_COMPILER_H
+#define VMESH_C_COMPILER_H
+
+#include "vmesh-c/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(readability-identifier-naming) */
+
+/* Compilers. One thread may use each at a time. */
+
+typedef struct vmesh_compiler vmesh_compiler;
+
+/* Names this build of the library and this machine's CPU. */
+const char *vmesh_compiler_identity(void);
+
+/* `text` is copied. `name` is the file name in the locations of its ops. */
+vmesh_error *vmesh_compiler_create(const char *text, int64_t size, const char *name,
+                                   vmesh_compiler **compiler);
+void vmesh_compiler_free(vmesh_compiler *compiler);
+
+/* The options, with the default value first:
+ *
+ *   entry                 main, or the name of another function
+ *   target                cpu, cuda or cuda-emulated
+ *   fallback              warn, ignore or error
+ *   implicit-replication  false or true
+ *   strict-collectives    false or true */
+vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, const char *value);
+
+/* Makes the output an object. */
+vmesh_error *vmesh_compiler_compile(vmesh_compiler *compiler);
+/* Makes the output the module's text at a stage: batched, sharded, spmd or llvm. */
+vmesh_error *vmesh_compiler_print(vmesh_compiler *compiler, const char *stage);
+/* What the compiler is doing, in a few words. Any thread may ask, at any time. */
+const char *vmesh_compiler_step(const vmesh_compiler *compiler);
+
+/* These two live until the compiler next runs. */
+const char *vmesh_compiler_output(const vmesh_compiler *compiler, int64_t *size);
+/* A JSON object. It always has
+ *
+ *   diagnostics  [{severity, message, file, line, column}], with each note after its subject
+ *
+ * and once there is an object
+ *
+ *   axes         [[name, size]]
+ *   customCalls  [name], the functions that the module only declares
+ *   explanation  {collectives, fallbacks, bytesPerRank, temporaryBytes, text, html}, unless the
+ *                module came already lowered past one rank's program */
+const char *vmesh_compiler_report(const vmesh_compiler *compiler);
+
+/* Programs */
+
+/* Gives the body of the custom call `name`, or NULL. */
+typedef vmesh_custom_call (*vmesh_find_body)(void *context, const char *name);
+
+/* `object` holds machine code, and must come from a source that you trust. `find` may be NULL. */
+vmesh_error *vmesh_program_load(const char *object, int64_t size, vmesh_find_body find,
+                                void *context, vmesh_program **program);
+
+/* Worlds */
+
+/* How this process moves bytes to and from the others, with one process for each rank. Between two
+ * of them the n-th send meets the n-th receive, and has its size. One thread at a time calls the
+ * functions. They return NULL or a message, which need only last until that thread's next call. */
+typedef struct {
+  void *context;
+  int64_t rank, size;
+  /* How many of the processes share this machine's cores. */
+  int64_t size_on_machine;
+  /* On CUDA, the number of this rank's device. */
+  int32_t device;
+  /* These begin a transfer, and do not wait for the peer. The memory is valid until `wait` ends. */
+  const char *(*send)(void *context, int64_t peer, const void *data, int64_t bytes,
+                      void **transfer);
+  const char *(*receive)(void *context, int64_t peer, void *data, int64_t bytes, void **transfer);
+  /* Called at most once for each transfer. */
+  const char *(*wait)(void *context, void *transfer);
+  /* Called once for each transfer, last. */
+  void (*discard)(void *context, void *transfer);
+} vmesh_wire;
+
+/* Makes a world that runs what was compiled for `target`. If `wire` is NULL its ranks are threads,
+ * and on CUDA rank r has device r. Otherwise the call is collective, and the wire's context must
+ * outlive the world and its arrays. */
+vmesh_error *vmesh_world_create_for(const char *target, vmesh_mesh mesh, const vmesh_wire *wire,
+                                    vmesh_world **world);
+
+/* NOLINTEND(readability-identifier-naming) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

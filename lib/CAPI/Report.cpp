@@ -1,0 +1,117 @@
+//===- Report.cpp - What the compiler has to say, as JSON -----------------===//
+
+#include "Report.h"
+
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
+#include "vmesh/Runtime/Types.h"
+
+namespace vmesh::capi {
+
+namespace json = llvm::json;
+
+/// Names and paths are the user's, and may hold any bytes.
+static json::Value toText(StringRef text) {
+  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+}
+
+static json::Array toTexts(ArrayRef<std::string> texts) {
+  return json::Array(llvm::map_range(texts, toText));
+}
+
+static StringRef getName(DiagnosticSeverity severity) {
+  switch (severity) {
+  case DiagnosticSeverity::Note:
+    return "note";
+  case DiagnosticSeverity::Remark:
+    return "remark";
+  case DiagnosticSeverity::Warning:
+    return "warning";
+  case DiagnosticSeverity::Error:
+    break;
+  }
+  return "error";
+}
+
+void Report::addMessage(StringRef severity, StringRef message, Location loc) {
+  json::Object entry{{"severity", toText(severity)}, {"message", toText(message)}};
+  if (auto place = loc->findInstanceOf<FileLineColLoc>()) {
+    entry["file"] = toText(place.getFilename());
+    entry["line"] = place.getLine();
+    entry["column"] = place.getColumn();
+  }
+  diagnostics.push_back(std::move(entry));
+  text +=
+      (Twine(text.empty() ? "" : "\n") + describeLocation(loc) + ": " + severity + ": " + message)
+          .str();
+}
+
+void Report::addDiagnostic(const Diagnostic &diagnostic) {
+  constexpr int kMaxCallers = 8;
+  Location loc = diagnostic.getLocation();
+  addMessage(getName(diagnostic.getSeverity()), diagnostic.str(), loc);
+  for (int depth = 0; depth < kMaxCallers; ++depth) {
+    auto call = loc->findInstanceOf<CallSiteLoc>();
+    if (!call)
+      break;
+    loc = call.getCaller();
+    addMessage("note", "called from", loc);
+  }
+  for (const Diagnostic &note : diagnostic.getNotes())
+    addMessage("note", note.str(), note.getLocation());
+}
+
+void Report::noteMeshes(ModuleOp module) {
+  for (MeshOp mesh : module.getOps<MeshOp>()) {
+    auto names = mesh.getAxisNames().getAsValueRange<StringAttr>();
+    meshes.push_back({{names.begin(), names.end()}, mesh.getShape()});
+  }
+}
+
+static json::Object describe(const Explanation &explanation) {
+  json::Array collectives, fallbacks;
+  for (const Explanation::Collective &collective : explanation.collectives)
+    collectives.push_back(json::Object{{"kind", toText(collective.kind)},
+                                       {"axes", toTexts(collective.axes)},
+                                       {"bytes", collective.input.getByteSize()},
+                                       {"location", toText(collective.location)},
+                                       {"reason", toText(collective.reason)}});
+  for (const Explanation::Fallback &fallback : explanation.fallbacks)
+    fallbacks.push_back(json::Object{{"callee", toText(fallback.callee)},
+                                     {"location", toText(fallback.location)},
+                                     {"examples", fallback.examples}});
+  std::string text, html;
+  llvm::raw_string_ostream textOut(text), htmlOut(html);
+  explanation.printText(textOut);
+  explanation.printHtml(htmlOut);
+  return json::Object{{"collectives", std::move(collectives)},
+                      {"fallbacks", std::move(fallbacks)},
+                      {"bytesPerRank", explanation.type.getBytesPerRank()},
+                      {"temporaryBytes", explanation.type.arenaBytes},
+                      {"text", toText(text)},
+                      {"html", toText(html)}};
+}
+
+void Report::addObject(const ObjectCode &object) {
+  const MeshShape &shape = object.type.mesh;
+  const auto mesh = llvm::find_if(meshes, [&](const Mesh &declared) {
+    return rt::isSame(declared.shape, shape) &&
+           (!object.explanation || declared.names == object.explanation->axisNames);
+  });
+  json::Array axes;
+  for (size_t axis = 0; mesh != meshes.end() && axis < shape.getNumAxes(); ++axis)
+    axes.push_back(json::Array{toText(mesh->names[axis]), shape.getAxisSize(axis)});
+  fields["axes"] = std::move(axes);
+  fields["customCalls"] = toTexts(object.customCalls);
+  if (object.explanation)
+    fields["explanation"] = describe(*object.explanation);
+}
+
+std::string Report::toJson() const {
+  json::Object all = fields;
+  all["diagnostics"] = json::Array(diagnostics);
+  std::string printed;
+  llvm::raw_string_ostream(printed) << json::Value(std::move(all));
+  return printed;
+}
+
+} // namespace vmesh::capi

@@ -1,0 +1,103 @@
+//===- Worlds.cpp - A world for each target, on threads or on a wire ------===//
+
+#include "vmesh-c/compiler.h"
+
+#include "Objects.h"
+#include "vmesh/Runtime/CudaWorld.h"
+#include "vmesh/Runtime/Handles.h"
+#include "vmesh/Runtime/Wire.h"
+
+using namespace vmesh;
+using namespace vmesh::rt;
+
+namespace {
+
+class CallersWire : public Wire {
+public:
+  explicit CallersWire(const vmesh_wire &functions) : wire(functions) {}
+
+  int64_t getRank() const override { return wire.rank; }
+  int64_t getSize() const override { return wire.size; }
+  int64_t countRanksOnMachine() const override { return wire.size_on_machine; }
+  int64_t getMaxBytes() const override { return int64_t{1} << 30; }
+  bool canPoll() const override { return false; }
+
+  Result<std::unique_ptr<Transfer>> send(int64_t peer, const void *data, int64_t bytes) override {
+    void *handle = nullptr;
+    const char *problem = wire.send(wire.context, peer, data, bytes, &handle);
+    return follow(problem, handle);
+  }
+
+  Result<std::unique_ptr<Transfer>> receive(int64_t peer, void *data, int64_t bytes) override {
+    void *handle = nullptr;
+    const char *problem = wire.receive(wire.context, peer, data, bytes, &handle);
+    return follow(problem, handle);
+  }
+
+private:
+  class Begun : public Transfer {
+  public:
+    Begun(const vmesh_wire &wire, void *handle) : wire(wire), handle(handle) {}
+    ~Begun() override { wire.discard(wire.context, handle); }
+
+    Status wait() override {
+      const char *problem = wire.wait(wire.context, handle);
+      return problem ? Error{problem} : Status();
+    }
+
+  private:
+    vmesh_wire wire;
+    void *handle;
+  };
+
+  Result<std::unique_ptr<Transfer>> follow(const char *problem, void *handle) const {
+    if (problem)
+      return Error{problem};
+    return std::unique_ptr<Transfer>(std::make_unique<Begun>(wire, handle));
+  }
+
+  vmesh_wire wire;
+};
+
+} // namespace
+
+static Result<std::unique_ptr<Transport>> connect(const MeshShape &mesh, const vmesh_wire &wire) {
+  if (!wire.send || !wire.receive || !wire.wait || !wire.discard)
+    return Error{"a function of the wire is NULL"};
+  if (wire.rank < 0 || wire.rank >= wire.size || wire.size_on_machine < 1)
+    return Error{"the wire needs a rank below its size, and at least one process on this machine"};
+  return createWireTransport(mesh, std::make_shared<CallersWire>(wire));
+}
+
+static Result<std::unique_ptr<World>> createWorld(CompileTarget target, const MeshShape &mesh,
+                                                  const vmesh_wire *wire) {
+  if (target == CompileTarget::CudaEmulated)
+    return Error{"this build has no emulator"};
+  CudaOptions cuda;
+  if (!wire)
+    return target == CompileTarget::Cpu ? createThreadWorld(mesh) : createCudaWorld(mesh, cuda);
+  Result<std::unique_ptr<Transport>> transport = connect(mesh, *wire);
+  if (!transport)
+    return transport.getError();
+  if (target == CompileTarget::Cpu)
+    return createCpuWorld(std::move(*transport));
+  cuda.devices = {wire->device};
+  return createCudaWorld(std::move(*transport), cuda);
+}
+
+vmesh_error *vmesh_world_create_for(const char *target, vmesh_mesh mesh, const vmesh_wire *wire,
+                                    vmesh_world **world) {
+  if (!world)
+    return wrap(Error{"the place for the world is NULL"});
+  Result<CompileTarget> parsed = capi::parseTarget(target);
+  if (!parsed)
+    return wrap(parsed.getError());
+  Result<MeshShape> shape = unwrap(mesh);
+  if (!shape)
+    return wrap(shape.getError());
+  Result<std::unique_ptr<World>> created = createWorld(*parsed, *shape, wire);
+  if (!created)
+    return wrap(created.getError());
+  *world = wrap(std::move(*created));
+  return nullptr;
+}

@@ -1,0 +1,77 @@
+"""Meshes whose ranks are the processes of torch.distributed.
+
+The runtime builds its collectives, and its handling of failure, on point-to-point bytes, and those
+go through gloo. On CUDA they carry only the start of NCCL and word of failures.
+"""
+
+from __future__ import annotations
+
+import os
+import weakref
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
+
+from vmesh._mesh import Mesh
+
+
+class _Wire:
+    def __init__(self, members: list[int], device_type: str, name: str) -> None:
+        self.rank = members.index(dist.get_rank())
+        self.size = len(members)
+        self.size_on_machine = int(os.environ.get("LOCAL_WORLD_SIZE", self.size))
+        self.device = torch.cuda.current_device() if device_type == "cuda" else 0
+
+        group: Any = dist.group.WORLD
+        if "cpu:gloo" not in dist.get_backend_config():
+            group = dist.new_group(members, backend="gloo", use_local_synchronization=True)
+        self._peers = [dist.get_group_rank(group, member) for member in members]
+        # A group that outlives destroy_process_group can hang or abort the exit.
+        self._group = weakref.ref(group)
+        # Keeps these bytes apart from the script's own messages, and from other meshes'.
+        self._tag = 1 << 30 | zlib.crc32(name.encode()) >> 2
+
+    def send(self, peer: int, data: memoryview) -> Callable[[], object]:
+        return self._begin("send", peer, data)
+
+    def receive(self, peer: int, data: memoryview) -> Callable[[], object]:
+        return self._begin("recv", peer, data)
+
+    def _begin(self, method: str, peer: int, data: memoryview) -> Callable[[], object]:
+        group = self._group()
+        if group is None:
+            raise RuntimeError("the mesh's process group has been destroyed")
+        tensor = torch.frombuffer(data, dtype=torch.uint8)
+        wait: Callable[[], object] = getattr(group, method)(
+            [tensor], self._peers[peer], self._tag
+        ).wait
+        return wait
+
+
+# For each default group, since a script may destroy one and start another.
+_meshes: weakref.WeakKeyDictionary[Any, dict[str, Mesh]] = weakref.WeakKeyDictionary()
+
+
+def mesh_of(device_mesh: DeviceMesh) -> Mesh:
+    if not isinstance(device_mesh, DeviceMesh):
+        raise TypeError(f"expected a DeviceMesh, but got {type(device_mesh).__name__}")
+    device = device_mesh.device_type
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"vmesh runs on cpu and cuda, but the DeviceMesh is on {device}")
+    if not dist.is_initialized():
+        raise ValueError("the DeviceMesh's process group has been destroyed")
+    members = device_mesh.mesh.flatten().tolist()
+    if dist.get_rank() not in members:
+        raise ValueError(
+            f"process {dist.get_rank()} is not in {device_mesh}; use it only on those that are"
+        )
+    names = device_mesh.mesh_dim_names or [f"axis{axis}" for axis in range(device_mesh.ndim)]
+    axes = dict(zip(names, device_mesh.shape, strict=True))
+    known, name = _meshes.setdefault(dist.group.WORLD, {}), f"{device} {axes} {members}"
+    if name not in known:
+        known[name] = Mesh._of(axes, device, _Wire(members, device, name))
+    return known[name]

@@ -1,0 +1,91 @@
+"""Imports, forks and exits, each in an interpreter of its own."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+PRELUDE = """
+import os, sys, threading
+import numpy as np
+import vmesh
+from core_modules import EXAMPLES, calling_per_row, embedding_case
+ids, tables, expected = embedding_case()
+embedding = vmesh.compile(EXAMPLES / "embedding.mlir")
+"""
+
+
+def run(script):
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-W",
+            "ignore::DeprecationWarning",
+            "-c",
+            PRELUDE + textwrap.dedent(script),
+        ],
+        cwd=Path(__file__).parent,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.split("\n")[:-1]
+
+
+def test_the_core_needs_no_torch():
+    assert run("""
+        from vmesh import *
+        out, = embedding(ids, distribute(tables, Mesh(dp=2, tp=2), [Shard(0), Shard(2)]))
+        print((out.full() == expected).all(), "torch" in sys.modules)
+        sys.modules["torch"] = None
+        try:
+            vmesh.jit
+        except ImportError as error:
+            print(error)
+    """) == ["True False", "vmesh.jit needs PyTorch; run: pip install 'vmesh[torch]'"]
+
+
+def test_the_child_of_a_fork_uses_its_parents_programs_and_arrays():
+    assert run("""
+        tables = vmesh.distribute(tables, embedding.mesh, [vmesh.Shard(0), vmesh.Shard(2)])
+        before, = embedding(ids, tables)
+        embedding(ids, tables)
+        if os.fork() == 0:
+            outs = [embedding(ids, tables)[0].full() for _ in range(3)] + [before.full()]
+            print("child", (np.stack(outs) == expected).all())
+            sys.exit()
+        print("status", os.wait()[1])
+        print("parent", (embedding(ids, tables)[0].full() == expected).all())
+    """) == ["child True", "status 0", "parent True"]
+
+
+def test_exit_while_daemon_threads_are_in_calls():
+    assert run("""
+        running = threading.Barrier(3)
+        def repeat(function, *arguments):
+            function(*arguments)
+            running.wait()
+            while True:
+                function(*arguments)
+        rows = vmesh.compile(calling_per_row(8), custom_calls={"body": np.sin}, fallback="ignore")
+        for call in (embedding, ids, tables), (rows, np.ones((8, 3), np.float32)):
+            threading.Thread(target=repeat, args=call, daemon=True).start()
+        running.wait()
+        print("leaving")
+    """) == ["leaving"]
+
+
+def test_a_mesh_has_one_set_of_threads_which_ends_with_its_last_user():
+    assert run("""
+        count = lambda: len(os.listdir("/proc/self/task"))
+        idle = count()
+        out = embedding(ids, tables)
+        busy = count()
+        other = vmesh.distribute(ids, vmesh.Mesh(dp=2, tp=2), [vmesh.Replicate()] * 2)
+        print(busy - idle >= 3, count() == busy)
+        del out, embedding, other
+        import time
+        # A thread that has been joined may stay in /proc for a moment.
+        print(any(count() == idle or time.sleep(0.01) for _ in range(1000)))
+    """) == ["True True", "True"]
