@@ -8,8 +8,11 @@ set_property(SOURCE ${runtime_folder}/Mpi.cpp ${runtime_folder}/Mpi/MpiWire.cpp
              PROPERTY COMPILE_DEFINITIONS VMESH_RELEASE="${PROJECT_VERSION}"
                                           VMESH_LIBRARY_FOLDER="${CMAKE_INSTALL_LIBDIR}")
 
+target_link_libraries(VMeshRuntimeCAPI PUBLIC VMeshCudaRuntime)
+
 # Only compiled code calls the ABI, so a link to an archive would leave it out.
-add_library(vmesh_runtime SHARED $<TARGET_OBJECTS:VMeshRuntimeCAPI> $<TARGET_OBJECTS:VMeshRuntime>)
+add_library(vmesh_runtime SHARED $<TARGET_OBJECTS:VMeshRuntimeCAPI> $<TARGET_OBJECTS:VMeshRuntime>
+                                 $<TARGET_OBJECTS:VMeshCudaRuntime>)
 target_link_libraries(vmesh_runtime PRIVATE VMeshRuntimeCAPI)
 set(exports ${runtime_folder}/CAPI/exports.map)
 target_link_options(vmesh_runtime PRIVATE -Wl,--version-script=${exports} -Wl,--no-undefined)

@@ -23,6 +23,8 @@ CLANG_TIDY = "clang-tidy-22"
 PASSED = ROOT / ".cache" / "clang-tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 # The tests compile their C files themselves, so CMake has no command for those.
+# These include a header that vmesh-compile writes. The tests build them with warnings as errors.
+NEED_A_LIBRARY = {"moments.c", "call_ends.c"}
 C_FLAGS = ["-std=c11", f"-I{ROOT / 'include'}"]
 
 
@@ -83,8 +85,9 @@ def _check(source: Path) -> bool:
 
 def check(sources: list[Path]) -> bool:
     """Whether all pass. A header is checked through the sources that include it."""
+    units = [path for path in sources if path.suffix != ".h" and path.name not in NEED_A_LIBRARY]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        verdicts = list(pool.map(_check, [path for path in sources if path.suffix != ".h"]))
+        verdicts = list(pool.map(_check, units))
     return all(verdicts)
 
 

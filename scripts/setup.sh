@@ -14,6 +14,9 @@ BUILD_PACKAGES=(
   ninja-build=ninja
   ccache=ccache
   libgtest-dev=/usr/include/gtest/gtest.h
+  libopenmpi-dev=mpicc
+  openmpi-bin=mpirun
+  iproute2=ip
 )
 LINT_PACKAGES=(
   clang-format-22=clang-format-22

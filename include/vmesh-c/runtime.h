@@ -71,8 +71,14 @@ vmesh_error *vmesh_type_shard(const vmesh_type *type, int64_t rank, int64_t *off
 /* Worlds */
 
 enum { VMESH_DEVICE_CPU, VMESH_DEVICE_CUDA };
-/* All the ranks live in this process; or each is a process that mpirun started. */
-enum { VMESH_RANKS_THREADS, VMESH_RANKS_MPI };
+enum {
+  /* All the ranks live in this process. */
+  VMESH_RANKS_THREADS = 0,
+  /* Each is a process that mpirun started. */
+  VMESH_RANKS_MPI = 1,
+  /* May be or-ed with either. Without it each CUDA rank needs a GPU of its own, and uses NCCL. */
+  VMESH_RANKS_SHARE_GPUS = 2
+};
 
 /* Collective. */
 vmesh_error *vmesh_world_create(vmesh_mesh mesh, int32_t device, int32_t ranks,

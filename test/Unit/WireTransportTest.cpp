@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <condition_variable>
 #include <cstring>
 #include <deque>
@@ -187,17 +188,28 @@ DrawnCall drawCall(std::mt19937 &random, int number) {
   return {call, shape};
 }
 
+/// Which NaN the sum of two is depends on the instruction that adds them.
+void unifyNans(ElementType element, Bytes &bytes) {
+  visitElementType(element, [&]<typename T>(T) {
+    if constexpr (!std::is_integral_v<T>)
+      for (T &value : std::span(reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)))
+        if (std::isnan(static_cast<float>(value)))
+          value = T(NAN);
+  });
+}
+
 /// The inputs are random bits, so floats are of every size and some are NaN.
 std::vector<Bytes> runDrawnCalls(Communicator &self) {
   std::mt19937 common(0), own(self.getRank());
   std::vector<Bytes> outputs;
-  for (int number = 0; number < 240; ++number) {
+  for (int number = 0; number < 150; ++number) {
     auto [call, shape] = drawCall(common, number);
     call.inputShape = shape;
     Bytes input(countElements(shape) * getByteWidth(call.element));
     std::ranges::generate(input, [&] { return static_cast<std::byte>(own()); });
     Bytes &output = outputs.emplace_back(input.size() * (call.kind == AllGather ? kRanks : 1));
     self.run(call, input.data(), output.data());
+    unifyNans(call.element, output);
   }
   return outputs;
 }

@@ -43,8 +43,10 @@ Status Inputs::load(size_t index, rt::ShardedArray &argument) const {
 }
 
 Status Outputs::open(const std::string &path, const ArrayType &type) {
+  if (Result<std::string> header = rt::makeNpyHeader(type); !header)
+    return Error{"cannot write '" + path + "': " + header.getError().message};
   paths.push_back(path);
-  return processes.isFirst() ? files.open(path, type) : Status();
+  return processes.isFirst() ? files.open(path) : Status();
 }
 
 llvm::LogicalResult Outputs::share() {
@@ -61,8 +63,10 @@ llvm::LogicalResult Outputs::share() {
 }
 
 Status Outputs::deliver(size_t index, const Array &result) {
+  llvm::StringRef elements(reinterpret_cast<const char *>(result.data()),
+                           result.getType().getByteSize());
   if (!paths.empty())
-    return files.write(index, result);
+    return files.write(index, {*rt::makeNpyHeader(result.getType()), elements});
   llvm::outs() << "result " << index << ": " << result.getType().str() << "\n"
                << result.str() << "\n";
   return {};

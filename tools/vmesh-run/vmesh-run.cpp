@@ -1,19 +1,17 @@
 //===- vmesh-run.cpp - Compiles a module in memory, and runs it -----------===//
 
 #include "Files.h"
+#include "SourceModule.h"
 #include "Worlds.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
 #include "vmesh/Runtime/GlobalCall.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
-#include "mlir/Parser/Parser.h"
-#include "mlir/Support/FileUtilities.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
 #include <chrono>
@@ -151,9 +149,8 @@ private:
   }
 
   LogicalResult compileAndRun() {
-    CompileOptions options{{flags.implicitReplication, flags.fallback, flags.strictCollectives},
-                           flags.cpu,
-                           [&](StringRef name) { return lookupSymbol(name); }};
+    CompileOptions options = flags.getOptions(CompileTarget::Cpu);
+    options.lookupSymbol = [&](StringRef name) { return lookupSymbol(name); };
     auto executable = Executable::compile(module, flags.entry, options);
     if (failed(executable))
       return failure();
@@ -211,10 +208,7 @@ private:
 static std::unique_ptr<llvm::MemoryBuffer> readModule(const Flags &flags, Processes &processes) {
   std::unique_ptr<llvm::MemoryBuffer> file;
   if (processes.isFirst()) {
-    std::string problem;
-    file = openInputFile(flags.module, &problem);
-    if (!file)
-      llvm::WithColor::error(processes.errors(), flags.module) << problem << "\n";
+    file = readSource(flags.module, processes.errors());
     if (!file || processes.isAlone())
       return file;
   }
@@ -236,16 +230,8 @@ static LogicalResult runModule(const Flags &flags, Processes &processes) {
   std::unique_ptr<llvm::MemoryBuffer> text = readModule(flags, processes);
   if (!text)
     return failure();
-  DialectRegistry registry;
-  registerDialects(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.printOpOnDiagnostic(false);
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(std::move(text), llvm::SMLoc());
-  SourceMgrDiagnosticHandler diagnostics(*sources, &context, processes.errors());
-
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  LogicalResult outcome = module ? Runner(flags, processes, *module).run() : failure();
+  SourceModule source(std::move(text), processes.errors());
+  LogicalResult outcome = source.get() ? Runner(flags, processes, source.get()).run() : failure();
   llvm::outs().flush();
   return outcome;
 }

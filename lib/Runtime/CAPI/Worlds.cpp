@@ -1,6 +1,7 @@
 //===- Worlds.cpp - The C API's worlds ------------------------------------===//
 
 #include "Objects.h"
+#include "vmesh/Runtime/CudaWorld.h"
 #include "vmesh/Runtime/Mpi.h"
 
 using namespace vmesh;
@@ -21,14 +22,18 @@ static Result<std::unique_ptr<Transport>> createMpiTransport(const MeshShape &me
 
 static Result<std::unique_ptr<World>> createWorld(const MeshShape &mesh, int32_t device,
                                                   int32_t ranks) {
-  if (device != VMESH_DEVICE_CPU)
-    return Error{"this runtime has no device of kind " + std::to_string(device)};
-  if (ranks == VMESH_RANKS_THREADS)
-    return createThreadWorld(mesh);
-  if (ranks != VMESH_RANKS_MPI)
+  if (device != VMESH_DEVICE_CPU && device != VMESH_DEVICE_CUDA)
+    return Error{"there is no device of kind " + std::to_string(device)};
+  if (ranks & ~(VMESH_RANKS_MPI | VMESH_RANKS_SHARE_GPUS))
     return Error{"there are no ranks of kind " + std::to_string(ranks)};
-  Result<std::unique_ptr<Transport>> transport = createMpiTransport(mesh);
-  return transport ? createCpuWorld(std::move(*transport)) : transport.getError();
+  bool isCpu = device == VMESH_DEVICE_CPU;
+  CudaOptions options{.comm = ranks & VMESH_RANKS_SHARE_GPUS ? CudaComm::Copies : CudaComm::Nccl};
+  if (!(ranks & VMESH_RANKS_MPI))
+    return isCpu ? createThreadWorld(mesh) : createCudaWorld(mesh, options);
+  Result<std::unique_ptr<Transport>> hosts = createMpiTransport(mesh);
+  if (!hosts)
+    return hosts.getError();
+  return isCpu ? createCpuWorld(std::move(*hosts)) : createCudaWorld(std::move(*hosts), options);
 }
 
 vmesh_error *vmesh_world_create(vmesh_mesh mesh, int32_t device, int32_t ranks,

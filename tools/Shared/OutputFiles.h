@@ -1,12 +1,15 @@
-//===- OutputFiles.h - Results on disk, all of them or none ---------------===//
+//===- OutputFiles.h - Files on disk, all of them or none -----------------===//
 
 #pragma once
 
-#include "vmesh/Base/Array.h"
+#include "vmesh/Base/Result.h"
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
 
 namespace vmesh {
 
-/// Each result is written beside its destination, and all are renamed once all are whole. What was
+/// Each file is written beside its destination, and all are renamed once all are whole. What was
 /// not committed is removed, on a signal too.
 class OutputFiles {
 public:
@@ -14,16 +17,16 @@ public:
   OutputFiles(const OutputFiles &) = delete;
   ~OutputFiles();
 
-  /// Called before the run, so that a path that cannot be written wastes no work.
-  Status open(const std::string &path, const ArrayType &type);
+  /// Called before the work, so that a path that cannot be written wastes none.
+  Status open(const std::string &path);
   /// Empty for a pipe or a device.
   const std::string &getTemporary(size_t index) const { return files[index].temporary; }
-  Status write(size_t index, const Array &result);
+  Status write(size_t index, llvm::ArrayRef<llvm::StringRef> pieces);
   Status commit();
 
 private:
   struct File {
-    std::string path, header;
+    std::string path;
     /// Empty for a pipe or a device, which is written directly.
     std::string temporary;
   };

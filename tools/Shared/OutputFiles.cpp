@@ -1,8 +1,6 @@
-//===- OutputFiles.cpp - Results on disk, all of them or none -------------===//
+//===- OutputFiles.cpp - Files on disk, all of them or none ---------------===//
 
 #include "OutputFiles.h"
-
-#include "vmesh/Runtime/Npy.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -25,14 +23,11 @@ OutputFiles::~OutputFiles() {
       std::ignore = fs::remove(file.temporary);
 }
 
-Status OutputFiles::open(const std::string &path, const ArrayType &type) {
-  Result<std::string> header = rt::makeNpyHeader(type);
-  if (!header)
-    return cannotWrite(path, header.getError().message);
+Status OutputFiles::open(const std::string &path) {
   if (fs::is_directory(path))
     return cannotWrite(path, "it is a directory");
   if (fs::exists(path) && !fs::is_regular_file(path)) {
-    files.push_back({path, *header, ""});
+    files.push_back({path, ""});
     return {};
   }
 
@@ -58,17 +53,17 @@ Status OutputFiles::open(const std::string &path, const ArrayType &type) {
     return cannotWrite(path, problem.message());
   std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
   llvm::sys::RemoveFileOnSignal(temporary);
-  files.push_back({std::string(target), *header, temporary});
+  files.push_back({std::string(target), temporary});
   return {};
 }
 
-Status OutputFiles::write(size_t index, const Array &result) {
+Status OutputFiles::write(size_t index, llvm::ArrayRef<llvm::StringRef> pieces) {
   const File &file = files[index];
   std::error_code problem;
   llvm::raw_fd_ostream out(file.temporary.empty() ? file.path : file.temporary, problem);
   if (!problem) {
-    out << file.header;
-    out.write(reinterpret_cast<const char *>(result.data()), result.getType().getByteSize());
+    for (llvm::StringRef piece : pieces)
+      out << piece;
     out.close();
     problem = out.error();
     out.clear_error();

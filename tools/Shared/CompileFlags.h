@@ -1,0 +1,38 @@
+//===- CompileFlags.h - The flags of every tool that compiles a module ----===//
+
+#pragma once
+
+#include "vmesh/ExecutionEngine/ObjectCode.h"
+
+#include "llvm/Support/CommandLine.h"
+
+namespace vmesh {
+
+namespace cl = llvm::cl;
+
+struct CompileFlags {
+  explicit CompileFlags(StringRef title) : category(title) {}
+
+  CompileOptions getOptions(CompileTarget target) const {
+    return {
+        .spmd = {implicitReplication, fallback, strictCollectives}, .cpu = cpu, .target = target};
+  }
+
+  cl::OptionCategory category;
+  cl::cat shown{category};
+
+  cl::opt<std::string> module{cl::Positional, cl::Required, cl::desc("<module.mlir>"), shown};
+  cl::opt<std::string> entry{"entry", cl::init("main"), cl::desc("The function to compile"), shown};
+  cl::opt<std::string> cpu{"cpu", cl::init("native"), shown,
+                           cl::desc("LLVM's name for the CPU to generate code for")};
+  cl::opt<bool> strictCollectives{
+      "strict-collectives", shown,
+      cl::desc("Refuse a collective that the program does not ask for")};
+  cl::opt<bool> implicitReplication{
+      "implicit-replication", shown,
+      cl::desc("Treat every factory and argument as marked implicit_replication")};
+  cl::opt<std::string> fallback{"fallback", cl::init("warn"), cl::value_desc("warn|ignore|error"),
+                                cl::desc("What a fallback to a loop does"), shown};
+};
+
+} // namespace vmesh

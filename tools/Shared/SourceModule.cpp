@@ -1,0 +1,31 @@
+//===- SourceModule.cpp - A module, with diagnostics that quote its text --===//
+
+#include "SourceModule.h"
+
+#include "vmesh/Pipelines/Pipelines.h"
+
+#include "mlir/Parser/Parser.h"
+#include "mlir/Support/FileUtilities.h"
+#include "llvm/Support/WithColor.h"
+
+namespace vmesh {
+
+std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path, raw_ostream &errors) {
+  std::string problem;
+  std::unique_ptr<llvm::MemoryBuffer> text = openInputFile(path, &problem);
+  if (!text)
+    llvm::WithColor::error(errors, path) << problem << "\n";
+  return text;
+}
+
+SourceModule::SourceModule(std::unique_ptr<llvm::MemoryBuffer> text, raw_ostream &errors)
+    : diagnostics(*sources, &context, errors) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+  sources->AddNewSourceBuffer(std::move(text), llvm::SMLoc());
+  module = parseSourceFile<ModuleOp>(sources, &context);
+}
+
+} // namespace vmesh
