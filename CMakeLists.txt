@@ -27,6 +27,7 @@ include(DetectCuda)
 
 add_subdirectory(include/vmesh)
 add_subdirectory(lib)
+add_subdirectory(lib/Emulator)
 add_subdirectory(tools)
 include(Install)
 if(VMESH_BUILD_TESTS)
