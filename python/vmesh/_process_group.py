@@ -20,11 +20,17 @@ from vmesh._mesh import Mesh
 
 
 class _Wire:
-    def __init__(self, members: list[int], device_type: str, name: str) -> None:
+    def __init__(self, device_mesh: DeviceMesh) -> None:
+        members = device_mesh.mesh.flatten().tolist()
+        if dist.get_rank() not in members:
+            raise ValueError(
+                f"process {dist.get_rank()} is not in {device_mesh}; use it only on those that are"
+            )
+        self.device_mesh = device_mesh
         self.rank = members.index(dist.get_rank())
         self.size = len(members)
         self.size_on_machine = int(os.environ.get("LOCAL_WORLD_SIZE", self.size))
-        self.device = torch.cuda.current_device() if device_type == "cuda" else 0
+        self.device = torch.cuda.current_device() if device_mesh.device_type == "cuda" else 0
 
         group: Any = dist.group.WORLD
         if "cpu:gloo" not in dist.get_backend_config():
@@ -33,6 +39,7 @@ class _Wire:
         # A group that outlives destroy_process_group can hang or abort the exit.
         self._group = weakref.ref(group)
         # Keeps these bytes apart from the script's own messages, and from other meshes'.
+        name = f"{members} {device_mesh.shape} {device_mesh.mesh_dim_names}"
         self._tag = 1 << 30 | zlib.crc32(name.encode()) >> 2
 
     def send(self, peer: int, data: memoryview) -> Callable[[], object]:
@@ -53,25 +60,28 @@ class _Wire:
 
 
 # For each default group, since a script may destroy one and start another.
-_meshes: weakref.WeakKeyDictionary[Any, dict[str, Mesh]] = weakref.WeakKeyDictionary()
+_meshes: weakref.WeakKeyDictionary[Any, dict[DeviceMesh, Mesh]] = weakref.WeakKeyDictionary()
 
 
 def mesh_of(device_mesh: DeviceMesh) -> Mesh:
     if not isinstance(device_mesh, DeviceMesh):
         raise TypeError(f"expected a DeviceMesh, but got {type(device_mesh).__name__}")
+    if not dist.is_initialized():
+        raise ValueError("the DeviceMesh's process group has been destroyed")
+    known = _meshes.setdefault(dist.group.WORLD, {})
+    if device_mesh not in known:
+        known[device_mesh] = _create_mesh(device_mesh)
+    return known[device_mesh]
+
+
+def device_mesh_of(mesh: Mesh) -> DeviceMesh:
+    assert isinstance(mesh._wire, _Wire)
+    return mesh._wire.device_mesh
+
+
+def _create_mesh(device_mesh: DeviceMesh) -> Mesh:
     device = device_mesh.device_type
     if device not in ("cpu", "cuda"):
         raise ValueError(f"vmesh runs on cpu and cuda, but the DeviceMesh is on {device}")
-    if not dist.is_initialized():
-        raise ValueError("the DeviceMesh's process group has been destroyed")
-    members = device_mesh.mesh.flatten().tolist()
-    if dist.get_rank() not in members:
-        raise ValueError(
-            f"process {dist.get_rank()} is not in {device_mesh}; use it only on those that are"
-        )
     names = device_mesh.mesh_dim_names or [f"axis{axis}" for axis in range(device_mesh.ndim)]
-    axes = dict(zip(names, device_mesh.shape, strict=True))
-    known, name = _meshes.setdefault(dist.group.WORLD, {}), f"{device} {axes} {members}"
-    if name not in known:
-        known[name] = Mesh._of(axes, device, _Wire(members, device, name))
-    return known[name]
+    return Mesh._of(dict(zip(names, device_mesh.shape, strict=True)), device, _Wire(device_mesh))

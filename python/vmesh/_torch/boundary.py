@@ -1,7 +1,7 @@
 """How tensors cross into a compiled program and out of it.
 
 This is the one place that knows the kinds of tensor. A plain tensor is its own memory. A sharded
-tensor is a chain of views of a Storage.
+tensor is a chain of views of a Storage. A DTensor is its own memory too, on a mesh of processes.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from vmesh._array import ShardedArray
 from vmesh._mesh import Mesh
 from vmesh._placement import Placement
+from vmesh._torch import dtensor
 from vmesh._torch.aliasing import View
 from vmesh._torch.location import refusal
 from vmesh._torch.recorder import stale_tensor
@@ -107,6 +108,10 @@ def memory_of(tensor: Tensor) -> tuple[object, Layout, tuple[View, ...]]:
         return memory_of(base)
     if isinstance(base, FakeTensor):
         raise stale_tensor()
+    if dtensor.is_dtensor(base):
+        if any(map(_functorch.is_batchedtensor, wrappers)):
+            raise refusal("torch.vmap has mapped a DTensor; use vmesh.vmap in its place")
+        return base, layout(base.shape, base.dtype, *dtensor.lie_of(base)), ()
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
     return tensor, layout(tensor.shape, tensor.dtype, None, None), ()
@@ -121,11 +126,15 @@ def unwrap(tensor: Tensor) -> Any:
             "the function reads a tensor on the meta device, which holds no data; fill the module "
             "with vmesh.distribute_module, or give its weights to torch.func.functional_call"
         )
+    if dtensor.is_dtensor(tensor):
+        return dtensor.to_array(tensor)
     return tensor.detach().resolve_conj().resolve_neg().contiguous()
 
 
 def wrap(array: ShardedArray, kind: Layout) -> Tensor:
     """The tensor for a result. It is a plain one if `kind` has no mesh."""
+    if kind.mesh and kind.mesh._wire:
+        return dtensor.from_array(array)
     if kind.mesh:
         return OnMesh.wrap(Storage(array, kind))
     return torch.from_dlpack(array.full() if array.mesh.shape else array.to_local(0))
@@ -136,6 +145,8 @@ def store(tensor: Tensor, array: ShardedArray) -> None:
     if isinstance(tensor, OnMesh):
         tensor._storage.array = array
         torch.autograd.graph.increment_version(tensor)
+    elif dtensor.is_dtensor(tensor):
+        dtensor.store(tensor, array)
     else:
         tensor.detach().copy_(torch.from_dlpack(array.full()))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from vmesh._compile import Compiled, compile
 from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Replicate
-from vmesh._torch import boundary
+from vmesh._torch import boundary, dtensor
 from vmesh._torch.emit import Module, Placements, Slot, emit_module
 from vmesh._torch.graph import Node, needed_nodes
 from vmesh._torch.location import refusal
@@ -131,7 +131,7 @@ class Program:
                 device = generator.device if generator else "cpu"
                 word = torch.empty((), dtype=torch.int64, device=device)
                 seed ^= int(word.random_(generator=generator))
-        return seed
+        return dtensor.agree_on_seed(seed, self.mesh) if self.mesh and self.mesh._wire else seed
 
     def gradients(
         self, tensors: Sequence[Tensor], cotangents: Sequence[Tensor | None], seed: int

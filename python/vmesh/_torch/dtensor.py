@@ -1,0 +1,109 @@
+"""DTensors as the arguments and results of compiled functions.
+
+On a mesh of processes every sharded tensor is a DTensor. Both sides cut dims as torch.chunk does,
+so shards cross as they are, and with no copy unless they need padding.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vmesh._array import ShardedArray
+from vmesh._mesh import Mesh
+from vmesh._placement import Partial, Placement, Replicate, Shard
+from vmesh._torch.location import refusal
+
+if TYPE_CHECKING:
+    from torch.distributed.tensor import DTensor
+
+_REDUCE_OPS = {"sum": "sum", "avg": "avg", "max": "max", "min": "min", "prod": "product"}
+_COMBINERS = {theirs: ours for ours, theirs in _REDUCE_OPS.items()}
+
+
+def is_dtensor(tensor: Tensor) -> TypeGuard[DTensor]:
+    # The package is slow to import, and until someone has there can be none.
+    kind = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
+    return kind is not None and isinstance(tensor, kind)
+
+
+def lie_of(tensor: DTensor) -> tuple[Mesh, tuple[Placement, ...]]:
+    mesh = Mesh.from_device_mesh(tensor.device_mesh)
+    return mesh, tuple(_from_torch(placement, tensor.ndim) for placement in tensor.placements)
+
+
+def to_array(tensor: DTensor) -> ShardedArray:
+    mesh, placements = lie_of(tensor)
+    local = _local_of(tensor).resolve_conj().resolve_neg().contiguous()
+    if local.is_cuda:
+        # The ranks have streams of their own.
+        torch.cuda.current_stream().synchronize()
+    return ShardedArray.from_local([local], mesh, placements, tensor.shape)
+
+
+def from_array(array: ShardedArray) -> DTensor:
+    from torch.distributed.tensor import DTensor
+
+    from vmesh._process_group import device_mesh_of
+
+    whole = torch.empty(array.shape, device="meta")
+    return DTensor.from_local(
+        torch.from_dlpack(array.to_local()).contiguous(),
+        device_mesh_of(array.mesh),
+        [_to_torch(placement) for placement in array.placements],
+        run_check=False,
+        shape=whole.shape,
+        stride=whole.stride(),
+    )
+
+
+def store(tensor: DTensor, array: ShardedArray) -> None:
+    local, updated = _local_of(tensor), torch.from_dlpack(array.to_local())
+    if updated.data_ptr() != local.data_ptr():
+        local.copy_(updated)
+    torch.autograd.graph.increment_version(tensor)
+
+
+def agree_on_seed(seed: int, mesh: Mesh) -> int:
+    """The first rank's. Scripts often seed their processes differently, and replicas must agree."""
+    placements = [Shard(0)] * len(mesh.shape)
+    seeds = ShardedArray.from_local([np.array([seed], np.int64)], mesh, placements, [mesh.size])
+    return int(np.asarray(seeds)[0])
+
+
+def _local_of(tensor: DTensor) -> Tensor:
+    from torch.distributed._functional_collectives import AsyncCollectiveTensor
+
+    with torch.no_grad():
+        local = tensor.to_local()
+    return (local.wait() if isinstance(local, AsyncCollectiveTensor) else local).detach()
+
+
+def _from_torch(placement: Any, ndim: int) -> Placement:
+    from torch.distributed import tensor as theirs
+
+    # Their subclasses, such as those for norms and for masked lookups, mean something else.
+    if type(placement) is theirs.Shard:
+        return Shard(placement.dim % ndim)
+    if type(placement) is theirs.Replicate:
+        return Replicate()
+    if type(placement) is theirs.Partial and placement.reduce_op in _COMBINERS:
+        return Partial(_COMBINERS[placement.reduce_op])
+    raise refusal(
+        f"vmesh has no placement like DTensor's {placement!r}; redistribute the tensor to Shard, "
+        "Replicate or Partial first"
+    )
+
+
+def _to_torch(placement: Placement) -> Any:
+    from torch.distributed import tensor as theirs
+
+    if isinstance(placement, Shard):
+        return theirs.Shard(placement.dim)
+    if isinstance(placement, Partial):
+        return theirs.Partial(_REDUCE_OPS[placement.op])
+    return theirs.Replicate()

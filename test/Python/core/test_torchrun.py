@@ -1,0 +1,46 @@
+"""DTensors under `torchrun --nproc-per-node 2`. One launch runs every check, since it is slow."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKS = [
+    "even_uneven_and_empty_shards",
+    "collectives_on_named_axes",
+    "backward_reaches_arguments_and_a_modules_parameters",
+    "an_in_place_op_updates_the_dtensor",
+    "random_values_are_those_of_threads",
+    "a_failure_on_one_rank_stops_both",
+    "a_call_that_one_rank_refuses_fails_on_both",
+    "a_checkpoint_saves_and_loads_results",
+]
+# Only rank 0 comes back from this one.
+LAST_CHECK = "a_rank_that_ends_is_an_error_on_the_other"
+
+
+def find_free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def test_compiled_functions_take_and_return_dtensors(tmp_path):
+    launcher = subprocess.Popen(
+        [
+            *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"),
+            *("--master-addr=127.0.0.1", f"--master-port={find_free_port()}"),
+            *(Path(__file__).with_name("torchrun_script.py"), tmp_path, *CHECKS, LAST_CHECK),
+        ],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    try:
+        lines = launcher.communicate(timeout=600)[0].splitlines()
+    finally:
+        # Unlike a kill, this lets torchrun end its workers.
+        launcher.terminate()
+    expected = [f"rank {rank} passed {check}" for rank in (0, 1) for check in CHECKS]
+    assert sorted(lines) == sorted([*expected, f"rank 0 passed {LAST_CHECK}"])
+    assert launcher.returncode == 0

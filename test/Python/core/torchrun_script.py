@@ -1,0 +1,128 @@
+"""What test_torchrun.py runs in each of two processes. It prints a line for each check."""
+
+import os
+import sys
+import warnings
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as checkpoint
+import torch.nn.functional as F
+from core_modules import calling_per_row
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.testing import assert_close
+
+import vmesh
+
+dist.init_process_group("gloo")
+RANK, FOLDER = dist.get_rank(), sys.argv[1]
+LINE = init_device_mesh("cpu", (2,), mesh_dim_names=("dp",))
+GRID = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp", "tp"))
+lookup = vmesh.jit(vmesh.vmap(F.embedding))
+
+
+def place(tensor, *placements):
+    mesh = LINE if len(placements) == 1 else GRID
+    return distribute_tensor(tensor.detach(), mesh, placements, src_data_rank=None)
+
+
+def lookup_case(batch):
+    ids, tables = torch.randint(7, (batch, 4)), torch.randn(batch, 7, 5)
+    return ids, tables, torch.stack(list(map(F.embedding, ids, tables)))
+
+
+def even_uneven_and_empty_shards():
+    for batch in 4, 3, 1:
+        ids, tables, expected = lookup_case(batch)
+        out = lookup(place(ids, Shard(0)), place(tables, Shard(0)))
+        assert (type(out), out.device_mesh, out.placements) == (DTensor, LINE, (Shard(0),))
+        assert_close(out.to_local(), place(expected, Shard(0)).to_local(), rtol=0, atol=0)
+        assert_close(out.full_tensor(), expected, rtol=0, atol=0)
+
+
+def collectives_on_named_axes():
+    x, w = torch.randn(3, 5), torch.randn(5, 3)
+    layer = vmesh.jit(lambda x, w: (x @ w, x.softmax(1)))
+    arguments = place(x, Shard(0), Shard(1)), place(w, Replicate(), Shard(0))
+    assert {collective.axes for collective in layer.explain(*arguments).collectives} == {("tp",)}
+    product, shares = layer(*arguments)
+    assert_close(product.full_tensor(), x @ w)
+    assert_close(shares.full_tensor(), x.softmax(1))
+    parts = DTensor.from_local(torch.full((3,), RANK + 1.0), LINE, [Partial()])
+    assert_close(vmesh.jit(torch.square)(parts).full_tensor(), torch.full((3,), 9.0))
+
+
+def backward_reaches_arguments_and_a_modules_parameters():
+    plain, sharded, x = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3), torch.randn(5, 4)
+    sharded.weight = torch.nn.Parameter(place(plain.weight, Shard(0)))
+    sharded.bias.data.copy_(plain.bias)
+    rows = place(x, Shard(0)).requires_grad_()
+    vmesh.jit(vmesh.vmap(lambda row: sharded(row).tanh()))(rows).full_tensor().sum().backward()
+    plain(x.requires_grad_()).tanh().sum().backward()
+    assert sharded.weight.grad.placements == (Shard(0),)
+    assert_close(rows.grad.full_tensor(), x.grad)
+    assert_close(sharded.weight.grad.full_tensor(), plain.weight.grad)
+    assert_close(sharded.bias.grad, plain.bias.grad)
+
+
+def an_in_place_op_updates_the_dtensor():
+    x, index, source = torch.randn(3, 6), torch.randint(6, (3, 4)), torch.randn(3, 4)
+    table = place(x.clone(), Shard(0))
+    vmesh.jit(vmesh.vmap(lambda x, i, s: x.index_add_(0, i, s)))(table, index, source)
+    assert_close(table.full_tensor(), x.scatter_add(1, index, source))
+
+
+def random_values_are_those_of_threads():
+    x, jitter = torch.ones(5, 40), vmesh.jit(lambda x: x + torch.rand_like(x))
+    torch.manual_seed(7)
+    expected = jitter(vmesh.distribute(x, vmesh.Mesh(dp=3), [vmesh.Shard(0)])).full_tensor()
+    torch.manual_seed(7 + RANK)
+    assert_close(jitter(place(x, Replicate())).to_local(), expected, rtol=0, atol=0)
+
+
+def a_failure_on_one_rank_stops_both():
+    ids, tables, expected = lookup_case(4)
+    bad = ids.clone()
+    bad[3, 0] = 99
+    with pytest.raises(vmesh.RunError, match=r"torchrun_script\.py:\d+.*index 99"):
+        lookup(place(bad, Shard(0)), place(tables, Shard(0)))
+    assert_close(lookup(place(ids, Shard(0)), place(tables, Shard(0))).full_tensor(), expected)
+
+
+def a_call_that_one_rank_refuses_fails_on_both():
+    mesh, x = vmesh.Mesh.from_device_mesh(LINE), np.arange(9, dtype=np.float32).reshape(3, 3)
+    text = calling_per_row(3, ranks=2)
+    negate = vmesh.compile(text, custom_calls={"body": np.negative}, mesh=mesh, fallback="ignore")
+    with pytest.raises(TypeError if RANK else vmesh.RunError, match="is 3x3xf32, but got 2x3xf32"):
+        negate(x[RANK:])
+    assert (mesh.local_ranks, negate(x)[0].full().tolist()) == ((RANK,), (-x).tolist())
+
+
+def a_checkpoint_saves_and_loads_results():
+    ids, tables, expected = lookup_case(3)
+    out = lookup(place(ids, Shard(0), Replicate()), place(tables, Shard(0), Shard(2)))
+    assert out.placements[1] == Shard(2)
+    checkpoint.save({"rows": out}, checkpoint_id=FOLDER)
+    state = {"rows": place(torch.zeros_like(expected), Shard(0))}
+    checkpoint.load(state, checkpoint_id=FOLDER)
+    assert_close(state["rows"].full_tensor(), expected, rtol=0, atol=0)
+
+
+def a_rank_that_ends_is_an_error_on_the_other():
+    ids, tables, _ = lookup_case(4)
+    arguments = place(ids, Shard(0)), place(tables, Shard(0))
+    dist.barrier()
+    if RANK == 1:
+        os._exit(0)
+    with pytest.raises(vmesh.RunError, match="(?i)connection"):
+        lookup(*arguments)
+
+
+warnings.simplefilter("error", vmesh.FallbackWarning)
+for name in sys.argv[2:]:
+    torch.manual_seed(0)
+    globals()[name]()
+    os.write(1, f"rank {RANK} passed {name}\n".encode())
