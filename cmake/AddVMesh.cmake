@@ -8,6 +8,12 @@ add_compile_options(-fPIC)
 include_directories(${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
+# MLIR and LLVM. Wheel.cmake gives a wheel their static libraries.
+add_library(VMeshUpstream INTERFACE)
+if(NOT SKBUILD)
+  target_link_libraries(VMeshUpstream INTERFACE MLIR LLVM)
+endif()
+
 add_custom_target(vmesh-headers)
 add_custom_target(vmesh-docs)
 
@@ -39,7 +45,7 @@ endfunction()
 function(vmesh_use_mlir target)
   target_include_directories(${target} SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake)
-  target_link_libraries(${target} PUBLIC MLIR LLVM)
+  target_link_libraries(${target} PUBLIC VMeshUpstream)
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
   endif()

@@ -18,6 +18,11 @@ BUILD_PACKAGES=(
   openmpi-bin=mpirun
   iproute2=ip
 )
+# LLVM needs these two, and a wheel links them statically.
+WHEEL_PACKAGES=(
+  "libzstd-dev=/usr/lib/$HOSTTYPE-linux-gnu/libzstd.a"
+  "zlib1g-dev=/usr/lib/$HOSTTYPE-linux-gnu/libz.a"
+)
 LINT_PACKAGES=(
   clang-format-22=clang-format-22
   clang-tidy-22=clang-tidy-22

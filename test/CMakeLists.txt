@@ -15,6 +15,3 @@ find_package(GTest)
 if(GTest_FOUND)
   add_subdirectory(Unit)
 endif()
-
-add_subdirectory(${PROJECT_SOURCE_DIR}/lib/CAPI ${PROJECT_BINARY_DIR}/lib/CAPI)
-add_subdirectory(${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python)

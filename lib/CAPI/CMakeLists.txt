@@ -1,6 +1,7 @@
 # One shared library holds the compiler, the runtime and the C API of both.
 
-vmesh_library(VMeshCAPI . LINK VMeshExecutionEngine VMeshRuntimeCAPI VMeshCudaRuntime)
+vmesh_library(VMeshCAPI . LINK VMeshExecutionEngine VMeshRuntimeCAPI VMeshCudaRuntime
+                               VMeshEmulator)
 
 add_library(vmesh_compiler SHARED $<TARGET_OBJECTS:VMeshCAPI> $<TARGET_OBJECTS:VMeshRuntimeCAPI>)
 target_link_libraries(vmesh_compiler PRIVATE VMeshCAPI)

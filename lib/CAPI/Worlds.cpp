@@ -3,6 +3,7 @@
 #include "vmesh-c/compiler.h"
 
 #include "Objects.h"
+#include "vmesh/Emulator/Emulator.h"
 #include "vmesh/Runtime/CudaWorld.h"
 #include "vmesh/Runtime/Handles.h"
 #include "vmesh/Runtime/Wire.h"
@@ -71,9 +72,9 @@ static Result<std::unique_ptr<Transport>> connect(const MeshShape &mesh, const v
 
 static Result<std::unique_ptr<World>> createWorld(CompileTarget target, const MeshShape &mesh,
                                                   const vmesh_wire *wire) {
-  if (target == CompileTarget::CudaEmulated)
-    return Error{"this build has no emulator"};
   CudaOptions cuda;
+  if (target == CompileTarget::CudaEmulated)
+    cuda.platform = emu::getPlatform();
   if (!wire)
     return target == CompileTarget::Cpu ? createThreadWorld(mesh) : createCudaWorld(mesh, cuda);
   Result<std::unique_ptr<Transport>> transport = connect(mesh, *wire);

@@ -162,5 +162,6 @@ def _from_dlpack(array: Any) -> Host:
         array, **{} if is_on_host else {"dl_device": (_DLPACK_CPU, 0)}
     )
     bits = view_host(imported.address, imported.shape, element, imported, imported.strides)
-    bits.flags.writeable = imported.is_writable
+    if not imported.is_writable:
+        bits.flags.writeable = False
     return Host(bits, element)

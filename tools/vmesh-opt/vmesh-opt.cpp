@@ -13,11 +13,11 @@
 
 using namespace vmesh;
 
-static llvm::cl::opt<bool> implicitReplication(
-    "implicit-replication",
-    llvm::cl::desc("Treat every factory and argument as marked implicit_replication"));
-
 int main(int argc, char **argv) {
+  // Not a global: in a wheel all the tools share one library, and another has this flag too.
+  llvm::cl::opt<bool> implicitReplication(
+      "implicit-replication",
+      llvm::cl::desc("Treat every factory and argument as marked implicit_replication"));
   DialectRegistry registry;
   registerAllDialects(registry);
   registerAllExtensions(registry);
