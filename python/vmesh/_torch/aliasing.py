@@ -134,6 +134,12 @@ def written_arguments(op: OpOverload, args: Any, kwargs: Any) -> list[Any]:
     ]
 
 
+def with_defaults(op: OpOverload, args: Any) -> tuple[Any, ...]:
+    """All the positional arguments, since a functional variant may lack their defaults."""
+    omitted = op._schema.arguments[len(args) :]
+    return (*args, *(argument.default_value for argument in omitted if not argument.kwarg_only))
+
+
 @functools.cache
 def functional_variant(op: OpOverload) -> OpOverload | None:
     """The op that takes the same inputs as `op`, and returns last what that would write."""

@@ -32,6 +32,7 @@ from vmesh._torch.aliasing import (
     Place,
     View,
     functional_variant,
+    with_defaults,
     written_arguments,
 )
 from vmesh._torch.aten import TensorType, decompositions
@@ -301,7 +302,7 @@ class Recorder(TorchDispatchMode):
             inputs = {name: value for name, value in kwargs.items() if name not in outs}
             if outs and any(argument.name == "dtype" for argument in variant._schema.arguments):
                 inputs.setdefault("dtype", targets[0].dtype)
-            news = leaves(Tensor, self._dispatch(variant, args, inputs))
+            news = leaves(Tensor, self._dispatch(variant, with_defaults(op, args), inputs))
             # This checks that the targets can hold the results, and resizes an `out`.
             result = _run_fake(op, args, kwargs)
 
