@@ -38,7 +38,7 @@ def wrap_index(index: Value, size: int) -> Value:
     return ((index < 0) & (index >= -size)).where(index + size, index)
 
 
-def common_dtype(*operands: Operand) -> torch.dtype:
+def common_dtype(first: Operand, second: Operand) -> torch.dtype:
     """PyTorch's type promotion, for ops whose result does not show it."""
 
     def stand_in(operand: Operand) -> torch.Tensor | Number:
@@ -46,7 +46,7 @@ def common_dtype(*operands: Operand) -> torch.dtype:
             return torch.empty((0,) if operand.ndim else (), dtype=operand.dtype, device="meta")
         return operand
 
-    return torch.result_type(*map(stand_in, operands))  # type: ignore[call-overload, no-any-return]
+    return torch.result_type(stand_in(first), stand_in(second))
 
 
 @functools.cache

@@ -24,7 +24,7 @@ KEY_TYPE = TensorType((), torch.uint64)
 
 def eagerly() -> AbstractContextManager[object]:
     """PyTorch computes on real tensors in this block, even if a trace is under way."""
-    return _disable_current_modes()  # type: ignore[no-any-return, no-untyped-call]
+    return _disable_current_modes()
 
 
 @dataclass
@@ -166,7 +166,7 @@ class Builder:
         return self.emit(text, [type_])[0]
 
     def check(self, condition: Value, witness: Value, message: str) -> None:
-        """Stops the run unless `condition` holds. `{}` in the message is an element of `witness`."""
+        """Stops the run unless `condition` holds. `{}` in the message shows the `witness`."""
         witness = witness.cast(torch.int64)
         types = commas([condition.type, witness.type])
         self.emit(f"vmesh.check {condition}, {witness} {format_string(message)} : {types}")

@@ -16,10 +16,9 @@ from vmesh._torch.aten.value import Value, widened
 aten = torch.ops.aten
 prims = torch.ops.prims
 
-#: A Scalar argument is a 0-d value if the program computed it.
 Operand = Value | Number
 
-# These say where a tensor lives, or repeat what the result's type says.
+# These say where a tensor lives or the seed comes from, or repeat what the result's type says.
 IGNORED_KEYWORDS = frozenset(
     ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator")
 )
@@ -29,8 +28,8 @@ class NoTranslation(Exception):
     """The op, or this use of it, must take the fallback."""
 
 
-class UnsupportedRandomOp(NotImplementedError):
-    """The fallback will not do for a random op: each replica would draw values of its own."""
+class UnsupportedRandomOp(Exception):
+    """The plain fallback will not do for a random op: each replica would draw values of its own."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,9 @@ class Call:
 
     def full(self, number: Number) -> Value:
         return self.builder.full(self.shape, number, self.dtype)
+
+    def zeros(self) -> list[Value | None]:
+        return [self.builder.full(t.shape, 0, t.dtype) if t else None for t in self.results]
 
     def convert(self, operand: Operand, dtype: torch.dtype | None = None) -> Value:
         """As a value of `dtype`, or of the result's."""
@@ -92,7 +94,7 @@ def overloads(op: Operator) -> list[OpOverload]:
         return [op]
     return [
         overload
-        for overload in (getattr(op, name) for name in op.overloads())
+        for overload in (getattr(op, name) for name in op)
         if not overload._schema.is_mutable
         and any("Tensor" in str(result.type) for result in overload._schema.returns)
     ]
@@ -138,10 +140,7 @@ def translate(
     except NoTranslation as reason:
         if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
             raise
-        raise UnsupportedRandomOp(
-            f"vmesh cannot draw the random values of {op} ({reason}); build them from torch.rand "
-            "or torch.randn, or draw them outside the function and pass them in"
-        ) from None
+        raise UnsupportedRandomOp(str(reason)) from None
 
 
 def _apply(
@@ -151,15 +150,13 @@ def _apply(
     operands = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Value)]
     dtypes = {tensor.dtype for tensor in tensors} | {operand.dtype for operand in operands}
     require(op in RULES, "it has no rule")
-    require(kwargs.get("layout") in (None, torch.strided), "its result is not dense")
     require(dtypes <= ELEMENT_TYPES.keys(), "vmesh lacks one of its dtypes")
     if tensors and all(0 in tensor.shape for tensor in tensors):
-        return [type_ and call.builder.full(type_.shape, 0, type_.dtype) for type_ in call.results]
+        return call.zeros()
 
     entry = RULES[op]
     is_complex = any(dtype.is_complex for dtype in dtypes)
     require(entry.takes_complex or not is_complex, "its rule is for real numbers")
-    require(kwargs.get("generator") is None, "it was given a generator")
     kwargs = {name: value for name, value in kwargs.items() if name not in IGNORED_KEYWORDS}
     try:
         entry.signature.bind(call, *args, **kwargs)
@@ -167,7 +164,7 @@ def _apply(
         raise NoTranslation("its rule does not take these arguments") from None
     results = pytree.tree_leaves(entry.function(call, *args, **kwargs))
     require(len(results) == len(call.results), "its rule gives another number of results")
-    return [type_ and _finish(x, type_) for x, type_ in zip(results, call.results, strict=True)]
+    return [_finish(x, t) if t else None for x, t in zip(results, call.results, strict=True)]
 
 
 def _finish(value: Value | None, type_: TensorType) -> Value:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import torch
+
 from vmesh._torch.aten import factors
 from vmesh._torch.aten.syntax import Shape, commas, format_dims
 from vmesh._torch.aten.value import Value
@@ -114,3 +116,9 @@ def ravel(x: Value, dims: Sequence[int]) -> Value:
     for dim in dims[1:]:
         position = position * x.shape[dim] + x.positions(dim)
     return position
+
+
+def count_reached(marks: Value, size: int) -> Value:
+    """For each position below `size`, how many of `marks` are at or before it."""
+    zeros = marks.builder.full((size,), 0, torch.int64)
+    return slices(zeros, 0, marks, unchecked=True).write(zeros.like(1), "sum").scan("sum", 0)

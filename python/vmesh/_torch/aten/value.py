@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from vmesh._torch.aten import factors
+from vmesh._torch.aten.factors import Factors
 from vmesh._torch.aten.syntax import (
     Number,
     Shape,
@@ -61,7 +62,7 @@ class Value:
         return math.prod(self.shape)
 
     @property
-    def factors(self) -> factors.Factors:
+    def factors(self) -> Factors:
         return factors.limit(factors.of_reshape(self.source.shape, self.shape))
 
     def derive(
@@ -205,7 +206,7 @@ class Value:
         return self.apply("neg")
 
     def __abs__(self) -> Value:
-        return self.apply("abs")
+        return self.apply("abs", dtype=self.dtype.to_real())
 
     def __invert__(self) -> Value:
         return self.apply("not")
@@ -222,7 +223,7 @@ class Value:
         result.source, result.splat = self.source, self.splat
         return result
 
-    def unmerged(self, common: factors.Factors) -> Value:
+    def unmerged(self, common: Factors) -> Value:
         """With its dims cut as the last of `common` are. A dim of size one is cut into ones."""
         mine = zip(self.shape, common[len(common) - self.ndim :], strict=True)
         return self.reshape(
@@ -360,7 +361,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(next((size for size in column if size != 1), 1) for column in columns)
 
 
-def shared_factors(shape: Shape, operands: Sequence[Value]) -> factors.Factors:
+def shared_factors(shape: Shape, operands: Sequence[Value]) -> Factors:
     """The factors of each dim of `shape` on which operands that broadcast to it agree."""
     known = [(x.shape, x.factors) for x in operands if x.splat is None]
     common = [

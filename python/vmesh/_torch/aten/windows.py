@@ -32,7 +32,7 @@ class Sliding:
         return padded.unfold(self.dim, self.size, self.stride, self.dilation)
 
     def fold(self, windows: Value, length: int) -> Value:
-        """The transpose of `unfold`: adds the windows, along the last dim, into a dim of `length`."""
+        """The transpose of `unfold`: adds the windows, along the last dim, into one of `length`."""
         last = windows.ndim - 1
         if self.span > MAX_SHIFTS * self.stride:
             return self._scatter(windows, length)
@@ -51,7 +51,7 @@ class Sliding:
         return x.reshape((*x.shape[:dim], shifts, self.stride, *x.shape[dim + 1 :]))
 
     def interleave(self, x: Value, phase_dim: int, length: int) -> Value:
-        """Merges a later dim, of places within a stride, into the dim, and takes off the padding."""
+        """Merges a later dim, of places within a stride, into the dim, and cuts the padding off."""
         x = x.move_dim(phase_dim, self.dim + 1)
         size = x.shape[self.dim] * self.stride
         merged = x.reshape((*x.shape[: self.dim], size, *x.shape[self.dim + 2 :]))

@@ -8,6 +8,7 @@ from vmesh._torch.aten.rules import (  # noqa: F401
     elementary,
     embeddings,
     factories,
+    fourier,
     indexing,
     losses,
     movement,
@@ -18,6 +19,7 @@ from vmesh._torch.aten.rules import (  # noqa: F401
     reductions,
     resampling,
     sampling,
+    special,
     strided,
     views,
 )

@@ -1,12 +1,11 @@
 """Arithmetic, comparisons, logic and rounding."""
 
 import math
-from typing import Any
 
 import torch
 
 from vmesh._torch.aten.arguments import common_dtype
-from vmesh._torch.aten.registry import Call, Operand, aten, prims, require, rule
+from vmesh._torch.aten.registry import Call, Operand, Operator, aten, prims, require, rule
 from vmesh._torch.aten.value import Value
 
 
@@ -187,8 +186,7 @@ def power(x: Value, exponent: float) -> Value:
         return whole_power(x, int(exponent))
     if exponent in (-1, -2):
         return 1 / whole_power(x, int(-exponent))
-    require(not x.dtype.is_complex, "its rule is for real numbers")
-    if exponent in (0.5, -0.5):
+    if exponent in (0.5, -0.5) and not x.dtype.is_complex:
         return x.apply("sqrt" if exponent > 0 else "rsqrt")
     return x.apply("pow", exponent)
 
@@ -208,7 +206,6 @@ def pow_(call: Call, x: Operand, exponent: Operand) -> Value:
     is_whole = not (x.dtype.is_floating_point or x.dtype.is_complex)
     if isinstance(exponent, int | float):
         return whole_power(x, int(exponent)) if is_whole else power(x, exponent)
-    require(not x.dtype.is_complex, "its rule is for real numbers")
     exponent = call.promote(exponent)
     return integer_power(x, exponent) if is_whole else x.apply("pow", exponent)
 
@@ -220,11 +217,7 @@ def define_comparison(predicate: str) -> None:
     @rule(getattr(aten, predicate), takes_complex=True)
     def compare(call: Call, x: Value, y: Operand) -> Value:
         dtype = common_dtype(x, y)
-        x, y = x.cast(dtype), call.convert(y, dtype)
-        if not dtype.is_complex:
-            return x.compare(predicate, y)
-        equal = x.real.eq(y.real) & x.imag.eq(y.imag)
-        return equal if predicate == "eq" else ~equal
+        return x.cast(dtype).compare(predicate, call.convert(y, dtype))
 
 
 for _predicate in ("eq", "ne", "lt", "le", "gt", "ge"):
@@ -273,7 +266,7 @@ def clamp(call: Call, x: Value, low: Operand | None = None, high: Operand | None
 # Ops that vmesh has under another name.
 
 
-def define_binary(name: str, *ops: Any) -> None:
+def define_binary(name: str, *ops: Operator) -> None:
     @rule(*ops)
     def binary(call: Call, x: Operand, y: Operand) -> Value:
         return call.convert(x).apply(name, call.convert(y))

@@ -3,12 +3,7 @@
 import math
 
 from vmesh._torch.aten.registry import Call, aten, rule
-from vmesh._torch.aten.rules.elementary import hypotenuse
 from vmesh._torch.aten.value import Value
-
-
-def magnitude(x: Value) -> Value:
-    return hypotenuse(x.real, x.imag) if x.dtype.is_complex else abs(x)
 
 
 @rule(aten.complex, takes_complex=True)
@@ -38,7 +33,7 @@ def conj(call: Call, x: Value) -> Value:
 
 @rule(aten.abs, takes_complex=True)
 def abs_(call: Call, x: Value) -> Value:
-    return magnitude(x)
+    return abs(x)
 
 
 @rule(aten.angle, takes_complex=True)
@@ -47,12 +42,3 @@ def angle(call: Call, x: Value) -> Value:
         return x.imag.apply("atan2", x.real)
     x = call.promote(x)
     return x.isnan().where(x, (x < 0).where(x.like(math.pi), 0))
-
-
-@rule(aten.exp, takes_complex=True)
-def exp(call: Call, x: Value) -> Value:
-    if not x.dtype.is_complex:
-        return call.promote(x).exp()
-    length = x.real.exp()
-    imag = x.imag.eq(0).where(x.imag, length * x.imag.apply("sin"))
-    return complex_(call, length * x.imag.apply("cos"), imag)

@@ -40,7 +40,7 @@ class Convolution:
         return self._contract("ngcxyzijk,ngoxyz->gocijk", windows, output).reshape(shape)
 
     def image(self, output: Value, weight: Value, shape: Shape) -> Value:
-        """Each place within a stride has a smaller window of its own, so no zeros are multiplied."""
+        """Each place within a stride has its own smaller window, so no zeros are multiplied."""
         output, weight = self._cut(output, 1), self._cut(weight, 0)
         for sliding in self.slidings:
             dim = sliding.dim

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Callable
 
-import torch
-
-from vmesh._torch.aten.registry import Call, Operand, aten, rule
+from vmesh._torch.aten.registry import Call, Operand, Operator, aten, rule
 from vmesh._torch.aten.rules.arithmetic import is_infinite, with_sign_of
 from vmesh._torch.aten.value import Value
 
@@ -13,23 +11,29 @@ from vmesh._torch.aten.value import Value
 HUGE = 1e9
 
 
-def unary(*ops: torch._ops.OpOverloadPacket) -> Callable[[Callable[[Value], Value]], None]:
+Unary = Callable[[Value], Value]
+
+
+def unary(*ops: Operator) -> Callable[[Unary], Unary]:
     """Makes a function of one float the rule of `ops`."""
 
-    def register(function: Callable[[Value], Value]) -> None:
+    def register(function: Unary) -> Unary:
         rule(*ops)(lambda call, x: function(call.promote(x)))
+        return function
 
     return register
 
 
-def define_same_name(name: str) -> None:
-    unary(getattr(aten, name))(lambda x: x.apply(name))
+def define_same_name(name: str, takes_complex: bool) -> None:
+    @rule(getattr(aten, name), takes_complex=takes_complex)
+    def same_name(call: Call, x: Value) -> Value:
+        return call.promote(x).apply(name)
 
 
-for _name in ("expm1", "log", "log1p", "sqrt", "rsqrt", "sin", "cos", "tan", "tanh"):
-    define_same_name(_name)
-for _name in ("sigmoid", "erf", "erfinv", "relu"):
-    define_same_name(_name)
+for _name in ("exp", "log", "sqrt", "sin", "cos", "tanh"):
+    define_same_name(_name, takes_complex=True)
+for _name in ("expm1", "log1p", "rsqrt", "tan", "sigmoid", "erf", "erfinv", "relu"):
+    define_same_name(_name, takes_complex=False)
 
 
 @unary(aten.exp2)
@@ -105,16 +109,10 @@ def atanh(x: Value) -> Value:
     return (x.apply("log1p") - (-x).apply("log1p")) * 0.5
 
 
-def hypotenuse(x: Value, y: Value) -> Value:
-    long, short = abs(x).maximum(abs(y)), abs(x).minimum(abs(y))
-    ratio = short / long
-    length = long.eq(0).where(0, long * (1 + ratio * ratio).sqrt())
-    return (is_infinite(x) | is_infinite(y)).where(math.inf, length)
-
-
 @rule(aten.hypot)
 def hypot(call: Call, x: Value, y: Value) -> Value:
-    return hypotenuse(call.promote(x), call.promote(y))
+    x, y = call.promote(x), call.promote(y)
+    return abs(x.apply("complex", y, dtype=x.dtype.to_complex()))
 
 
 def log_add_exp(x: Value, y: Value) -> Value:
@@ -152,3 +150,16 @@ def sigmoid_backward(call: Call, grad: Value, y: Value) -> Value:
 @rule(aten.threshold_backward)
 def threshold_backward(call: Call, grad: Value, x: Value, threshold: Operand) -> Value:
     return (call.promote(x) <= call.promote(threshold)).where(0, call.convert(grad))
+
+
+@rule(aten.hardshrink_backward, aten.softshrink_backward)
+def shrink_backward(call: Call, grad: Value, x: Value, radius: Operand) -> Value:
+    return (abs(x) <= call.convert(radius)).where(0, grad)
+
+
+@rule(aten.ldexp)
+def ldexp(call: Call, x: Value, exponent: Value) -> Value:
+    """In two halves, because the power alone can overflow where the result does not."""
+    exponent = exponent.cast(call.promote(x).dtype)
+    half = is_infinite(exponent).where(0, (exponent / 2).apply("floor"))
+    return call.promote(x) * exp2(half) * exp2(exponent - half)

@@ -4,16 +4,16 @@ import math
 
 import torch
 
+from vmesh._torch.aten.factors import flatten
 from vmesh._torch.aten.registry import Call, aten, require, rule
-from vmesh._torch.aten.rules.indexing import count_reached
-from vmesh._torch.aten.tables import elements, slices
+from vmesh._torch.aten.tables import count_reached, elements, slices
 from vmesh._torch.aten.value import Value
 
 SUM, MEAN, MAX = range(3)
 
 
 def look_up(table: Value, ids: Value) -> Value:
-    ids, shape = ids.source, (*ids.shape, table.shape[1])
+    ids, shape = ids.reshape(flatten(ids.factors)), (*ids.shape, table.shape[1])
     return table.derive(f"embedding {table}, {ids}", (*ids.shape, shape[-1]), ids).reshape(shape)
 
 
@@ -87,9 +87,7 @@ def embedding_bag(
     if weights is not None:
         rows = rows * weights.widen().unsqueeze(1)
     # Only the gradient reads the other results, and its rule needs none but the last.
-    others = [
-        type_ and call.builder.full(type_.shape, 0, type_.dtype) for type_ in call.results[1:]
-    ]
+    others = call.zeros()[1:]
     if mode != MAX:
         total = bags.reduce(rows, "sum", 0)
         return [total / sizes.maximum(1).cast(total.dtype) if mode == MEAN else total, *others]

@@ -1,7 +1,9 @@
 """Tensors made from no tensor, or from the shape of one."""
 
 import torch
+from torch._ops import OpOverload
 
+from vmesh._torch.aten.builder import eagerly
 from vmesh._torch.aten.registry import Call, Operand, aten, prims, require, rule
 from vmesh._torch.aten.value import Value
 
@@ -92,3 +94,14 @@ def linspace(call: Call, start: Operand, end: Operand, steps: int) -> Value:
 def logspace(call: Call, start: Operand, end: Operand, steps: int, base: float = 10.0) -> Value:
     exponents = evenly_spaced(call, start, end, steps)
     return exponents.like(base).apply("pow", exponents).cast(call.dtype)
+
+
+def define_triangle(op: OpOverload) -> None:
+    @rule(op)
+    def triangle_indices(call: Call, *sizes: int) -> Value:
+        with eagerly():
+            return call.builder.constant(op(*sizes, dtype=call.dtype, device="cpu"))
+
+
+define_triangle(aten.tril_indices.default)
+define_triangle(aten.triu_indices.default)

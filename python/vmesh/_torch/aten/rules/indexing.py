@@ -1,4 +1,4 @@
-"""Reading and writing at computed indices. Negative ones wrap only in the ops where PyTorch's do."""
+"""Reading and writing at computed indices. Negative ones wrap only where PyTorch's do."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,15 +10,18 @@ from vmesh._torch.aten.arguments import identity, with_dim, wrap_index
 from vmesh._torch.aten.registry import Call, NoTranslation, Operand, aten, require, rule
 from vmesh._torch.aten.rules.arithmetic import scaled
 from vmesh._torch.aten.rules.views import stretch
-from vmesh._torch.aten.tables import Access, elements, slices, unravel
-from vmesh._torch.aten.value import Value, broadcast_shapes
+from vmesh._torch.aten.tables import Access, count_reached, elements, slices, unravel
+from vmesh._torch.aten.value import Value, broadcast_shapes, concat
 
 Indices = Sequence[Value | None]
 
-COMBINERS = {
+COMBINERS: dict[str | None, str] = {
     None: "",
-    **dict.fromkeys(("add", "sum", "mean"), "sum"),
-    **dict.fromkeys(("multiply", "prod"), "prod"),
+    "add": "sum",
+    "sum": "sum",
+    "mean": "sum",
+    "multiply": "prod",
+    "prod": "prod",
     "amax": "max",
     "amin": "min",
 }
@@ -88,12 +91,34 @@ def put_under_mask(x: Value, indices: Indices, new: Value, adds: bool) -> Value:
     return mask.where(x + new if adds else new, x).reshape(x.shape)
 
 
+def count_before(mask: Value) -> Value:
+    """For each true element, how many come before it in row-major order."""
+    return mask.reshape((mask.numel,)).cast(torch.int64).scan("sum", 0).reshape(mask.shape) - 1
+
+
 @rule(aten.masked_scatter, takes_complex=True)
 def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
     mask = mask.expand(call.shape)
-    before = mask.reshape((mask.numel,)).cast(torch.int64).scan("sum", 0).reshape(call.shape) - 1
+    before = count_before(mask)
     call.builder.check(before < source.numel, before, "masked_scatter's source has no element {}")
     return mask.where(slices(source.reshape((source.numel,)), 0, before, unchecked=True).read(), x)
+
+
+@rule(aten.masked_scatter_backward, takes_complex=True)
+def masked_scatter_backward(call: Call, grad: Value, mask: Value, shape: object) -> Value:
+    mask, zeros = mask.expand(grad.shape), call.full(0)
+    places = mask.where(count_before(mask), -1)
+    flat = slices(zeros.reshape((zeros.numel,)), 0, places, unchecked=True).write(grad, "sum")
+    return flat.reshape(call.shape)
+
+
+@rule(aten.nonzero_static)
+def nonzero_static(call: Call, x: Value, size: int, fill_value: int = -1) -> Value:
+    require(x.numel, "its rule is for tensors with elements")
+    # The place of the nth is the number of places up to which there are at most n.
+    places = count_reached(count_before(x.ne(0)) + 1, size)
+    coordinates = concat([each.unsqueeze(1) for each in unravel(places, x.shape)], 1)
+    return (places < x.numel).unsqueeze(1).where(coordinates, fill_value)
 
 
 # Whole slices, by a vector of indices.
@@ -204,9 +229,3 @@ def repeat_interleave(call: Call, repeats: Value, output_size: int | None = None
     total, size = repeats.sum([0]), call.shape[0]
     call.builder.check(total.eq(size), total, f"the repeats add up to {{}}, not output_size={size}")
     return count_reached(repeats.scan("sum", 0), size).cast(call.dtype)
-
-
-def count_reached(marks: Value, size: int) -> Value:
-    """For each position below `size`, how many of `marks` are at or before it."""
-    zeros = marks.builder.full((size,), 0, torch.int64)
-    return slices(zeros, 0, marks, unchecked=True).write(zeros.like(1), "sum").scan("sum", 0)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from vmesh._torch.aten import tables
 from vmesh._torch.aten.arguments import for_each_dim
-from vmesh._torch.aten.registry import Call, Operand, aten, require, rule
+from vmesh._torch.aten.registry import Call, aten, rule
+from vmesh._torch.aten.syntax import Number
 from vmesh._torch.aten.value import Value, concat
 from vmesh._torch.aten.windows import Sliding
 
@@ -21,9 +22,7 @@ def stack(call: Call, values: Sequence[Value], dim: int = 0) -> Value:
 
 
 @rule(aten.constant_pad_nd, takes_complex=True)
-def constant_pad_nd(call: Call, x: Value, amounts: Sequence[int], fill: Operand = 0) -> Value:
-    require(not isinstance(fill, Value), "its value is computed")
-    assert not isinstance(fill, Value)
+def constant_pad_nd(call: Call, x: Value, amounts: Sequence[int], fill: Number = 0) -> Value:
     for back, (low, high) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
         x = x.pad(x.ndim - 1 - back, low, high, fill)
     return x

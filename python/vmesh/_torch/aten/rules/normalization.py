@@ -77,7 +77,7 @@ def normalize_backward(
 
 def as_results(call: Call, values: Sequence[Value]) -> list[Value | None]:
     pairs = zip(values, call.results, strict=True)
-    return [type_ and value.reshape(type_.shape).cast(type_.dtype) for value, type_ in pairs]
+    return [value.reshape(t.shape).cast(t.dtype) if t else None for value, t in pairs]
 
 
 @rule(aten.native_layer_norm)

@@ -1,6 +1,7 @@
-"""Sorting, selection and search. Ties go to the first index, also where PyTorch leaves them open."""
+"""Sorting, selection and search. Ties go to the first index, even those PyTorch leaves open."""
 
 import torch
+from torch._ops import OpOverloadPacket
 
 from vmesh._torch.aten.arguments import common_dtype, with_dim
 from vmesh._torch.aten.registry import Call, Operand, aten, require, rule
@@ -46,7 +47,7 @@ def kthvalue(call: Call, x: Value, k: int, dim: int = -1, keepdim: bool = False)
     return shaped(call, [each.at(dim, k - 1) for each in first_in_order(x, dim, k)])
 
 
-def define_median(op: torch._ops.OpOverloadPacket, skips_nan: bool) -> None:
+def define_median(op: OpOverloadPacket, skips_nan: bool) -> None:
     @rule(op.dim)
     def median_along(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
         x, dim = with_dim(x, dim)
@@ -70,17 +71,6 @@ def define_median(op: torch._ops.OpOverloadPacket, skips_nan: bool) -> None:
 
 define_median(aten.median, skips_nan=False)
 define_median(aten.nanmedian, skips_nan=True)
-
-
-@rule(aten.mode)
-def mode(call: Call, x: Value, dim: int = -1, keepdim: bool = False) -> list[Value]:
-    """The least of the commonest values, and the last place that holds it."""
-    x, dim = with_dim(x, dim)
-    values, indices = first_in_order(x, dim, x.shape[dim])
-    places = x.positions(dim)
-    run_start = values.ne(values.pad(dim, 1, -1)).where(places, 0).scan("max", dim)
-    end = place_of_extreme("max", places - run_start, dim).unsqueeze(dim)
-    return shaped(call, [elements(y, dim, end, unchecked=True).read() for y in (values, indices)])
 
 
 def place_of_extreme(combiner: str, x: Value, dim: int) -> Value:

@@ -1,7 +1,7 @@
 """Pooling, with fixed or adaptive windows, and its gradients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -89,12 +89,14 @@ class Pool:
     def counts(self, x: Value, counts_padding: bool = False) -> Value:
         """How many elements each window has. What `ceil_mode` adds never counts."""
         ones = x.builder.full(self.one_image(x), 1, x.dtype)
+        if not counts_padding:
+            return self.total(ones)
+        unpadded = []
         for each in self.windows:
-            if counts_padding and isinstance(each, Sliding):
-                ones = ones.pad(each.dim, 0, 2 * each.padding, 1)
-                each = Sliding(each.dim, each.size, each.stride)
-            ones = each.unfold(ones, self.shape[each.dim])
-        return ones.sum(self.window_dims)
+            assert isinstance(each, Sliding)
+            ones = ones.pad(each.dim, each.padding, each.padding, 1)
+            unpadded.append(replace(each, padding=0))
+        return replace(self, windows=unpadded).total(ones)
 
     def total(self, x: Value) -> Value:
         return self.unfold(x).sum(self.window_dims)

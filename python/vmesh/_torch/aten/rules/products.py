@@ -4,6 +4,7 @@ import string
 from collections.abc import Sequence
 
 import torch
+from torch._ops import OpOverloadPacket
 
 from vmesh._torch.aten.contraction import contract
 from vmesh._torch.aten.registry import Call, Operand, aten, require, rule
@@ -11,7 +12,7 @@ from vmesh._torch.aten.rules.arithmetic import scaled
 from vmesh._torch.aten.value import Value
 
 
-def define_product(equation: str, op: torch._ops.OpOverloadPacket) -> None:
+def define_product(equation: str, op: OpOverloadPacket) -> None:
     @rule(op.default, takes_complex=True)
     def product(call: Call, x: Value, y: Value) -> Value:
         require(call.dtype != torch.bool, "its rule is for numbers")
@@ -30,7 +31,7 @@ def vdot(call: Call, x: Value, y: Value) -> Value:
     return contract("k,k->", x.conj(), y)
 
 
-def define_added_product(equation: str, op: torch._ops.OpOverloadPacket) -> None:
+def define_added_product(equation: str, op: OpOverloadPacket) -> None:
     @rule(op.default, takes_complex=True)
     def added_product(
         call: Call, bias: Value, x: Value, y: Value, beta: Operand = 1, alpha: Operand = 1

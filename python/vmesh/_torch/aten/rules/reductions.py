@@ -3,13 +3,14 @@
 import math
 
 import torch
+from torch._ops import OpOverloadPacket
 
 from vmesh._torch.aten.arguments import Dims, reduced_dims, with_dim
-from vmesh._torch.aten.registry import Call, aten, require, rule
+from vmesh._torch.aten.registry import Call, Operator, aten, require, rule
 from vmesh._torch.aten.rules.arithmetic import is_infinite, power
-from vmesh._torch.aten.rules.complex_numbers import magnitude
 from vmesh._torch.aten.rules.elementary import log_add_exp
 from vmesh._torch.aten.syntax import TensorType, format_dims, format_real
+from vmesh._torch.aten.tables import count_reached, slices
 from vmesh._torch.aten.value import Value, reduced_shape, widened
 
 
@@ -18,9 +19,7 @@ def reduce(call: Call, combiner: str, x: Value, dims: Dims) -> Value:
     return x.reduce(combiner, reduced_dims(x, dims)).reshape(call.shape)
 
 
-def define_reduction(
-    combiner: str, *ops: torch._ops.OpOverloadPacket | torch._ops.OpOverload
-) -> None:
+def define_reduction(combiner: str, *ops: Operator) -> None:
     @rule(*ops, takes_complex=combiner in ("sum", "avg"))
     def reduction(call: Call, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
         return reduce(call, combiner, call.convert(x), dims)
@@ -38,7 +37,7 @@ def aminmax(call: Call, x: Value, dim: Dims = None, keepdim: bool = False) -> li
     return [reduce(call, "min", x, dim), reduce(call, "max", x, dim)]
 
 
-def define_truth(combiner: str, *ops: torch._ops.OpOverloadPacket) -> None:
+def define_truth(combiner: str, *ops: Operator) -> None:
     @rule(*ops)
     def truth(call: Call, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
         x = x.cast(torch.bool)
@@ -122,7 +121,7 @@ def norm(
     call: Call, x: Value, order: float | None = 2, dims: Dims = None, keepdim: bool = False
 ) -> Value:
     require(x.numel, "an empty tensor has a norm of its own")
-    x = (magnitude(x) if x.dtype.is_complex else x).cast(widened(call.dtype))
+    x = (abs(x) if x.dtype.is_complex else x).cast(widened(call.dtype))
     return norm_of(x, 2 if order is None else order, reduced_dims(x, dims)).reshape(call.shape)
 
 
@@ -134,6 +133,17 @@ def dist(call: Call, x: Value, y: Value, order: float = 2) -> Value:
 @rule(aten._cdist_forward)
 def cdist(call: Call, x: Value, y: Value, order: float, mode: int | None) -> Value:
     return norm(call, x.unsqueeze(x.ndim - 1) - y.unsqueeze(y.ndim - 2), order, -1)
+
+
+@rule(aten._pdist_forward)
+def pdist(call: Call, x: Value, order: float = 2) -> Value:
+    count, pair = x.shape[0], call.builder.arange(call.shape[0])
+    row = call.builder.arange(count)
+    row_start = row * (2 * count - 1 - row) // 2
+    first = count_reached(row_start, pair.numel) - 1
+    second = pair - slices(row_start, 0, first, unchecked=True).read() + first + 1
+    rows = [slices(x, 0, which, unchecked=True).read() for which in (first, second)]
+    return norm(call, rows[0] - rows[1], order, 1)
 
 
 # Running totals.
@@ -151,7 +161,7 @@ def cumprod(call: Call, x: Value, dim: int) -> Value:
     return x.scan("prod", dim).reshape(call.shape)
 
 
-def define_running_extreme(combiner: str, op: torch._ops.OpOverloadPacket) -> None:
+def define_running_extreme(combiner: str, op: OpOverloadPacket) -> None:
     @rule(op)
     def running_extreme(call: Call, x: Value, dim: int) -> list[Value]:
         x, dim = with_dim(x, dim)

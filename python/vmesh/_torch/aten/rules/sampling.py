@@ -106,7 +106,7 @@ def dropout(call: Call, x: Value, p: float, train: bool | None) -> list[Value]:
 
 @rule(aten.native_dropout_backward)
 def dropout_backward(call: Call, grad: Value, kept: Value, scale: float) -> Value:
-    grad = grad.widen()
+    grad = call.promote(grad)
     return grad * (kept.cast(grad.dtype) * scale)
 
 

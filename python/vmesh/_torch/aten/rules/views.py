@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 
-from vmesh._torch.aten.arguments import with_dim, wrap_index
+from vmesh._torch.aten.arguments import with_dim
 from vmesh._torch.aten.registry import Call, Function, aten, require, rule
 from vmesh._torch.aten.tables import Access, slices
 from vmesh._torch.aten.value import Value
 from vmesh._torch.aten.windows import Sliding
+
+Bound = int | None
 
 
 def view_rule(*names: str) -> Callable[[Function], Function]:
@@ -35,12 +36,6 @@ def view_dtype(call: Call, x: Value, dtype: torch.dtype) -> Value:
     )
     require(is_same_bits or x.dtype == dtype, "vmesh cannot reinterpret these bits")
     return x.cast(dtype)
-
-
-@rule(aten.resize, aten.resize_as, takes_complex=True)
-def resize(call: Call, x: Value, shape: object) -> Value:
-    count = call.full(0).numel
-    return x.reshape((x.numel,)).pad(0, 0, count - x.numel).reshape(call.shape)
 
 
 @rule(aten.copy.default, takes_complex=True)
@@ -74,17 +69,11 @@ def transpose(call: Call, x: Value, first: int = 0, second: int = -1) -> Value:
 # Slices.
 
 
-def slice_range(size: int, start: int | None, end: int | None, step: int) -> range:
-    bounds = (start, end, step)
-    require(not any(isinstance(bound, Value) for bound in bounds), "its bounds are computed")
-    return range(size)[start:end:step]
-
-
 @view_rule("slice")
 def slice_(
-    call: Call, x: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+    call: Call, x: Value, dim: int = 0, start: Bound = None, end: Bound = None, step: int = 1
 ) -> Value:
-    taken = slice_range(x.shape[dim], start, end, step)
+    taken = range(x.shape[dim])[start:end:step]
     return x.slice(dim % x.ndim, taken.start, len(taken), step)
 
 
@@ -109,9 +98,7 @@ def unbind(call: Call, x: Value, dim: int = 0) -> list[Value]:
 
 
 @view_rule("select")
-def select(call: Call, x: Value, dim: int, index: int | Value) -> Value:
-    if isinstance(index, Value):
-        return slices(x, dim % x.ndim, wrap_index(index, x.shape[dim])).read()
+def select(call: Call, x: Value, dim: int, index: int) -> Value:
     return x.at(dim % x.ndim, index % x.shape[dim])
 
 
@@ -121,12 +108,12 @@ def slice_scatter(
     x: Value,
     new: Value,
     dim: int = 0,
-    start: Any = None,
-    end: Any = None,
+    start: Bound = None,
+    end: Bound = None,
     step: int = 1,
 ) -> Value:
     dim, new = dim % x.ndim, call.convert(new)
-    taken = slice_range(x.shape[dim], start, end, step)
+    taken = range(x.shape[dim])[start:end:step]
     if len(taken) in (0, x.shape[dim]):
         return new if taken else x
     if step > 1 and len(taken) > 1:
@@ -140,10 +127,8 @@ def slice_scatter(
 
 
 @rule(aten.select_scatter, takes_complex=True)
-def select_scatter(call: Call, x: Value, new: Value, dim: int, index: int | Value) -> Value:
+def select_scatter(call: Call, x: Value, new: Value, dim: int, index: int) -> Value:
     dim, new = dim % x.ndim, call.convert(new)
-    if isinstance(index, Value):
-        return slices(x, dim, wrap_index(index, x.shape[dim])).write(new)
     return x.positions(dim).eq(index % x.shape[dim]).where(new.unsqueeze(dim), x)
 
 
@@ -153,7 +138,7 @@ def slice_backward(call: Call, grad: Value, shape: object, *where: int) -> Value
 
 
 @rule(aten.select_backward, takes_complex=True)
-def select_backward(call: Call, grad: Value, shape: object, dim: int, index: int | Value) -> Value:
+def select_backward(call: Call, grad: Value, shape: object, dim: int, index: int) -> Value:
     return select_scatter(call, call.full(0), grad, dim, index)
 
 
