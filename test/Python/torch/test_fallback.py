@@ -1,0 +1,82 @@
+"""Ops with no translation run in PyTorch, on the examples that each rank holds."""
+
+import pytest
+import torch
+
+import vmesh
+from sharded import S0, S1, R, assert_close, assert_names_marked_line, loop, put, refused, whole
+
+CALLS = []
+
+
+@torch.library.custom_op("vmesh_test::extremes", mutates_args=())
+def extremes(
+    rows: list[torch.Tensor], weight: torch.Tensor | None, label: str, *, scale: float
+) -> tuple[torch.Tensor, torch.Tensor]:
+    CALLS.append(label)
+    joined = torch.cat(rows) * scale
+    if joined.isnan().any():
+        raise ValueError("no NaN, please")
+    return joined.max(), joined.argsort()
+
+
+@extremes.register_fake
+def _(rows, weight, label, *, scale):
+    return rows[0].new_empty(()), torch.cat(rows).long()
+
+
+@torch.library.custom_op("vmesh_test::double_", mutates_args=["x"])
+def double_(x: torch.Tensor) -> None:
+    x.mul_(2)
+
+
+def test_a_custom_op_runs_once_for_each_example_and_warns_once():
+    def function(x):
+        return extremes([x, -x[:2]], None, "label", scale=2.0)  # here
+
+    x, compiled = torch.randn(5, 3), vmesh.jit(vmesh.vmap(function))
+    want = loop(function, x)
+    CALLS.clear()
+    with pytest.warns(vmesh.FallbackWarning, match="fallback.*extremes|extremes.*fallback") as caught:
+        results = [compiled(put(x, S0)) for _ in range(2)]
+    assert_close(results, [want, want])
+    assert len(caught) == 1
+    assert CALLS == ["label"] * 10
+    report = compiled.explain(put(x, S0))
+    assert not report.collectives
+    assert_names_marked_line(report.fallbacks[0].location)
+
+
+@pytest.mark.filterwarnings("ignore::vmesh.FallbackWarning")
+class TestQuietly:
+    def test_linear_algebra_and_its_gradient(self):
+        function = torch.func.grad_and_value(lambda a: torch.linalg.eigvalsh(a @ a.T).square().sum())
+        x = torch.randn(5, 3, 3)
+        assert_close(vmesh.vmap(function)(put(x, S0, S1)), loop(function, x), 1e-3)
+
+    def test_an_op_that_writes(self):
+        x = torch.randn(5, 3).bfloat16()
+        sharded = put(x, S0)
+        vmesh.vmap(lambda x: double_(x[1:]))(sharded)
+        assert_close(sharded, x * torch.tensor([1, 2, 2]), 0)
+
+    def test_a_random_op_is_the_same_on_any_mesh(self):
+        def draw(*placements):
+            torch.manual_seed(3)
+            return vmesh.vmap(torch.poisson, randomness="different")(put(rates, *placements))
+
+        rates = torch.full((5, 16), 50.0)
+        assert_close(draw(S0), draw(R, S1), 0)
+        assert len(whole(draw(S0)).unique(dim=0)) == 5
+        assert 45 < whole(draw(S0)).mean() < 55
+
+    def test_an_exception_names_the_line_and_the_mesh_lives(self):
+        @vmesh.jit
+        @vmesh.vmap
+        def function(x):
+            return extremes([x], x, "label", scale=1.0)[0]  # here
+
+        x = torch.randn(5, 3)
+        with refused("no NaN, please.*on one example"):
+            function(put(x.index_fill(0, torch.tensor(3), torch.nan), S0))
+        assert_close(function(put(x, S0)), x.amax(1))
