@@ -229,3 +229,10 @@ def test_threads_share_a_mesh():
     with ThreadPoolExecutor(4) as pool:
         means = list(pool.map(take_means, range(100)))
     assert_array_equal(means, np.arange(100)[:, None] * np.ones(6))
+
+
+def test_the_manuals_example_prints_what_it_says(monkeypatch, capsys):
+    monkeypatch.chdir(EXAMPLES.parent)
+    blocks = (EXAMPLES.parent / "docs/python.md").read_text().split("```")
+    exec(blocks[1].removeprefix("python"), {})
+    assert capsys.readouterr().out.strip() == blocks[3].strip()

@@ -117,7 +117,7 @@ def a_rank_that_ends_is_an_error_on_the_other():
     dist.barrier()
     if RANK == 1:
         os._exit(0)
-    with pytest.raises(vmesh.RunError, match="(?i)connection"):
+    with pytest.raises(vmesh.RunError, match=r"(?i)connection"):
         lookup(*arguments)
 
 
