@@ -1,3 +1,7 @@
-vmesh_executable(vmesh-unittests . LINK VMeshExecutionEngine VMeshReference GTest::gtest)
+vmesh_executable(vmesh-unittests . LINK VMeshExecutionEngine VMeshReference VMeshCudaRuntime
+                 VMeshEmulator GTest::gtest)
 set_property(SOURCE PlacementTest.cpp
              PROPERTY COMPILE_DEFINITIONS VMESH_EXAMPLES_DIR="${PROJECT_SOURCE_DIR}/examples")
+if(VMESH_HAVE_CUDA)
+  add_subdirectory(Emulator)
+endif()

@@ -4,8 +4,10 @@
 
 #include "ModuleText.h"
 #include "Settings.h"
+#include "vmesh/Emulator/Emulator.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
+#include "vmesh/Runtime/CudaWorld.h"
 #include "vmesh/Runtime/GlobalCall.h"
 
 #include "mlir/Parser/Parser.h"
@@ -136,17 +138,17 @@ static double getPart(double value, ElementType type, Combiner by, int64_t part,
   return part == 0 ? value * std::pow(sign, count / 2) : isOdd ? sign : 1;
 }
 
-static rt::ShardedArray allocatePoisoned(rt::World &world, const rt::ShardedArrayType &type) {
-  rt::ShardedArray array = std::move(*rt::ShardedArray::allocate(world, type));
-  for (int64_t rank : llvm::seq(type.geometry.getMesh().getNumRanks()))
-    std::fill_n(array.getShard(rank), type.getLocalType().getByteSize(),
-                std::byte(type.element == ElementType::Bool ? 1 : 0xFF));
-  return array;
+/// A copy on the host of each rank's buffer.
+using Shards = std::vector<std::vector<std::byte>>;
+
+static Shards makePoisoned(const rt::ShardedArrayType &type) {
+  std::vector shard(type.getLocalType().getByteSize(),
+                    std::byte(type.element == ElementType::Bool ? 1 : 0xFF));
+  return Shards(type.geometry.getMesh().getNumRanks(), shard);
 }
 
-static rt::ShardedArray distributeAwkwardly(rt::World &world, const rt::ShardedArrayType &type,
-                                            const Array &whole) {
-  rt::ShardedArray array = allocatePoisoned(world, type);
+static Shards distributeAwkwardly(const rt::ShardedArrayType &type, const Array &whole) {
+  Shards shards = makePoisoned(type);
   const MeshShape &mesh = type.geometry.getMesh();
   for (int64_t rank : llvm::seq(mesh.getNumRanks()))
     forEachElement(type.geometry, rank, [&](int64_t local, int64_t global) {
@@ -157,26 +159,48 @@ static rt::ShardedArray distributeAwkwardly(rt::World &world, const rt::ShardedA
           value = getPart(value, type.element, placement.getCombiner(),
                           (mesh.getCoordinate(rank, axis) + global) % count, count);
       }
-      store(type.element, array.getShard(rank), local, value);
+      store(type.element, shards[rank].data(), local, value);
     });
+  return shards;
+}
+
+static Result<rt::ShardedArray> writeShards(rt::World &world, const rt::ShardedArrayType &type,
+                                            const Shards &shards) {
+  Result<rt::ShardedArray> array = rt::ShardedArray::allocate(world, type);
+  if (!array)
+    return array;
+  for (auto [rank, shard] : llvm::enumerate(shards))
+    if (Status status = world.write(rank, array->getShard(rank), shard.data(), shard.size());
+        !status)
+      return status.getError();
   return array;
 }
 
-/// Whether each rank of `a` has the real elements of the first of its replicas in `b`.
-static bool matchesFirstReplica(const rt::ShardedArray &a, const rt::ShardedArray &b) {
-  const ShardGeometry &geometry = a.getType().geometry;
+/// Fails with `complaint` unless each rank of `array` has the real elements of the first of its
+/// replicas: in `wanted`, or if that is null in the array itself.
+static Status checkReplicas(const rt::ShardedArray &array, const Shards *wanted,
+                            const std::string &complaint) {
+  Shards actual = makePoisoned(array.getType());
+  for (auto [rank, shard] : llvm::enumerate(actual))
+    if (Status status =
+            array.getWorld().read(rank, shard.data(), array.getShard(rank), shard.size());
+        !status)
+      return status;
+
+  const ShardGeometry &geometry = array.getType().geometry;
   AxisSet replicated = 0;
   for (auto [axis, placement] : llvm::enumerate(geometry.getPlacements()))
     replicated |= placement.isReplicate() ? axisBit(axis) : 0;
-  int64_t width = getByteWidth(a.getType().element);
+  int64_t width = getByteWidth(array.getType().element);
   bool matches = true;
   for (int64_t rank : llvm::seq(geometry.getMesh().getNumRanks())) {
-    const std::byte *first = b.getShard(geometry.getMesh().getGroup(rank, replicated).front());
+    int64_t firstRank = geometry.getMesh().getGroup(rank, replicated).front();
+    const std::vector<std::byte> &first = (wanted ? *wanted : actual)[firstRank];
     forEachElement(geometry, rank, [&](int64_t local, int64_t) {
-      matches &= std::memcmp(a.getShard(rank) + local * width, first + local * width, width) == 0;
+      matches &= std::memcmp(&actual[rank][local * width], &first[local * width], width) == 0;
     });
   }
-  return matches;
+  return matches ? Status() : Error{complaint};
 }
 
 //===----------------------------------------------------------------------===//
@@ -185,6 +209,12 @@ static bool matchesFirstReplica(const rt::ShardedArray &a, const rt::ShardedArra
 
 using Arrays = std::vector<Array>;
 
+static Result<std::unique_ptr<rt::World>> createWorld(const MeshShape &mesh) {
+  if (getSettings().isEmulated)
+    return rt::createCudaWorld(mesh, {.platform = emu::getPlatform()});
+  return rt::createThreadWorld(mesh);
+}
+
 static Result<Arrays> runPlainly(rt::World &world, const rt::Program &code, const Arrays &arguments,
                                  uint64_t seed) {
   Result<rt::GlobalCall> call = rt::GlobalCall::create(world, code);
@@ -192,6 +222,13 @@ static Result<Arrays> runPlainly(rt::World &world, const rt::Program &code, cons
     return call.getError();
   if (Status status = call->setArguments(arguments); !status)
     return status.getError();
+  // On a GPU, a call that is repeated is replayed as a graph.
+  if (code.device != rt::DeviceKind::Cpu) {
+    if (Status status = call->run(seed); !status)
+      return status.getError();
+    if (Status status = call->restoreDonated(arguments); !status)
+      return status.getError();
+  }
   if (Status status = call->run(seed); !status)
     return status.getError();
   return call->getResults();
@@ -200,27 +237,42 @@ static Result<Arrays> runPlainly(rt::World &world, const rt::Program &code, cons
 static Result<Arrays> runAwkwardly(rt::World &world, const rt::Program &code,
                                    const Arrays &arguments, uint64_t seed) {
   const rt::EntryType &type = code.type;
+  std::vector<Shards> given;
   std::vector<rt::ShardedArray> storage;
   storage.reserve(arguments.size() + type.results.size());
   std::vector<rt::ShardedArray *> tensors;
-  for (auto [argumentType, argument] : llvm::zip_equal(type.arguments, arguments))
-    tensors.push_back(&storage.emplace_back(distributeAwkwardly(world, argumentType, argument)));
-  for (auto [result, donor] : llvm::zip_equal(type.results, type.donors))
-    tensors.push_back(donor ? &storage[*donor]
-                            : &storage.emplace_back(allocatePoisoned(world, result)));
+  for (auto [argumentType, argument] : llvm::zip_equal(type.arguments, arguments)) {
+    given.push_back(distributeAwkwardly(argumentType, argument));
+    Result<rt::ShardedArray> array = writeShards(world, argumentType, given.back());
+    if (!array)
+      return array.getError();
+    tensors.push_back(&storage.emplace_back(*array));
+  }
+  for (auto [result, donor] : llvm::zip_equal(type.results, type.donors)) {
+    Result<rt::ShardedArray> array =
+        donor ? storage[*donor] : writeShards(world, result, makePoisoned(result));
+    if (!array)
+      return array.getError();
+    tensors.push_back(donor ? &storage[*donor] : &storage.emplace_back(*array));
+  }
 
   if (Status status = world.run(code, tensors, seed); !status)
     return status.getError();
 
-  for (auto [i, argument] : llvm::enumerate(arguments))
-    if (!type.isDonated[i] &&
-        !matchesFirstReplica(storage[i], distributeAwkwardly(world, type.arguments[i], argument)))
-      return Error{text("argument ", i, " has changed")};
+  for (auto [i, shards] : llvm::enumerate(given))
+    if (!type.isDonated[i])
+      if (Status same = checkReplicas(storage[i], &shards, text("argument ", i, " has changed"));
+          !same)
+        return same.getError();
   Arrays results;
   for (const rt::ShardedArray *result : llvm::drop_begin(tensors, arguments.size())) {
-    if (!matchesFirstReplica(*result, *result))
-      return Error{text("the replicas of result ", results.size(), " differ")};
-    results.push_back(std::move(*result->assemble()));
+    std::string complaint = text("the replicas of result ", results.size(), " differ");
+    if (Status same = checkReplicas(*result, nullptr, complaint); !same)
+      return same.getError();
+    Result<Array> whole = result->assemble();
+    if (!whole)
+      return whole.getError();
+    results.push_back(std::move(*whole));
   }
   return results;
 }
@@ -247,12 +299,14 @@ Outcome runAgainstReference(const Program &program, uint64_t seed) {
     return {"the reference fails: " + diagnostics};
 
   auto lowered = parseSourceString<ModuleOp>(program.text, &getContext());
-  auto compiled = Executable::compile(*lowered, "main",
-                                      {{.fallback = "ignore"}, getSettings().cpu, lookupSymbol});
+  CompileTarget target =
+      getSettings().isEmulated ? CompileTarget::CudaEmulated : CompileTarget::Cpu;
+  auto compiled = Executable::compile(
+      *lowered, "main", {{.fallback = "ignore"}, getSettings().cpu, lookupSymbol, target});
   if (failed(compiled))
     return {"does not compile: " + diagnostics};
   const rt::Program &code = (*compiled)->getProgram();
-  Result<std::unique_ptr<rt::World>> world = rt::createThreadWorld(code.type.mesh);
+  Result<std::unique_ptr<rt::World>> world = createWorld(code.type.mesh);
   if (!world)
     return {"has no ranks: " + world.getError().message};
 

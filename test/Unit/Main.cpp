@@ -2,6 +2,7 @@
 //
 //   vmesh-unittests --gtest_filter='Property.*' --programs=10000 --seed=1
 //   vmesh-unittests --gtest_filter='Placement*' --exhaustive
+//   vmesh-unittests --gtest_filter='Property.*' --target=cuda-emulated
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,7 +17,7 @@ namespace cl = llvm::cl;
 
 static vmesh::test::Settings settings;
 
-const vmesh::test::Settings &vmesh::test::getSettings() { return settings; }
+vmesh::test::Settings &vmesh::test::getSettings() { return settings; }
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
@@ -31,9 +32,14 @@ int main(int argc, char **argv) {
                            cl::desc("Try every combination of placements, and not a sample"));
   cl::opt<std::string> cpu("cpu", cl::init("native"), cl::cat(category),
                            cl::desc("LLVM's name for the CPU to generate code for"));
+  enum Target { Cpu, CudaEmulated };
+  cl::opt<Target> target("target", cl::cat(category), cl::desc("Where compiled programs run"),
+                         cl::values(clEnumValN(Cpu, "cpu", "On the CPU (the default)"),
+                                    clEnumValN(CudaEmulated, "cuda-emulated", "On emulated GPUs")));
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv);
 
-  settings = {seed, programs, programs.getNumOccurrences() > 0, exhaustive, cpu};
+  settings = {seed,       programs, programs.getNumOccurrences() > 0,
+              exhaustive, cpu,      target == CudaEmulated};
   return RUN_ALL_TESTS();
 }

@@ -17,8 +17,11 @@ struct Settings {
   bool isExhaustive = false;
   /// LLVM's name for the CPU to generate code for.
   std::string cpu;
+  /// Programs are compiled for CUDA, and run on emulated devices.
+  bool isEmulated = false;
 };
 
-const Settings &getSettings();
+/// A test that changes a setting must put it back.
+Settings &getSettings();
 
 } // namespace vmesh::test
