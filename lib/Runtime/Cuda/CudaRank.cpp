@@ -101,12 +101,16 @@ Result<RunMode> CudaRank::agreeOnMode() {
 }
 
 Status CudaRank::queueProgram(const Program &program) {
+  // A graph unrolls the host's loops, and each of its nodes takes memory on the device.
+  constexpr int64_t kMaxRecorded = 10000;
+  int64_t before = streams->countBegun();
   hasSynchronized = hasGivenSeed = false;
   program.entry(this, buffers.data());
   bool areTransfersRecordable = transfers->finish();
   VMESH_TRY(streams->join());
   VMESH_TRY(checkRunning(host));
-  current->isRecordable = areTransfersRecordable && !hasSynchronized && !hasGivenSeed;
+  current->isRecordable = areTransfersRecordable && !hasSynchronized && !hasGivenSeed &&
+                          streams->countBegun() - before <= kMaxRecorded;
   return {};
 }
 

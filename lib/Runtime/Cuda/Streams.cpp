@@ -19,6 +19,7 @@ Status Streams::initialize() {
 }
 
 Status Streams::beginKernel(std::span<const Access> accesses) {
+  ++begun;
   for (size_t count = pending.size(); count > 0; --count)
     if (std::ranges::find_first_of(accesses, pending[count - 1].accesses, conflict) !=
         accesses.end())
@@ -40,6 +41,7 @@ Status Streams::awaitFirst(size_t count) {
 }
 
 Status Streams::beginTransfer() {
+  ++begun;
   VMESH_TRY(VMESH_DRIVER(device.api, cuEventRecord, kernelsDone.get(), kernels.get()));
   return VMESH_DRIVER(device.api, cuStreamWaitEvent, transfers.get(), kernelsDone.get(), 0);
 }

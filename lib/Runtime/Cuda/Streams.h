@@ -31,6 +31,9 @@ public:
   CUstream getKernelStream() const { return kernels.get(); }
   CUstream getTransferStream() const { return transfers.get(); }
 
+  /// The kernels and transfers that have been begun so far.
+  int64_t countBegun() const { return begun; }
+
   Status beginKernel(std::span<const Access> accesses);
   /// Everything on the transfer stream goes between these two.
   Status beginTransfer();
@@ -56,6 +59,7 @@ private:
   /// Oldest first.
   std::deque<PendingTransfer> pending;
   std::vector<Owned<CUevent>> spareEvents;
+  int64_t begun = 0;
 };
 
 } // namespace vmesh::rt::cuda
