@@ -15,3 +15,7 @@ find_package(GTest)
 if(GTest_FOUND)
   add_subdirectory(Unit)
 endif()
+
+if(VMESH_HAVE_CUDA)
+  add_subdirectory(Kit)
+endif()

@@ -277,18 +277,25 @@ static Result<Arrays> runAwkwardly(rt::World &world, const rt::Program &code,
   return results;
 }
 
-Outcome runAgainstReference(const Program &program, uint64_t seed) {
-  llvm::PrettyStackTraceString onCrash(program.text.c_str());
-  std::string diagnostics;
-  ScopedDiagnosticHandler handler(&getContext(), [&](Diagnostic &diagnostic) {
-    diagnostics += text(diagnostic.getLocation(), " ", diagnostic.str(), "\n");
-  });
+namespace {
 
+struct Diagnostics {
+  std::string messages;
+  ScopedDiagnosticHandler handler{&getContext(), [this](Diagnostic &diagnostic) {
+                                    messages +=
+                                        text(diagnostic.getLocation(), " ", diagnostic.str(), "\n");
+                                  }};
+};
+
+} // namespace
+
+Result<Expectation> runReference(const Program &program, uint64_t seed) {
+  Diagnostics diagnostics;
   auto source = parseSourceString<ModuleOp>(program.text, &getContext());
   if (!source)
-    return {"does not parse: " + diagnostics};
+    return Error{"does not parse: " + diagnostics.messages};
   if (failed(selectEntry(*source, "main")))
-    return {"is not imported: " + diagnostics};
+    return Error{"is not imported: " + diagnostics.messages};
   auto main = source->lookupSymbol<func::FuncOp>("main");
   std::mt19937_64 random(seed);
   Arrays arguments;
@@ -296,7 +303,18 @@ Outcome runAgainstReference(const Program &program, uint64_t seed) {
     arguments.push_back(drawArray(toArrayType(type), interval, random));
   FailureOr<Arrays> expected = reference::run(main, arguments, {seed, lookupSymbol});
   if (failed(expected))
-    return {"the reference fails: " + diagnostics};
+    return Error{"the reference fails: " + diagnostics.messages};
+  return Expectation{std::move(arguments), std::move(*expected)};
+}
+
+Outcome runAgainstReference(const Program &program, uint64_t seed) {
+  llvm::PrettyStackTraceString onCrash(program.text.c_str());
+  Diagnostics held;
+  const std::string &diagnostics = held.messages;
+  Result<Expectation> reference = runReference(program, seed);
+  if (!reference)
+    return {reference.getError().message};
+  const auto &[arguments, expected] = *reference;
 
   auto lowered = parseSourceString<ModuleOp>(program.text, &getContext());
   CompileTarget target =
@@ -317,7 +335,7 @@ Outcome runAgainstReference(const Program &program, uint64_t seed) {
     if (!results)
       return {text("the run fails: ", shards, results.getError().message)};
     for (auto [i, actual, wanted, tolerance] :
-         llvm::enumerate(*results, *expected, program.tolerances))
+         llvm::enumerate(*results, expected, program.tolerances))
       if (Status same = compare(actual, wanted, tolerance); !same)
         return {text("P1: ", shards, "result ", i, " ", same.getError().message)};
     outcome.results = std::move(*results);

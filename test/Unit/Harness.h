@@ -24,6 +24,13 @@ struct Program {
   std::vector<double> tolerances;
 };
 
+struct Expectation {
+  std::vector<Array> arguments, results;
+};
+
+/// Draws the arguments, and interprets the program on them.
+Result<Expectation> runReference(const Program &program, uint64_t seed);
+
 struct Outcome {
   /// Empty if all is well. What comes before the first colon names the kind of failure.
   std::string failure;

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Export.h"
 #include "Settings.h"
 
 #include "llvm/Support/CommandLine.h"
@@ -28,6 +29,8 @@ int main(int argc, char **argv) {
                          cl::desc("Program i of the property test is drawn from seed + i"));
   cl::opt<uint64_t> programs("programs", cl::init(40), cl::cat(category),
                              cl::desc("Draw this many programs, and count the ops in them"));
+  cl::opt<std::string> kit("export", cl::value_desc("folder"), cl::cat(category),
+                           cl::desc("Run no test, and write the programs for the GPU kit"));
   cl::opt<bool> exhaustive("exhaustive", cl::cat(category),
                            cl::desc("Try every combination of placements, and not a sample"));
   cl::opt<std::string> cpu("cpu", cl::init("native"), cl::cat(category),
@@ -38,6 +41,11 @@ int main(int argc, char **argv) {
                                     clEnumValN(CudaEmulated, "cuda-emulated", "On emulated GPUs")));
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv);
+  if (!kit.empty()) {
+    vmesh::Status status = vmesh::test::exportPrograms(kit, seed, programs, exhaustive);
+    llvm::errs() << (status ? "" : "error: " + status.getError().message + "\n");
+    return status ? EXIT_SUCCESS : EXIT_FAILURE;
+  }
 
   settings = {seed,       programs, programs.getNumOccurrences() > 0,
               exhaustive, cpu,      target == CudaEmulated};

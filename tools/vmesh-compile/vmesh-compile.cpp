@@ -30,7 +30,9 @@ struct Flags : CompileFlags {
   cl::opt<CompileTarget> target{
       "target", cl::init(CompileTarget::Cpu), cl::desc("What runs the library"), shown,
       cl::values(clEnumValN(CompileTarget::Cpu, "cpu", "The CPU (the default)"),
-                 clEnumValN(CompileTarget::Cuda, "cuda", "CUDA devices"))};
+                 clEnumValN(CompileTarget::Cuda, "cuda", "CUDA devices"),
+                 clEnumValN(CompileTarget::CudaEmulated, "cuda-emulated",
+                            "Only the runner that tests the GPU kit"))};
   cl::list<std::string> libraries{"library", cl::value_desc("file"), shown,
                                   cl::desc("A .so, .a or .o with the bodies of custom calls")};
   cl::opt<std::string> compiler{"cc", cl::value_desc("program"), shown,

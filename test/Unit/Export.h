@@ -1,0 +1,15 @@
+//===- Export.h - Drawn programs as cases of the GPU kit ------------------===//
+
+#pragma once
+
+#include "vmesh/Base/Result.h"
+
+#include <cstdint>
+
+namespace vmesh::test {
+
+/// Writes `count` programs as test/Kit/Case.h describes, all but their libraries. With `everyOp` it
+/// goes on until each op is in one of them.
+Status exportPrograms(const std::string &folder, uint64_t firstSeed, uint64_t count, bool everyOp);
+
+} // namespace vmesh::test
