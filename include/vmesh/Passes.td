@@ -62,6 +62,21 @@ def PartitionPass : VMesh_Pass<"vmesh-partition"> {
 
 def ToKernelsPass : VMesh_Pass<"vmesh-to-kernels"> {
   let summary = "Fuse one rank's ops into kernels on buffers";
+  let options = [
+    Option<"gpu", "gpu", "bool", "false",
+           "Fuse for a GPU, where reading memory costs more and waiting for a check costs much more">,
+  ];
+}
+
+def MapToGpuPass : VMesh_Pass<"vmesh-map-to-gpu"> {
+  let summary = "Give every kernel its threads, as a function of the gpu dialect";
+  let options = [
+    Option<"atomicScatter", "atomic-scatter", "bool", "false",
+           "Let a scatter add floats in any order, so that its bits may differ from run to run">,
+  ];
+  let dependentDialects = [
+    "::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::gpu::GPUDialect"
+  ];
 }
 
 def PlanMemoryPass : VMesh_Pass<"vmesh-plan-memory"> {
@@ -77,4 +92,20 @@ def GenerateCpuPass : VMesh_Pass<"vmesh-generate-cpu"> {
   let dependentDialects = [
     "::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"
   ];
+}
+
+def GenerateCudaPass : VMesh_Pass<"vmesh-generate-cuda"> {
+  let summary = "Turn the program around a GPU's kernels into runtime calls";
+  let dependentDialects = ["::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect"];
+}
+
+def AssembleCudaPass : VMesh_Pass<"vmesh-assemble-cuda"> {
+  let summary = "Convert the kernels to NVVM, and give the host's code their image as a constant";
+  let options = [
+    Option<"format", "format", "std::string", "\"fatbin\"",
+           "fatbin (cubins and PTX), ptx, or bitcode (for the emulator)">,
+    ListOption<"architectures", "architectures", "std::string",
+               "Those that get a cubin (default: sm_80,sm_90,sm_100)">,
+  ];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
 }

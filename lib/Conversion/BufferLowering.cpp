@@ -91,7 +91,7 @@ LogicalResult BufferLowering::lower(Operation *op) {
       .Case([&](PadOp op) { lowerPad(op); })
       .Case([&](ElementalOpInterface op) { lowerMap(op); })
       .Case([&](ScatterOp op) { lowerScatter(op); })
-      .Case([&](CheckOp op) { lowerCheck(op); })
+      .Case([&](CheckOp op) { plan.isForGpu() ? lowerCheckOnDevice(op) : lowerCheck(op); })
       .Case([&](ConstantOp op) { lowerConstant(op); })
       .Case([&](CustomCallOp op) { lowerCustomCall(op); })
       .Case([&](comm::CollectiveOpInterface op) { lowerCollective(op); })
@@ -164,8 +164,8 @@ void BufferLowering::lowerPad(PadOp op) {
 }
 
 void BufferLowering::lowerMatmul(ContractOp op) {
-  MatmulLayout::match(op)->emit(b, op, lowered.lookup(op.getLhs()), lowered.lookup(op.getRhs()),
-                                define(op));
+  auto [lhs, rhs] = MatmulLayout::getOperands(op, plan.isForGpu());
+  MatmulLayout::match(op)->emit(b, op, lowered.lookup(lhs), lowered.lookup(rhs), define(op));
 }
 
 void BufferLowering::lowerScatter(ScatterOp op) {
@@ -215,6 +215,16 @@ void BufferLowering::lowerCheck(CheckOp op) {
     });
   });
   kernel::FailOp::create(b, op.getMessage(), witness);
+}
+
+void BufferLowering::lowerCheckOnDevice(CheckOp op) {
+  if (getNumElements(op.getCondition()) == 0)
+    return;
+  KernelBuilder kernel(b, plan, lowered, getShape(op.getCondition()));
+  Value holds = kernel.read(op.getCondition(), kernel.getIndex());
+  Value witness = kernel.read(op.getWitness(), kernel.getIndex());
+  kernel::CheckOp::create(kernel.getBuilder(), holds, witness, op.getMessage());
+  kernel.finish(getNdim(op.getCondition()));
 }
 
 void BufferLowering::lowerConstant(ConstantOp op) {

@@ -14,8 +14,8 @@ inline int64_t getNumElements(Value tensorOrBuffer) {
 /// input that dies at it.
 class BufferLowering {
 public:
-  BufferLowering(Builder &b, Block &body, SymbolTable &symbols)
-      : b(b), plan(body), symbols(symbols) {}
+  BufferLowering(Builder &b, Block &body, SymbolTable &symbols, bool isForGpu)
+      : b(b), plan(body, isForGpu), symbols(symbols) {}
 
   /// Says where a block argument is. The buffer is overwritten only if `isOwned`.
   void bind(Value tensor, Value buffer, bool isOwned);
@@ -34,6 +34,7 @@ private:
   void lowerMatmul(ContractOp op);
   void lowerScatter(ScatterOp op);
   void lowerCheck(CheckOp op);
+  void lowerCheckOnDevice(CheckOp op);
   void lowerConstant(ConstantOp op);
   void lowerCollective(comm::CollectiveOpInterface op);
   void lowerCustomCall(CustomCallOp op);

@@ -13,6 +13,8 @@ constexpr int kMaxSourcelessOps = 256;
 constexpr size_t kMaxAccesses = 16;
 /// How often a cheap op on one tensor may be repeated to save storing its result.
 constexpr size_t kMaxRepeats = 3;
+/// How often a GPU kernel may go over a row.
+constexpr size_t kMaxPasses = 4;
 
 static bool reduces(const Signature &signature) {
   return llvm::any_of(signature.factors,
@@ -23,7 +25,7 @@ static Signature getSignature(Operation *op) {
   return cast<SignatureOpInterface>(op).getSignature();
 }
 
-FusionPlan::FusionPlan(Block &body) {
+FusionPlan::FusionPlan(Block &body, bool isForGpu) : forGpu(isForGpu) {
   findSourceless(body);
   plan(body);
 }
@@ -58,6 +60,7 @@ void FusionPlan::findSourceless(Block &block) {
 
 void FusionPlan::plan(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
+    laterCollectives += isa<comm::CollectiveOpInterface>(op);
     auto elemental = dyn_cast<ElementalOpInterface>(op);
     if (elemental && !MatmulLayout::match(&op))
       planElemental(elemental);
@@ -123,6 +126,9 @@ void FusionPlan::planOther(Operation *op) {
     for (Value coordinate : scatter.getCoordinates())
       addAccess(coordinate, {op, loops});
     requireBuffer(scatter.getTable(), {op, /*isInStep=*/true});
+  } else if (auto product = dyn_cast<ContractOp>(op)) {
+    for (Value operand : MatmulLayout::getOperands(product, forGpu))
+      requireBuffer(operand, {op, /*isInStep=*/false});
   } else {
     for (Value operand : op->getOperands())
       requireBuffer(operand, {op, /*isInStep=*/false});
@@ -142,10 +148,29 @@ bool FusionPlan::shouldFuse(ElementalOpInterface op, const Signature &signature)
   if (llvm::any_of(uses, [&](const Access &access) { return isRedundant(access); }))
     return false;
   if (uses.size() > 1)
-    return uses.size() <= kMaxRepeats && op.getElementCost() == ElementCost::Cheap &&
-           llvm::count_if(op->getOperands(), [&](Value v) { return !sourceless.contains(v); }) == 1;
+    return mayRepeat(op, signature, uses);
+  if (!reduces(signature))
+    return true;
+  // Ahead of a collective it can share one reading of its input with the reductions beside it.
+  if (forGpu)
+    return collectivesAfter.lookup(uses[0].root) == laterCollectives;
   // Outside all of a kernel's loops, a reduction would be repeated by every thread.
-  return !reduces(signature) || cast<ShapedType>(result.getType()).getNumElements() > 1;
+  return cast<ShapedType>(result.getType()).getNumElements() > 1;
+}
+
+bool FusionPlan::mayRepeat(ElementalOpInterface op, const Signature &signature,
+                           ArrayRef<Access> uses) const {
+  // One GPU kernel keeps a row in registers, and so computes it once for all its passes over it.
+  if (forGpu && uses.size() <= kMaxPasses && !reduces(signature) &&
+      llvm::all_of(uses, [&](const Access &use) { return use.root == uses[0].root; }))
+    return true;
+  auto isLarge = [&](Value operand) {
+    auto broadcast = operand.getDefiningOp<BroadcastOp>();
+    return !sourceless.contains(operand) &&
+           !(forGpu && broadcast && getNdim(broadcast.getInput()) < getNdim(operand));
+  };
+  return uses.size() <= kMaxRepeats && op.getElementCost() == ElementCost::Cheap &&
+         llvm::count_if(op->getOperands(), isLarge) == 1;
 }
 
 /// Whether some loop that the access does not depend on stands outside one that it does.
@@ -195,6 +220,7 @@ FusionPlan::Access FusionPlan::startKernel(Operation *root, Value domain) {
   Loop innermost = kNoLoop;
   for (int64_t size : getShape(domain))
     access.loops->push_back(size == 1 ? kNoLoop : innermost = addLoop(innermost));
+  collectivesAfter[root] = laterCollectives;
   return domains[root] = access;
 }
 

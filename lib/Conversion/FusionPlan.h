@@ -16,7 +16,9 @@ namespace vmesh {
 
 class FusionPlan {
 public:
-  explicit FusionPlan(Block &body);
+  FusionPlan(Block &body, bool isForGpu);
+
+  bool isForGpu() const { return forGpu; }
 
   bool isStored(Value tensor) const { return stored.contains(tensor); }
 
@@ -50,6 +52,7 @@ private:
   void planElemental(ElementalOpInterface op);
   void planOther(Operation *op);
   bool shouldFuse(ElementalOpInterface op, const Signature &signature) const;
+  bool mayRepeat(ElementalOpInterface op, const Signature &signature, ArrayRef<Access> uses) const;
   bool isRedundant(const Access &access) const;
   void propagate(Operation *op, const Signature &signature, const Access &access);
 
@@ -59,6 +62,10 @@ private:
   void requireBuffer(Value tensor, Reader reader);
   void noteOverwriter(Value tensor);
 
+  bool forGpu;
+  /// How many collectives come after the op that is being planned, and after each kernel.
+  int laterCollectives = 0;
+  DenseMap<Operation *, int> collectivesAfter;
   /// For each loop, the one around it.
   std::vector<Loop> parents;
   /// For each kernel, the access to its own result, and how many ops it holds.

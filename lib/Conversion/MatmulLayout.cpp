@@ -86,6 +86,15 @@ void MatmulLayout::reorderResult(ContractOp op) {
   op.erase();
 }
 
+std::array<Value, 2> MatmulLayout::getOperands(ContractOp op, bool isForGpu) {
+  auto lhs = op.getLhs().getDefiningOp<CastOp>(), rhs = op.getRhs().getDefiningOp<CastOp>();
+  if (isForGpu && lhs && rhs && getElementType(op).isF32() &&
+      isHalfWidthFloat(getElementType(lhs.getInput())) &&
+      getElementType(lhs.getInput()) == getElementType(rhs.getInput()))
+    return {lhs.getInput(), rhs.getInput()};
+  return {op.getLhs(), op.getRhs()};
+}
+
 void MatmulLayout::emit(Builder &b, ContractOp op, Value lhs, Value rhs, Value out) const {
   Letters letters(op);
   std::string loops = batch + rows + columns + depth;

@@ -15,6 +15,10 @@ struct MatmulLayout {
   /// If only the order of its result's dims keeps `op` from matching, puts a transpose after it.
   static void reorderResult(ContractOp op);
 
+  /// The tensors that the product reads. Tensor cores take f16 or bf16, so on a GPU those are the
+  /// ones from before they were widened.
+  static std::array<Value, 2> getOperands(ContractOp op, bool isForGpu);
+
   void emit(Builder &b, ContractOp op, Value lhs, Value rhs, Value out) const;
 
   std::string batch, rows, columns, depth;

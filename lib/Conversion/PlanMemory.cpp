@@ -106,22 +106,26 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       std::optional<kernel::EntryInfo> info = kernel::EntryInfo::readFrom(function);
-      // One with more arguments than its type has its arena already.
-      if (!info || function.isExternal() ||
-          function.getNumArguments() != info->type.getNumInputs() + info->type.getNumResults())
+      if (!info || function.isExternal())
         continue;
       MemoryPlanner planner;
       planner.place(function.front());
-      info->arenaBytes = planner.arena.getSize();
+      // One with more arguments than its type has an arena already, which grows.
+      Builder b(function.getLoc(), &getContext());
+      bool hasArena =
+          function.getNumArguments() > info->type.getNumInputs() + info->type.getNumResults();
+      int64_t taken = hasArena ? info->arenaBytes : 0;
+      info->arenaBytes = taken + planner.arena.getSize();
       info->writeTo(function);
 
-      Builder b(function.getLoc(), &getContext());
-      Value arena = function.front().addArgument(MemRefType::get(info->arenaBytes, b.getI8Type()),
-                                                 b.getLoc());
+      auto type = MemRefType::get(info->arenaBytes, b.getI8Type());
+      Value arena = hasArena ? function.getArguments().back()
+                             : function.front().addArgument(type, b.getLoc());
+      arena.setType(type);
       function.setType(b.getFunctionType(function.front().getArgumentTypes(), {}));
       for (auto [alloc, offset] : planner.offsets) {
         b.setInsertionPoint(alloc);
-        Value start = arith::ConstantIndexOp::create(b, offset);
+        Value start = arith::ConstantIndexOp::create(b, taken + offset);
         alloc.replaceAllUsesWith(
             memref::ViewOp::create(b, alloc.getType(), arena, start, ValueRange()).getResult());
         alloc.erase();

@@ -13,6 +13,7 @@
 
 #include "BufferLowering.h"
 #include "MatmulLayout.h"
+#include "SumsOfSquares.h"
 #include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
@@ -60,7 +61,9 @@ static LogicalResult checkLocal(func::FuncOp function) {
                  failed(verifyTensorTypes(function, function.getResultTypes())));
 }
 
-static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols) {
+static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols, bool isForGpu) {
+  if (isForGpu)
+    sumSquaresBeforeCollectives(function);
   function.walk(MatmulLayout::reorderResult);
   function.walk([](WhileOp loop) {
     if (loop.getMasked())
@@ -69,7 +72,7 @@ static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols) 
   auto block = std::make_unique<Block>();
   Builder b(function.getLoc(), function.getContext());
   b.setInsertionPointToEnd(block.get());
-  BufferLowering lowering(b, function.front(), symbols);
+  BufferLowering lowering(b, function.front(), symbols, isForGpu);
   SmallVector<bool> canDonate;
   for (BlockArgument argument : function.getArguments()) {
     canDonate.push_back(function.getArgAttr(argument.getArgNumber(), kDonateAttr) != nullptr);
@@ -116,6 +119,8 @@ static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols) 
 namespace {
 
 struct ToKernelsPass : impl::ToKernelsPassBase<ToKernelsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(decomposeProgram(module)))
@@ -134,7 +139,7 @@ struct ToKernelsPass : impl::ToKernelsPassBase<ToKernelsPass> {
     for (func::FuncOp function : functions) {
       if (function.isPrivate())
         symbols.erase(function);
-      else if (failed(lowerFunction(function, symbols)))
+      else if (failed(lowerFunction(function, symbols, gpu)))
         return signalPassFailure();
     }
   }

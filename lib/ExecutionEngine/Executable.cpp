@@ -3,6 +3,8 @@
 #include "vmesh/ExecutionEngine/Executable.h"
 
 #include "vmesh/Codegen/Symbols.h"
+#include "vmesh/ExecutionEngine/InstalledGpus.h"
+#include "vmesh/Runtime/CudaAbi.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -17,12 +19,26 @@ static llvm::StringMap<void *> getRuntimeSymbols() {
     #name, reinterpret_cast<void *>(&(name))                                                       \
   }
   return {
-      VMESH_SYMBOL(vmesh_rt_seed),       VMESH_SYMBOL(vmesh_rt_index_in_group),
-      VMESH_SYMBOL(vmesh_rt_launch),     VMESH_SYMBOL(vmesh_rt_fail),
-      VMESH_SYMBOL(vmesh_rt_collective), VMESH_SYMBOL(vmesh_rt_custom_call),
-      VMESH_SYMBOL(vmesh_rt_send),       VMESH_SYMBOL(vmesh_rt_receive),
-      VMESH_SYMBOL(vmesh_rt_scan),       VMESH_SYMBOL(vmesh_rt_sort),
+      VMESH_SYMBOL(vmesh_rt_seed),
+      VMESH_SYMBOL(vmesh_rt_index_in_group),
+      VMESH_SYMBOL(vmesh_rt_launch),
+      VMESH_SYMBOL(vmesh_rt_fail),
+      VMESH_SYMBOL(vmesh_rt_collective),
+      VMESH_SYMBOL(vmesh_rt_custom_call),
+      VMESH_SYMBOL(vmesh_rt_send),
+      VMESH_SYMBOL(vmesh_rt_receive),
+      VMESH_SYMBOL(vmesh_rt_scan),
+      VMESH_SYMBOL(vmesh_rt_sort),
       VMESH_SYMBOL(vmesh_rt_is_running),
+#ifdef VMESH_HAVE_CUDA
+      VMESH_SYMBOL(vmesh_rt_cuda_status),
+      VMESH_SYMBOL(vmesh_rt_cuda_check),
+      VMESH_SYMBOL(vmesh_rt_cuda_launch),
+      VMESH_SYMBOL(vmesh_rt_cuda_matmul),
+      VMESH_SYMBOL(vmesh_rt_cuda_constant),
+      VMESH_SYMBOL(vmesh_rt_cuda_read),
+      VMESH_SYMBOL(vmesh_rt_cuda_custom_call),
+#endif
   };
 #undef VMESH_SYMBOL
 }
@@ -53,6 +69,10 @@ Executable::~Executable() = default;
 Result<std::unique_ptr<Executable>> Executable::load(const ObjectCode &object,
                                                      const SymbolLookup &lookupSymbol) {
   llvm::StringMap<void *> symbols = getRuntimeSymbols();
+  if (object.device == rt::DeviceKind::Cuda && !symbols.contains("vmesh_rt_cuda_launch"))
+    return Error{
+        "this build of vmesh runs code only on the CPU; install the CUDA toolkit and NCCL, "
+        "and build it again"};
   for (const std::string &name : object.customCalls) {
     vmesh_custom_call body = lookupSymbol ? lookupSymbol(name) : nullptr;
     if (!body)
@@ -79,7 +99,10 @@ Result<std::unique_ptr<Executable>> Executable::load(const ObjectCode &object,
 }
 
 FailureOr<std::unique_ptr<Executable>> Executable::compile(ModuleOp module, StringRef name,
-                                                           const CompileOptions &options) {
+                                                           const CompileOptions &given) {
+  CompileOptions options = given;
+  if (options.target == CompileTarget::Cuda && options.cudaArchitectures.empty())
+    options.cudaArchitectures = listInstalledCudaArchitectures();
   FailureOr<ObjectCode> object = compileToObject(module, name, options);
   if (failed(object))
     return failure();

@@ -2,6 +2,7 @@
 
 #include "vmesh/ExecutionEngine/ObjectCode.h"
 
+#include "vmesh/Codegen/LlvmPasses.h"
 #include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Passes.h"
 
@@ -10,7 +11,6 @@
 #include "mlir/Transforms/Passes.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Passes/PassBuilder.h"
 
 namespace vmesh {
 
@@ -19,6 +19,12 @@ static Operation *findEntry(ModuleOp module, StringRef name) {
     return function;
   Operation *lowered = module.lookupSymbol((kEntryPrefix + name).str());
   return lowered && lowered->hasAttr(kernel::EntryInfo::kAttrName) ? lowered : nullptr;
+}
+
+/// Null unless the module has been lowered for CUDA.
+static Operation *findKernels(ModuleOp module) {
+  Operation *kernels = module.lookupSymbol(kKernelsName);
+  return kernels && kernels->hasTrait<OpTrait::SymbolTable>() ? kernels : nullptr;
 }
 
 FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name) {
@@ -85,28 +91,13 @@ static rt::EntryType getEntryType(Operation *entry) {
 
 /// The code is already vectorised, unrolled and hoisted, so a short clean-up is all that it needs.
 static llvm::Error optimise(llvm::Module &module, llvm::TargetMachine &target) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager calls;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&target);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(calls);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, calls, modules);
-  llvm::ModulePassManager passes;
-  if (llvm::Error error = builder.parsePassPipeline(
-          passes, "globaldce,mergefunc,"
-                  "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-                  "loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)"))
-    return error;
-  for (llvm::Function &function : module) {
+  for (llvm::Function &function : module)
     if (!function.isDeclaration() && !function.getName().starts_with(kEntryPrefix))
       function.setLinkage(llvm::GlobalValue::InternalLinkage);
-  }
-  passes.run(module, modules);
-  return llvm::Error::success();
+  return runLlvmPasses(module, target,
+                       "globaldce,mergefunc,"
+                       "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+                       "loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)");
 }
 
 static llvm::Expected<std::string> emitObject(ModuleOp module, llvm::TargetMachine &target) {
@@ -115,6 +106,8 @@ static llvm::Expected<std::string> emitObject(ModuleOp module, llvm::TargetMachi
       [](LLVM::LLVMFuncOp function) { function->setDiscardableAttrs(ArrayRef<NamedAttribute>()); });
   for (MeshOp mesh : llvm::make_early_inc_range(module.getOps<MeshOp>()))
     mesh.erase();
+  if (Operation *kernels = findKernels(module))
+    kernels->erase();
 
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
@@ -142,13 +135,23 @@ FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
   auto target = cpu::createTargetMachine(options.cpu);
   if (!target)
     return report(target.takeError());
-  if (options.target != CompileTarget::Cpu)
-    return report(llvm::createStringError("this build compiles only for the CPU"));
+  bool isCuda = options.target != CompileTarget::Cpu;
+  if (!isCuda && findKernels(module))
+    return report(
+        llvm::createStringError("the module is already lowered for CUDA; pass --target cuda"));
+  if (isCuda && !findKernels(module) && isa<LLVM::LLVMFuncOp>(*source))
+    return report(
+        llvm::createStringError("the module is already lowered for the CPU; pass --target cpu"));
 
   ObjectCode object;
   PassManager toSpmd(module.getContext()), toLlvm(module.getContext());
   buildSpmdPipeline(toSpmd, options.spmd);
-  buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target));
+  if (isCuda)
+    buildCudaPipeline(toLlvm, {options.cudaArchitectures,
+                               options.target == CompileTarget::Cuda ? "fatbin" : "bitcode",
+                               options.atomicScatter});
+  else
+    buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target));
   if (failed(toSpmd.run(module)))
     return failure();
   if (!(*source)->hasAttr(kernel::EntryInfo::kAttrName))
@@ -156,6 +159,7 @@ FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
   if (failed(toLlvm.run(module)))
     return failure();
 
+  object.device = isCuda ? rt::DeviceKind::Cuda : rt::DeviceKind::Cpu;
   object.entrySymbol = (kEntryPrefix + name).str();
   object.type = getEntryType(findEntry(module, name));
   if (object.explanation)

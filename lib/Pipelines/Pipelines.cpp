@@ -15,7 +15,9 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -24,7 +26,9 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 
 namespace vmesh {
 
@@ -35,13 +39,12 @@ void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options) {
   passes.addPass(createPartitionPass({options.strictCollectives}));
 }
 
-void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
-  passes.addPass(createToKernelsPass());
-  passes.addPass(createPlanMemoryPass());
-  passes.addPass(createGenerateCpuPass(
-      {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers)}));
+static void expandToBranches(OpPassManager &passes) {
   passes.addPass(arith::createArithExpandOpsPass({.includeBf16 = true}));
   passes.addPass(createSCFToControlFlowPass());
+}
+
+static void convertToLlvm(OpPassManager &passes) {
   passes.addPass(createConvertVectorToLLVMPass());
   passes.addPass(createConvertMathToLLVMPass());
   passes.addPass(createArithToLLVMConversionPass());
@@ -51,13 +54,34 @@ void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
   passes.addPass(createReconcileUnrealizedCastsPass());
 }
 
+void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
+  passes.addPass(createToKernelsPass());
+  passes.addPass(createPlanMemoryPass());
+  passes.addPass(createGenerateCpuPass(
+      {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers)}));
+  expandToBranches(passes);
+  convertToLlvm(passes);
+}
+
+void buildCudaPipeline(OpPassManager &passes, const cuda::TargetOptions &target) {
+  passes.addPass(createToKernelsPass({.gpu = true}));
+  passes.addPass(createMapToGpuPass({target.atomicScatter}));
+  passes.addPass(createPlanMemoryPass());
+  passes.addPass(createGenerateCudaPass());
+  expandToBranches(passes);
+  passes.addPass(createAssembleCudaPass({target.format, llvm::to_vector(target.architectures)}));
+  convertToLlvm(passes);
+}
+
 void registerDialects(DialectRegistry &registry) {
   registry.insert<VMeshDialect, comm::CommDialect, kernel::KernelDialect, arith::ArithDialect,
-                  cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
-                  LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-                  tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
+                  cf::ControlFlowDialect, func::FuncDialect, gpu::GPUDialect, linalg::LinalgDialect,
+                  LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect, NVVM::NVVMDialect,
+                  scf::SCFDialect, tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
   registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
 }
 
 namespace {
@@ -88,6 +112,17 @@ struct CpuFlags : SpmdFlagsFor<CpuFlags> {
                                    llvm::cl::desc("How many there are (default: this machine's)")};
 };
 
+struct CudaFlags : SpmdFlagsFor<CudaFlags> {
+  ListOption<std::string> architectures{
+      *this, "architectures",
+      llvm::cl::desc("Those that get a cubin (default: sm_80,sm_90,sm_100)")};
+  Option<std::string> format{
+      *this, "format", llvm::cl::init("fatbin"),
+      llvm::cl::desc("fatbin (cubins and PTX), ptx, or bitcode (for the emulator)")};
+  Option<bool> atomicScatter{*this, "atomic-scatter",
+                             llvm::cl::desc("Let a scatter add floats in any order")};
+};
+
 } // namespace
 
 static cpu::VectorUnit chooseVectorUnit(const CpuFlags &flags) {
@@ -110,6 +145,14 @@ void registerPassesAndPipelines() {
                                        buildSpmdPipeline(passes, flags.get());
                                        buildCpuPipeline(passes, chooseVectorUnit(flags));
                                      });
+  PassPipelineRegistration<CudaFlags>(
+      "vmesh-to-cuda", "Compile to the LLVM dialect, with kernels for NVIDIA's GPUs",
+      [](OpPassManager &passes, const CudaFlags &flags) {
+        buildSpmdPipeline(passes, flags.get());
+        buildCudaPipeline(passes, {{flags.architectures.begin(), flags.architectures.end()},
+                                   flags.format,
+                                   flags.atomicScatter});
+      });
 }
 
 } // namespace vmesh

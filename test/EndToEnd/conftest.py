@@ -1,11 +1,25 @@
+import os
+
 import numpy as np
 import pytest
+from cuda_tools import require_cuda
+
+# VMESH_TEST_TARGETS=cuda-emulated runs every test's program on the emulator, which is slow.
+TARGETS = os.environ.get("VMESH_TEST_TARGETS", "cpu,reference").split(",")
 
 
-@pytest.fixture(params=["cpu", "reference"])
+@pytest.fixture(params=TARGETS)
 def target(request):
     """The flags that choose a target. A test that takes them runs on each."""
+    if request.param.startswith("cuda"):
+        require_cuda()
     return ("--target", request.param)
+
+
+@pytest.fixture
+def cuda():
+    """Skips the test in a build without CUDA."""
+    require_cuda()
 
 
 @pytest.fixture

@@ -14,8 +14,11 @@ struct CompileFlags {
   explicit CompileFlags(StringRef title) : category(title) {}
 
   CompileOptions getOptions(CompileTarget target) const {
-    return {
-        .spmd = {implicitReplication, fallback, strictCollectives}, .cpu = cpu, .target = target};
+    return {.spmd = {implicitReplication, fallback, strictCollectives},
+            .cpu = cpu,
+            .target = target,
+            .cudaArchitectures = {cudaArchitectures.begin(), cudaArchitectures.end()},
+            .atomicScatter = atomicScatter};
   }
 
   cl::OptionCategory category;
@@ -25,6 +28,11 @@ struct CompileFlags {
   cl::opt<std::string> entry{"entry", cl::init("main"), cl::desc("The function to compile"), shown};
   cl::opt<std::string> cpu{"cpu", cl::init("native"), shown,
                            cl::desc("LLVM's name for the CPU to generate code for")};
+  cl::list<std::string> cudaArchitectures{"cuda-arch", cl::CommaSeparated,
+                                          cl::value_desc("sm_90,..."), shown,
+                                          cl::desc("The GPUs to generate code for")};
+  cl::opt<bool> atomicScatter{"atomic-scatter", shown,
+                              cl::desc("On a GPU, let a scatter add floats in any order")};
   cl::opt<bool> strictCollectives{
       "strict-collectives", shown,
       cl::desc("Refuse a collective that the program does not ask for")};

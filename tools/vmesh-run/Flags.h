@@ -6,8 +6,8 @@
 
 namespace vmesh {
 
-enum class Target : uint8_t { Cpu, Reference };
-enum class Comm : uint8_t { Threads, Mpi };
+enum class Target : uint8_t { Cpu, Cuda, CudaEmulated, Reference };
+enum class Comm : uint8_t { Threads, Mpi, Nccl };
 
 struct Flags : CompileFlags {
   Flags() : CompileFlags("vmesh-run options") {}
@@ -19,13 +19,18 @@ struct Flags : CompileFlags {
   cl::opt<Target> target{
       "target", cl::init(Target::Cpu), cl::desc("What runs the module"), shown,
       cl::values(clEnumValN(Target::Cpu, "cpu", "Compiled code (the default)"),
+                 clEnumValN(Target::Cuda, "cuda", "NVIDIA's GPUs"),
+                 clEnumValN(Target::CudaEmulated, "cuda-emulated", "The same kernels, on the CPU"),
                  clEnumValN(Target::Reference, "reference", "The interpreter, on global arrays"))};
   cl::opt<Comm> comm{"comm", cl::desc("How ranks communicate"), shown,
                      cl::values(clEnumValN(Comm::Threads, "threads", "As threads of this process"),
-                                clEnumValN(Comm::Mpi, "mpi", "As processes that mpirun starts"))};
+                                clEnumValN(Comm::Mpi, "mpi", "As processes that mpirun starts"),
+                                clEnumValN(Comm::Nccl, "nccl", "By NCCL, with a GPU for each"))};
   cl::opt<uint64_t> seed{"seed", cl::desc("The seed of every vmesh.key (default 0)"), shown};
   cl::opt<unsigned> repeat{"repeat", cl::value_desc("N"), shown,
                            cl::desc("Make N more calls, and print how long they take")};
+  cl::opt<bool> stats{"stats", shown,
+                      cl::desc("Print the emulator's counts of launches and bytes")};
   cl::opt<bool> explain{"explain", shown,
                         cl::desc("Print each rank's shards, the collectives and the fallbacks")};
   cl::opt<std::string> explainHtml{"explain-html", cl::value_desc("file.html"), shown,

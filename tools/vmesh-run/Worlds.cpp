@@ -2,22 +2,49 @@
 
 #include "Worlds.h"
 
+#include "vmesh/Emulator/Emulator.h"
+#include "vmesh/Runtime/CudaWorld.h"
+
 namespace vmesh {
 
 Status checkWorldFlags(const Flags &flags) {
   if (flags.target == Target::Reference && flags.comm != Comm::Threads)
     return Error{"the reference runs the global program in one process; drop --comm"};
+  if (flags.target == Target::Cpu && flags.comm == Comm::Nccl)
+    return Error{"NCCL connects GPUs; pass --target cuda, or choose another --comm"};
+  if (flags.target == Target::CudaEmulated && flags.comm == Comm::Nccl && usesProcesses(flags))
+    return Error{"the emulator's NCCL stays within one process; pass --comm mpi"};
+  if (flags.stats && flags.target != Target::CudaEmulated)
+    return Error{"only the emulator counts for --stats; pass --target cuda-emulated"};
   return {};
+}
+
+bool usesProcesses(const Flags &flags) {
+  return flags.comm == Comm::Mpi ||
+         (flags.comm == Comm::Nccl &&
+          (std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMI_SIZE")));
+}
+
+CompileTarget getCompileTarget(const Flags &flags) {
+  if (flags.target == Target::CudaEmulated)
+    return CompileTarget::CudaEmulated;
+  return flags.target == Target::Cuda ? CompileTarget::Cuda : CompileTarget::Cpu;
 }
 
 Result<std::unique_ptr<rt::World>> createWorld(const Flags &flags, const Processes &processes,
                                                const MeshShape &mesh) {
-  if (flags.comm == Comm::Threads)
-    return rt::createThreadWorld(mesh);
+  bool isCpu = flags.target == Target::Cpu;
+  rt::CudaOptions options{.comm =
+                              flags.comm == Comm::Nccl ? rt::CudaComm::Nccl : rt::CudaComm::Copies};
+  if (flags.target == Target::CudaEmulated)
+    options.platform = emu::getPlatform();
+  if (!usesProcesses(flags))
+    return isCpu ? rt::createThreadWorld(mesh) : rt::createCudaWorld(mesh, options);
   Result<std::unique_ptr<rt::Transport>> hosts = processes.createTransport(mesh);
   if (!hosts)
     return hosts.getError();
-  return rt::createCpuWorld(std::move(*hosts));
+  return isCpu ? rt::createCpuWorld(std::move(*hosts))
+               : rt::createCudaWorld(std::move(*hosts), options);
 }
 
 } // namespace vmesh

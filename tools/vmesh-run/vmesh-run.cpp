@@ -3,6 +3,7 @@
 #include "Files.h"
 #include "SourceModule.h"
 #include "Worlds.h"
+#include "vmesh/Emulator/Emulator.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
 #include "vmesh/Runtime/GlobalCall.h"
@@ -149,7 +150,7 @@ private:
   }
 
   LogicalResult compileAndRun() {
-    CompileOptions options = flags.getOptions(CompileTarget::Cpu);
+    CompileOptions options = flags.getOptions(getCompileTarget(flags));
     options.lookupSymbol = [&](StringRef name) { return lookupSymbol(name); };
     auto executable = Executable::compile(module, flags.entry, options);
     if (failed(executable))
@@ -220,7 +221,7 @@ static std::unique_ptr<llvm::MemoryBuffer> readModule(const Flags &flags, Proces
 }
 
 static LogicalResult runModule(const Flags &flags, Processes &processes) {
-  Status ready = flags.comm == Comm::Mpi ? processes.joinMpi() : Status();
+  Status ready = usesProcesses(flags) ? processes.joinMpi() : Status();
   if (ready)
     ready = checkWorldFlags(flags);
   if (!ready) {
@@ -233,6 +234,8 @@ static LogicalResult runModule(const Flags &flags, Processes &processes) {
   SourceModule source(std::move(text), processes.errors());
   LogicalResult outcome = source.get() ? Runner(flags, processes, source.get()).run() : failure();
   llvm::outs().flush();
+  if (flags.stats && succeeded(outcome) && processes.isFirst())
+    llvm::errs() << emu::getCounters().str();
   return outcome;
 }
 

@@ -14,5 +14,7 @@ namespace vmesh {
 constexpr llvm::StringLiteral kEntryPrefix = "vmesh_entry_";
 /// A vmesh_custom_call that the loader must supply.
 constexpr llvm::StringLiteral kCustomCallPrefix = "vmesh_custom_";
+/// The gpu.module of a module that is compiled for CUDA, and the constant that holds its image.
+constexpr llvm::StringLiteral kKernelsName = "vmesh_kernels", kImageName = "vmesh_image";
 
 } // namespace vmesh

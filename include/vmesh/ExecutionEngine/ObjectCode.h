@@ -18,7 +18,7 @@ struct CompileOptions {
   /// Finds the body of a custom_call, or gives null. Only loading needs it.
   SymbolLookup lookupSymbol;
   CompileTarget target = CompileTarget::Cpu;
-  /// Such as `sm_90`. Each gets a cubin, and the last also PTX. None means sm_80, sm_90 and sm_100.
+  /// Such as `sm_90`. Each gets a cubin, and later ones PTX. None means sm_80, sm_90 and sm_100.
   std::vector<std::string> cudaArchitectures;
   /// Lets a scatter on a GPU add floats in any order, so that its bits may differ from run to run.
   bool atomicScatter = false;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "vmesh/Codegen/CPU/Target.h"
+#include "vmesh/Codegen/GPU/Target.h"
 #include "vmesh/Interfaces/MLIR.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -24,10 +25,12 @@ struct SpmdOptions {
 void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options);
 /// From one rank's program to the LLVM dialect.
 void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit);
+/// The same, with the image of the kernels as a constant.
+void buildCudaPipeline(OpPassManager &passes, const cuda::TargetOptions &target);
 
 /// The dialects that a module may hold at any stage.
 void registerDialects(DialectRegistry &registry);
-/// Gives the passes, --vmesh-to-spmd and --vmesh-to-cpu their command-line flags.
+/// Gives the passes and the pipelines their command-line flags.
 void registerPassesAndPipelines();
 
 } // namespace vmesh

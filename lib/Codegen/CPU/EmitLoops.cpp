@@ -11,8 +11,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CodeBuilder.h"
-#include "LoopDependence.h"
+#include "Kernels.h"
+#include "vmesh/Codegen/LoopDependence.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -202,13 +202,7 @@ private:
   Value emitReduce(kernel::ReduceOp op, Scope scope) {
     SmallVector<Loop> loops =
         collapse(*op.getBody(), op.getSizes(), 0, op.getSizes().size(), scope);
-    Type type = op.getType();
-    if (op.getIsUnsigned() && !type.isInteger(1))
-      type = b.getIntegerType(type.getIntOrFloatBitWidth(), /*isSigned=*/false);
-    Attribute identity = op.getCombiner() == Combiner::Sum
-                             ? b.getI64IntegerAttr(0)
-                             : scalar::getIdentity(op.getCombiner(), type);
-    Reduction r{op, scalar::constant(b, type, identity), 1};
+    Reduction r{op, b.getIdentity(op), 1};
     if (varies(op, scope)) {
       r.identity = b.splat(r.identity, scope.lanes);
       return reduceOver(r, loops, scope);
@@ -324,20 +318,8 @@ private:
     auto write = [&] {
       Value value =
           scope.vectorLoop ? getVector(op.getValue(), scope) : scope.values.at(op.getValue());
-      if (op.getCombiner()) {
-        // f16 and bf16 are combined in f32.
-        Type stored = value.getType(), element = getElementType(op.getBuffer());
-        Value old = emitLoad(op.getBuffer(), op.getPosition(), scope);
-        if (isHalfWidthFloat(element)) {
-          Type wide = scope.vectorLoop ? VectorType::get(scope.lanes, b.getF32Type())
-                                       : Type(b.getF32Type());
-          old = arith::ExtFOp::create(b, wide, old);
-          value = arith::ExtFOp::create(b, wide, value);
-        }
-        value = scalar::combine(b, *op.getCombiner(), op.getIsUnsigned(), old, value);
-        if (isHalfWidthFloat(element))
-          value = arith::TruncFOp::create(b, stored, value);
-      }
+      if (op.getCombiner())
+        value = b.combineStored(op, emitLoad(op.getBuffer(), op.getPosition(), scope), value);
       b.store(value, scope.values.at(op.getBuffer()), scope.values.at(op.getPosition()));
     };
     if (op.getCondition())

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CodeBuilder.h"
+#include "Kernels.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Runtime/Abi.h"
 

@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CodeBuilder.h"
+#include "Kernels.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"

@@ -6,17 +6,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CodeBuilder.h"
-#include "vmesh/Codegen/Symbols.h"
-#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
+#include "Kernels.h"
+#include "vmesh/Codegen/HostEmitter.h"
 #include "vmesh/Passes.h"
-#include "vmesh/Runtime/Abi.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace vmesh {
@@ -25,113 +19,35 @@ namespace vmesh {
 #include "vmesh/Passes.h.inc"
 
 namespace cpu {
-
-static int64_t encodeElementType(Type tensor) {
-  return static_cast<int64_t>(*toElementType(cast<ShapedType>(tensor).getElementType()));
-}
-
-static rt::CollectiveKind getKind(kernel::CollectiveOp op) {
-  using enum rt::CollectiveKind;
-  if (op.getRoot() || op.getShift())
-    return op.getRoot() ? Broadcast : Permute;
-  if (op.getCombiner())
-    return op.getSplitDim() ? ReduceScatter : AllReduce;
-  return op.getSplitDim() ? AllToAll : AllGather;
-}
-
 namespace {
 
-class ModuleEmitter {
+class CpuEmitter final : public HostEmitter {
 public:
-  ModuleEmitter(ModuleOp module, VectorUnit unit)
-      : symbols(module), b(module.getLoc(), module.getContext()), unit(unit),
-        pointer(b.getPointerType()), i64(b.getI64Type()) {}
-
-  LogicalResult emitEntry(func::FuncOp function) {
-    b.setLoc(function.getLoc());
-    LLVM::LLVMFuncOp entry = addFunction(kEntryPrefix + function.getSymName(), {pointer, pointer});
-    entry->setAttr(kernel::EntryInfo::kAttrName, function->getAttr(kernel::EntryInfo::kAttrName));
-    if (Attribute mesh = function->getAttr(kPerRankAttr))
-      entry->setAttr(kPerRankAttr, mesh);
-    b.setInsertionPointToStart(entry.addEntryBlock(b));
-    rank = entry.getArgument(0);
-
-    // One array serves every call's operands.
-    unsigned mostOperands = 1;
-    function.walk(
-        [&](Operation *op) { mostOperands = std::max(mostOperands, op->getNumOperands()); });
-    slots = LLVM::AllocaOp::create(b, pointer, i64, b.index(mostOperands));
-    IRMapping mapping;
-    mapping.map(function.getArguments(), unpack(entry.getArgument(1), function.getArgumentTypes()));
-    for (Operation &op : function.front().without_terminator())
-      b.clone(op, mapping);
-    LLVM::ReturnOp::create(b, ValueRange());
-
-    // The emitters read types from the originals, and take operands from the copies.
-    SmallVector<std::pair<Operation *, Operation *>> pairs;
-    function.front().walk<WalkOrder::PreOrder>([&](Operation *op) {
-      if (Operation *copy = mapping.lookupOrNull(op))
-        pairs.emplace_back(op, copy);
-      return isa<kernel::LoopsOp>(op) ? WalkResult::skip() : WalkResult::advance();
-    });
-    for (auto [original, copy] : pairs)
-      if (failed(rewrite(original, copy)))
-        return failure();
-    symbols.erase(function);
-    return success();
-  }
+  CpuEmitter(ModuleOp module, VectorUnit unit) : HostEmitter(module), unit(unit) {}
 
 private:
-  /// Replaces `copy`, whose buffers are pointers by now, unless upstream can convert it.
-  LogicalResult rewrite(Operation *original, Operation *copy) {
-    if (!isa<kernel::KernelDialect, memref::MemRefDialect>(original->getDialect()))
-      return success();
-    b.setLoc(original->getLoc());
-    b.setInsertionPoint(copy);
-    ValueRange operands = copy->getOperands();
+  FailureOr<Value> emitOp(Operation *original, ValueRange operands) override {
     Value result;
     bool isKnown = true;
     TypeSwitch<Operation *>(original)
         .Case([&](kernel::LoopsOp op) { launch(op, operands, emitLoops); })
         .Case([&](kernel::MatmulOp op) { launch(op, operands, emitMatmul); })
-        .Case([&](kernel::CollectiveOp op) { emitCollective(op, operands); })
-        .Case([&](kernel::MessageOp op) { emitMessage(op, operands); })
         .Case([&](kernel::ScanOp op) {
           call("vmesh_rt_scan",
-               {addLines(op.getInputType(), op.getDim()),
+               {addStruct(getLines(op.getInputType(), op.getDim())),
                 b.index(static_cast<int64_t>(op.getCombiner())), operands[0], operands[1]});
         })
         .Case([&](kernel::SortOp op) {
-          call("vmesh_rt_sort", {addLines(op.getInputType(), op.getDim()), b.index(op.getKept()),
-                                 b.index(op.getDescending()), pack(operands)});
+          call("vmesh_rt_sort",
+               {addStruct(getLines(op.getInputType(), op.getDim())), b.index(op.getKept()),
+                b.index(op.getDescending()), pack(operands)});
         })
-        .Case([&](kernel::IsRunningOp) {
-          result = arith::TruncIOp::create(b, b.getI1Type(), call("vmesh_rt_is_running", {}, i64));
-        })
-        .Case([&](kernel::CallOp op) { emitCustomCall(op, operands); })
-        .Case([&](kernel::FailOp op) {
-          call("vmesh_rt_fail", {addString(op.getMessage()), operands[0], getSite()});
-        })
-        .Case([&](kernel::SeedOp) { result = call("vmesh_rt_seed", {}, i64); })
-        .Case([&](kernel::RankOp op) {
-          result = call("vmesh_rt_index_in_group", {b.index(op.getAxes())}, i64);
-        })
+        .Case([&](kernel::CallOp op) { emitCustomCall("vmesh_rt_custom_call", op, operands); })
         .Case([&](kernel::LoadOp op) { result = b.load(op.getType(), operands[0], operands[1]); })
-        .Case([&](memref::ViewOp) {
-          result = b.offset(operands[0], b.getI8Type(),
-                            b.createOrFold<arith::IndexCastOp>(i64, operands[1]));
-        })
-        .Case([&](memref::GetGlobalOp op) {
-          result = addConstant(cast<DenseElementsAttr>(
-              symbols.lookup<memref::GlobalOp>(op.getName()).getInitialValueAttr()));
-        })
         .Default([&](Operation *) { isKnown = false; });
     if (!isKnown)
       return original->emitOpError() << "has no CPU code; run --vmesh-plan-memory first";
-    if (result)
-      copy->getResult(0).replaceAllUsesWith(result);
-    copy->erase();
-    return success();
+    return result;
   }
 
   template <typename Op>
@@ -153,134 +69,23 @@ private:
                              b.index(size.tasks), b.index(work)});
   }
 
-  void emitCollective(kernel::CollectiveOp op, ValueRange buffers) {
-    auto type = cast<ShapedType>(op.getInputType());
-    rt::CollectiveHeader header{getKind(op),
-                                op.getAxes(),
-                                encodeElementType(type),
-                                static_cast<int64_t>(op.getCombiner().value_or(Combiner::Sum)),
-                                op.getSplitDim().value_or(-1),
-                                op.getConcatDim().value_or(-1),
-                                op.getRoot().value_or(op.getShift().value_or(0)),
-                                type.getRank()};
-    call("vmesh_rt_collective",
-         {addStruct(header, type.getShape()), buffers[0], buffers[1], getSite()});
-  }
-
-  void emitMessage(kernel::MessageOp op, ValueRange operands) {
-    auto type = cast<ShapedType>(op.getMessageType());
-    rt::MessageHeader header{op.getAxes(), op.getTag(), encodeElementType(type), type.getRank()};
-    call(op.getIsSend() ? "vmesh_rt_send" : "vmesh_rt_receive",
-         {addStruct(header, type.getShape()), operands[0], operands[1], getSite()});
-  }
-
-  Value addLines(ShapedType type, int64_t dim) {
-    ArrayRef<int64_t> shape = type.getShape();
-    return addStruct(rt::Lines{encodeElementType(type), countElements(shape.take_front(dim)),
-                               shape[dim], countElements(shape.drop_front(dim + 1))});
-  }
-
-  /// A struct of Abi.h, whose fields are all 64 bits wide, and some numbers straight after it.
-  template <typename Struct>
-  Value addStruct(const Struct &fields, ArrayRef<int64_t> trailing = {}) {
-    auto words = llvm::to_vector(std::bit_cast<std::array<int64_t, sizeof fields / 8>>(fields));
-    llvm::append_range(words, trailing);
-    return addConstant(b.getI64TensorAttr(words));
-  }
-
-  void emitCustomCall(kernel::CallOp op, ValueRange buffers) {
-    FunctionType type = op.getCalleeType();
-    SmallVector<int64_t> words;
-    for (Type tensor : llvm::concat<const Type>(type.getInputs(), type.getResults())) {
-      words.append({encodeElementType(tensor), cast<ShapedType>(tensor).getRank()});
-      llvm::append_range(words, cast<ShapedType>(tensor).getShape());
-    }
-    LLVM::LLVMFuncOp body =
-        declare((kCustomCallPrefix + op.getSymbol()).str(), {pointer, i64, pointer, i64}, pointer);
-    call("vmesh_rt_custom_call",
-         {LLVM::AddressOfOp::create(b, body), pack(buffers), addConstant(b.getI64TensorAttr(words)),
-          b.index(type.getNumInputs()), b.index(type.getNumResults()), getSite()});
-  }
-
-  /// Each operand takes an 8-byte slot.
-  Value pack(ValueRange operands) {
-    for (auto [index, operand] : llvm::enumerate(operands))
-      LLVM::StoreOp::create(b, operand, b.offset(slots, i64, b.index(index)));
-    return slots;
-  }
-
-  SmallVector<Value> unpack(Value array, TypeRange types) {
-    SmallVector<Value> values;
-    for (auto [index, type] : llvm::enumerate(types))
-      values.push_back(LLVM::LoadOp::create(b, isa<MemRefType>(type) ? pointer : type,
-                                            b.offset(array, i64, b.index(index))));
-    return values;
-  }
-
-  /// Calls a function of Abi.h, with the rank as its first argument.
-  Value call(StringRef name, ArrayRef<Value> rest, Type result = {}) {
-    SmallVector<Value> arguments = {rank};
-    llvm::append_range(arguments, rest);
-    auto types = llvm::to_vector(ValueRange(arguments).getTypes());
-    return LLVM::CallOp::create(b, declare(name, types, result), arguments).getResult();
-  }
-
-  LLVM::LLVMFuncOp declare(StringRef name, ArrayRef<Type> arguments, Type result) {
-    auto known = symbols.lookup<LLVM::LLVMFuncOp>(name);
-    return known ? known : addFunction(name, arguments, result);
-  }
-
-  LLVM::LLVMFuncOp addFunction(const Twine &name, ArrayRef<Type> arguments, Type result = {}) {
-    OpBuilder detached(b.getContext());
-    auto type = LLVM::LLVMFunctionType::get(
-        result ? result : LLVM::LLVMVoidType::get(b.getContext()), arguments);
-    auto function = LLVM::LLVMFuncOp::create(detached, b.getLoc(), number(name), type);
-    symbols.insert(function);
-    return function;
-  }
-
-  /// SymbolTable finds a free name by trying every number from zero, which is quadratic.
-  std::string number(const Twine &name) {
-    std::string text = name.str();
-    return symbols.lookup(text) ? text + "_" + std::to_string(++lastNumber) : text;
-  }
-
-  Value addGlobal(Type element, int64_t count, Attribute value) {
-    LLVM::GlobalOp &global = globals[value];
-    if (!global) {
-      OpBuilder detached(b.getContext());
-      global =
-          LLVM::GlobalOp::create(detached, b.getLoc(), LLVM::LLVMArrayType::get(element, count),
-                                 /*isConstant=*/true, LLVM::Linkage::Private, number("vmesh_data"),
-                                 value, /*alignment=*/8);
-      symbols.insert(global);
-    }
-    return LLVM::AddressOfOp::create(b, global);
-  }
-
-  Value addConstant(DenseElementsAttr value) {
-    if (value.empty())
-      return LLVM::ZeroOp::create(b, pointer);
-    return addGlobal(value.getElementType(), value.size(), value);
-  }
-
-  Value addString(StringRef text) {
-    return addGlobal(b.getI8Type(), std::ssize(text) + 1, b.getStringAttr(text.str() + '\0'));
-  }
-
-  Value getSite() { return addString(describeLocation(b.getLoc()) + ": error: "); }
-
-  SymbolTable symbols;
-  CodeBuilder b;
   VectorUnit unit;
-  Type pointer, i64;
-  DenseMap<Attribute, LLVM::GlobalOp> globals;
-  int64_t lastNumber = 0;
-  /// Of the entry function that is being emitted.
-  Value rank, slots;
 };
 
 } // namespace
+
+static LogicalResult refuseGpuOps(ModuleOp module) {
+  WalkResult walked =
+      module.walk([](Operation *op) -> WalkResult {
+        auto matmul = dyn_cast<kernel::MatmulOp>(op);
+        if (isa<kernel::CheckOp, kernel::LaunchOp>(op) || (matmul && matmul.widens()))
+          return op->emitOpError()
+                 << "is for a GPU; compile it for CUDA, or start from an earlier stage";
+        return success();
+      });
+  return failure(walked.wasInterrupted());
+}
+
 } // namespace cpu
 
 namespace {
@@ -292,21 +97,9 @@ struct GenerateCpuPass : impl::GenerateCpuPassBase<GenerateCpuPass> {
     if (!llvm::is_contained({128U, 256U, 512U}, vectorBits) || vectorRegisters < 8 ||
         vectorRegisters > 32)
       return emitError(module.getLoc()) << "needs 8 to 32 vector registers of 128, 256 or 512 bits";
-    cpu::ModuleEmitter emitter(module, {vectorBits, vectorRegisters});
-    for (func::FuncOp function : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
-      if (function.isExternal())
-        continue;
-      std::optional<kernel::EntryInfo> info = kernel::EntryInfo::readFrom(function);
-      if (!info ||
-          function.getNumArguments() != info->type.getNumInputs() + info->type.getNumResults() + 1)
-        return function.emitOpError() << "has no memory plan; run --vmesh-to-kernels and "
-                                         "--vmesh-plan-memory first";
-      if (failed(emitter.emitEntry(function)))
-        return failure();
-    }
-    for (memref::GlobalOp global : llvm::make_early_inc_range(module.getOps<memref::GlobalOp>()))
-      global.erase();
-    return cpu::expandMath(module);
+    return failure(failed(cpu::refuseGpuOps(module)) ||
+                   failed(cpu::CpuEmitter(module, {vectorBits, vectorRegisters}).emitModule()) ||
+                   failed(cpu::expandMath(module)));
   }
 
   void runOnOperation() override {

@@ -92,6 +92,14 @@ LogicalResult MatmulOp::verify() {
       llvm::any_of(getSizes(), [](int64_t size) { return size < 1; }) ||
       getLhsStrides().size() != loops || getRhsStrides().size() != loops)
     return emitOpError() << "needs four counts, and a positive size and two strides for each loop";
+  if (widens() && getElementType(getOut()) != getAccumulatorType(getElementType(getLhs())))
+    return emitOpError() << "needs a result of the operands' type, or f32 for f16 and bf16";
+  return success();
+}
+
+LogicalResult LaunchOp::verify() {
+  if (getWritten().size() != getInputs().size())
+    return emitOpError() << "needs an entry in 'written' for each operand";
   return success();
 }
 

@@ -29,6 +29,9 @@ struct EntryInfo {
   void writeTo(Operation *function) const;
 };
 
+/// The most elements of a row that a GPU kernel keeps in the registers of one block.
+constexpr int64_t kLongestRow = 32768;
+
 /// The flat buffer that holds a tensor.
 MemRefType getBufferType(Type tensor);
 

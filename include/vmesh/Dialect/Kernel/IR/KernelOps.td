@@ -74,17 +74,53 @@ def Kernel_StoreOp : Kernel_Op<"store", [Kernel_ElementOf<"value">, HasParent<"L
   }];
 }
 
-def Kernel_MatmulOp : Kernel_Op<"matmul", [SameOperandsElementType]> {
+def Kernel_CheckOp : Kernel_Op<"check", [HasParent<"LoopsOp">]> {
+  let summary = "On a GPU: unless a condition holds, the run fails when the host next waits for it";
+  let description = "In the message, `{}` stands for the greatest witness of a violation.";
+  let arguments = (ins I1:$condition, I64:$witness, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $witness `,` $message attr-dict";
+}
+
+def Kernel_MatmulOp : Kernel_Op<"matmul", [AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "A batch of matrix products, of operands with any strides";
   let description = [{
     `sizes` lists the batch, row, column and depth loops, in that order, and `counts` says how many
-    there are of each. The result is row-major over the batch, rows and columns.
+    there are of each. The result is row-major over the batch, rows and columns. On a GPU, f16 or
+    bf16 operands may give f32.
   }];
   let arguments = (ins Kernel_Buffer:$lhs, Kernel_Buffer:$rhs, Kernel_Buffer:$out,
                        DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$counts,
                        DenseI64ArrayAttr:$lhs_strides, DenseI64ArrayAttr:$rhs_strides);
   let assemblyFormat = "$lhs `,` $rhs `into` $out" # operandTypes;
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    bool widens() { return getElementType(getLhs()) != getElementType(getOut()); }
+  }];
+}
+
+def Kernel_LaunchOp : Kernel_Op<"launch"> {
+  let summary = "Starts a kernel of the module's gpu.module, and says which operands it writes";
+  let arguments = (ins StrAttr:$kernel, VMesh_Int:$blocks, VMesh_Int:$threads,
+                       Variadic<AnyTypeOf<[Kernel_Buffer, Kernel_Scalar]>>:$inputs,
+                       DenseBoolArrayAttr:$written);
+  let assemblyFormat = [{
+    $kernel `blocks` `=` $blocks `threads` `=` $threads `with` `(` $inputs `:` type($inputs) `)`
+    attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_StatusOp : Kernel_Op<"status", [Pure]> {
+  let summary = "The words on a GPU that hold the seed, and in which a failed check is recorded";
+  let results = (outs Kernel_Buffer:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Kernel_CheckNumberOp : Kernel_Op<"check_number", [Pure]> {
+  let summary = "The number by which a GPU kernel reports the check with this message";
+  let arguments = (ins StrAttr:$message);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$message attr-dict";
 }
 
 def Kernel_CollectiveOp : Kernel_Op<"collective"> {

@@ -1,25 +1,13 @@
-//===- CodeBuilder.h - Pointers, vectors and loops in a CPU kernel --------===//
+//===- CodeBuilder.h - Pointers, vectors and loops in generated code ------===//
 
 #pragma once
 
-#include "vmesh/Codegen/CPU/Target.h"
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Runtime/Abi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
-namespace vmesh::cpu {
-
-/// The arguments of an rt::KernelFn, with its operands unpacked. A buffer is a pointer.
-struct KernelFrame {
-  SmallVector<Value> operands;
-  Value begin, end, scratch;
-};
-
-/// The arguments that vmesh_rt_launch needs for a kernel.
-struct KernelSize {
-  int64_t tasks;
-  double work;
-};
+namespace vmesh {
 
 /// Integers are i64, or vectors of them. Where a scalar meets a vector, it is broadcast.
 class CodeBuilder : public ImplicitLocOpBuilder {
@@ -46,6 +34,15 @@ public:
   void store(Value value, Value pointer, Value position, Value mask = {});
   Value gather(VectorType type, Value pointer, Value positions, Value mask = {});
 
+  /// The type in which values of `type` are loaded, stored and carried round a loop.
+  static Type getMovedType(Type type);
+  Value reinterpret(Value value, Type type);
+
+  /// What a reduction starts from.
+  Value getIdentity(kernel::ReduceOp op);
+  /// What a store with a combiner leaves where `old` was.
+  Value combineStored(kernel::StoreOp op, Value old, Value value);
+
   void loop(Value begin, Value end, int64_t step, function_ref<void(Value)> body);
   SmallVector<Value> fold(Value begin, Value end, int64_t step, ValueRange initial,
                           function_ref<SmallVector<Value>(Value, ValueRange)> body);
@@ -55,11 +52,8 @@ private:
   std::pair<Value, Value> matchShapes(Value lhs, Value rhs);
 };
 
-KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &frame, VectorUnit unit);
-KernelSize emitMatmul(CodeBuilder &b, kernel::MatmulOp op, const KernelFrame &frame,
-                      VectorUnit unit);
+/// An ElementType, as the runtime's structs hold it.
+int64_t encodeElementType(Type tensor);
+rt::Lines getLines(ShapedType tensor, int64_t dim);
 
-/// Replaces the math ops that LLVM would not vectorise, or would get wrong.
-LogicalResult expandMath(ModuleOp module);
-
-} // namespace vmesh::cpu
+} // namespace vmesh

@@ -4,7 +4,7 @@
 
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h"
 
-namespace vmesh::cpu {
+namespace vmesh {
 
 /// A loop is named by its index, which is an argument of a kernel.loops or a kernel.reduce.
 class LoopDependence {
@@ -35,4 +35,4 @@ private:
   DenseMap<Value, Form> forms;
 };
 
-} // namespace vmesh::cpu
+} // namespace vmesh

@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LoopDependence.h"
+#include "vmesh/Codegen/LoopDependence.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
-namespace vmesh::cpu {
+namespace vmesh {
 
 LoopDependence::LoopDependence(kernel::LoopsOp kernel) {
   analyse(*kernel.getBody(), kernel.getSizes().size());
@@ -103,4 +103,4 @@ bool LoopDependence::canCollapse(Block &block, Value outer, Value inner, int64_t
   return !walked.wasInterrupted();
 }
 
-} // namespace vmesh::cpu
+} // namespace vmesh

@@ -1,6 +1,6 @@
-//===- CodeBuilder.cpp - Pointers, vectors and loops in a CPU kernel ------===//
+//===- CodeBuilder.cpp - Pointers, vectors and loops in generated code ----===//
 
-#include "CodeBuilder.h"
+#include "vmesh/Codegen/CodeBuilder.h"
 
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
@@ -8,7 +8,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-namespace vmesh::cpu {
+namespace vmesh {
 
 static unsigned getAlignment(Type type) {
   return getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8;
@@ -17,7 +17,7 @@ static unsigned getAlignment(Type type) {
 /// bf16 is loaded, broadcast and stored as i16. The casts cancel against those of its arithmetic,
 /// so LLVM's back end never sees the type: it would widen it, and call a library to narrow it
 /// again.
-static Type getMovedType(Type type) {
+Type CodeBuilder::getMovedType(Type type) {
   if (!getElementTypeOrSelf(type).isBF16())
     return type;
   Type bits = IntegerType::get(type.getContext(), 16);
@@ -25,8 +25,8 @@ static Type getMovedType(Type type) {
   return vector ? vector.clone(bits) : bits;
 }
 
-static Value reinterpret(CodeBuilder &b, Value value, Type type) {
-  return value.getType() == type ? value : b.createOrFold<arith::BitcastOp>(type, value);
+Value CodeBuilder::reinterpret(Value value, Type type) {
+  return value.getType() == type ? value : createOrFold<arith::BitcastOp>(type, value);
 }
 
 Value CodeBuilder::index(int64_t value) { return scalar::index(*this, value); }
@@ -61,8 +61,8 @@ Value CodeBuilder::splat(Value scalar, int64_t lanes) {
   if (isa<VectorType>(scalar.getType()))
     return scalar;
   auto type = VectorType::get(lanes, scalar.getType());
-  Value moved = reinterpret(*this, scalar, getMovedType(scalar.getType()));
-  return reinterpret(*this, createOrFold<vector::BroadcastOp>(getMovedType(type), moved), type);
+  Value moved = reinterpret(scalar, getMovedType(scalar.getType()));
+  return reinterpret(createOrFold<vector::BroadcastOp>(getMovedType(type), moved), type);
 }
 
 Value CodeBuilder::ramp(Value first, int64_t stride, int64_t lanes) {
@@ -73,7 +73,7 @@ Value CodeBuilder::ramp(Value first, int64_t stride, int64_t lanes) {
 }
 
 Value CodeBuilder::offset(Value pointer, Type element, Value position) {
-  Type type = getPointerType();
+  Type type = pointer.getType();
   if (auto vector = dyn_cast<VectorType>(position.getType()))
     type = vector.clone(type);
   return LLVM::GEPOp::create(*this, type, element, pointer, position);
@@ -81,7 +81,7 @@ Value CodeBuilder::offset(Value pointer, Type element, Value position) {
 
 Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask) {
   if (Type moved = getMovedType(type); moved != type)
-    return reinterpret(*this, load(moved, pointer, position, mask), type);
+    return reinterpret(load(moved, pointer, position, mask), type);
   Value address = offset(pointer, getElementTypeOrSelf(type), position);
   if (!mask)
     return LLVM::LoadOp::create(*this, type, address, getAlignment(type));
@@ -90,7 +90,7 @@ Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask) {
 }
 
 void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) {
-  value = reinterpret(*this, value, getMovedType(value.getType()));
+  value = reinterpret(value, getMovedType(value.getType()));
   Value address = offset(pointer, getElementTypeOrSelf(value), position);
   if (mask)
     LLVM::MaskedStoreOp::create(*this, value, address, mask, getAlignment(value.getType()));
@@ -100,7 +100,7 @@ void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) 
 
 Value CodeBuilder::gather(VectorType type, Value pointer, Value positions, Value mask) {
   if (auto moved = cast<VectorType>(getMovedType(type)); moved != type)
-    return reinterpret(*this, gather(moved, pointer, positions, mask), type);
+    return reinterpret(gather(moved, pointer, positions, mask), type);
   if (!mask)
     mask = scalar::integer(*this, type.clone(getI1Type()), 1);
   Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
@@ -108,10 +108,31 @@ Value CodeBuilder::gather(VectorType type, Value pointer, Value positions, Value
                                      mask, zeros, getAlignment(type));
 }
 
+Value CodeBuilder::getIdentity(kernel::ReduceOp op) {
+  Type type = op.getType();
+  if (op.getIsUnsigned() && !type.isInteger(1))
+    type = getIntegerType(type.getIntOrFloatBitWidth(), /*isSigned=*/false);
+  return scalar::constant(*this, type,
+                          op.getCombiner() == Combiner::Sum
+                              ? getI64IntegerAttr(0)
+                              : scalar::getIdentity(op.getCombiner(), type));
+}
+
+Value CodeBuilder::combineStored(kernel::StoreOp op, Value old, Value value) {
+  Type stored = value.getType(), wide = getF32Type();
+  if (!isHalfWidthFloat(getElementTypeOrSelf(stored)))
+    return scalar::combine(*this, *op.getCombiner(), op.getIsUnsigned(), old, value);
+  if (auto vector = dyn_cast<VectorType>(stored))
+    wide = vector.clone(wide);
+  old = arith::ExtFOp::create(*this, wide, old);
+  return arith::TruncFOp::create(*this, stored,
+                                 combineStored(op, old, arith::ExtFOp::create(*this, wide, value)));
+}
+
 SmallVector<Value> CodeBuilder::fold(Value begin, Value end, int64_t step, ValueRange initial,
                                      function_ref<SmallVector<Value>(Value, ValueRange)> body) {
-  auto loop = scf::ForOp::create(*this, begin, end, index(step), initial,
-                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop = scf::ForOp::create(*this, begin, end, scalar::integer(*this, begin.getType(), step),
+                                 initial, [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToEnd(loop.getBody());
   scf::YieldOp::create(*this, body(loop.getInductionVar(), loop.getRegionIterArgs()));
@@ -137,4 +158,14 @@ void CodeBuilder::branch(Value condition, function_ref<void()> then,
   otherwise();
 }
 
-} // namespace vmesh::cpu
+int64_t encodeElementType(Type tensor) {
+  return static_cast<int64_t>(*toElementType(cast<ShapedType>(tensor).getElementType()));
+}
+
+rt::Lines getLines(ShapedType tensor, int64_t dim) {
+  ArrayRef<int64_t> shape = tensor.getShape();
+  return {encodeElementType(tensor), countElements(shape.take_front(dim)), shape[dim],
+          countElements(shape.drop_front(dim + 1))};
+}
+
+} // namespace vmesh

@@ -1,0 +1,20 @@
+//===- Target.h - The GPUs that code is generated for ---------------------===//
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace vmesh::cuda {
+
+struct TargetOptions {
+  /// Such as `sm_90`. None means sm_80, sm_90 and sm_100.
+  std::vector<std::string> architectures;
+  /// `fatbin` is a cubin for each architecture, and PTX for later ones. `ptx` is that alone.
+  /// `bitcode` is for the emulator.
+  std::string format = "fatbin";
+  /// Lets a scatter add floats in any order, so that its bits may differ from run to run.
+  bool atomicScatter = false;
+};
+
+} // namespace vmesh::cuda

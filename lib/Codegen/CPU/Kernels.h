@@ -1,0 +1,29 @@
+//===- Kernels.h - Emitting the body of a CPU kernel ----------------------===//
+
+#pragma once
+
+#include "vmesh/Codegen/CPU/Target.h"
+#include "vmesh/Codegen/CodeBuilder.h"
+
+namespace vmesh::cpu {
+
+/// The arguments of an rt::KernelFn, with its operands unpacked. A buffer is a pointer.
+struct KernelFrame {
+  SmallVector<Value> operands;
+  Value begin, end, scratch;
+};
+
+/// The arguments that vmesh_rt_launch needs for a kernel.
+struct KernelSize {
+  int64_t tasks;
+  double work;
+};
+
+KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &frame, VectorUnit unit);
+KernelSize emitMatmul(CodeBuilder &b, kernel::MatmulOp op, const KernelFrame &frame,
+                      VectorUnit unit);
+
+/// Replaces the math ops that LLVM would not vectorise, or would get wrong.
+LogicalResult expandMath(ModuleOp module);
+
+} // namespace vmesh::cpu

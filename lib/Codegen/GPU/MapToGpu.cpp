@@ -1,0 +1,97 @@
+//===- MapToGpu.cpp - Give every kernel its threads -----------------------===//
+//
+// Before: each function holds kernels.
+// After:  their code is in a gpu.module, and the functions hold launches. A kernel.matmul is in the
+//         form that cuBLASLt takes.
+//
+// It adds temporary buffers, and so is best run before memory is planned.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lowering.h"
+#include "vmesh/Codegen/Symbols.h"
+#include "vmesh/Passes.h"
+#include "vmesh/Runtime/CudaAbi.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace vmesh {
+
+#define GEN_PASS_DEF_MAPTOGPUPASS
+#include "vmesh/Passes.h.inc"
+
+namespace cuda {
+
+static void lowerSort(Device &device, kernel::SortOp op) {
+  auto type = cast<ShapedType>(op.getInputType());
+  emitSort(device,
+           {op.getKeys(), op.getLabels(), op.getSortedKeys(), op.getSortedLabels(),
+            type.getElementType(), getLines(type, op.getDim()), op.getKept(), op.getDescending()});
+}
+
+static void mapFunction(func::FuncOp function, SymbolTable &kernels, bool atomicScatter) {
+  moveScalarsToHost(function);
+  mergeRowKernels(function.front());
+
+  Device device{Builder::atBlockBegin(function.getLoc(), &function.front()), kernels, nullptr,
+                atomicScatter};
+  device.status = kernel::StatusOp::create(
+      device.host, MemRefType::get(sizeof(rt::DeviceStatus) / 8, device.host.getI64Type()));
+  SmallVector<Operation *> ops;
+  function.walk([&](Operation *op) {
+    if (isa<kernel::LoopsOp, kernel::MatmulOp, kernel::ScanOp, kernel::SortOp>(op))
+      ops.push_back(op);
+  });
+  for (Operation *op : ops) {
+    device.host.setLoc(op->getLoc());
+    device.host.setInsertionPoint(op);
+    TypeSwitch<Operation *>(op)
+        .Case([&](kernel::LoopsOp loops) { lowerLoops(device, loops); })
+        .Case([&](kernel::MatmulOp matmul) { lowerMatmul(device, matmul); })
+        .Case([&](kernel::ScanOp scan) {
+          lowerScan(device, scan);
+          scan.erase();
+        })
+        .Case([&](kernel::SortOp sort) {
+          lowerSort(device, sort);
+          sort.erase();
+        });
+  }
+  eraseDeadCode(function);
+}
+
+} // namespace cuda
+
+namespace {
+
+struct MapToGpuPass : impl::MapToGpuPassBase<MapToGpuPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (module.lookupSymbol<gpu::GPUModuleOp>(kKernelsName))
+      return;
+    auto functions = llvm::filter_to_vector(llvm::to_vector(module.getOps<func::FuncOp>()),
+                                            [](func::FuncOp f) { return !f.isExternal(); });
+    for (func::FuncOp function : functions) {
+      if (!kernel::EntryInfo::readFrom(function)) {
+        function.emitOpError() << "has no kernels; run --vmesh-to-kernels first";
+        return signalPassFailure();
+      }
+    }
+    if (functions.empty())
+      return;
+    if (Operation *other = module.lookupSymbol(kKernelsName)) {
+      other->emitError() << "the name @" << kKernelsName << " is reserved; choose another";
+      return signalPassFailure();
+    }
+    Builder b = Builder::atBlockEnd(module.getLoc(), module.getBody());
+    SymbolTable kernels(gpu::GPUModuleOp::create(b, kKernelsName));
+    for (func::FuncOp function : functions)
+      cuda::mapFunction(function, kernels, atomicScatter);
+  }
+};
+
+} // namespace
+} // namespace vmesh
