@@ -15,6 +15,7 @@ vmesh_library(VMeshReference Reference LINK VMeshCommDialect Threads::Threads)
 
 vmesh_library(VMeshImport Transforms/Import LINK VMeshKernelDialect)
 vmesh_library(VMeshDecompose Transforms/Decompose LINK VMeshImport)
+vmesh_library(VMeshSpecialize Transforms/Specialize LINK VMeshDecompose)
 vmesh_library(VMeshBatching Transforms/Batching LINK VMeshDecompose)
 vmesh_library(VMeshSharding Transforms/Sharding LINK VMeshDecompose)
 vmesh_library(VMeshConversion Conversion LINK VMeshDecompose)
@@ -22,8 +23,7 @@ vmesh_library(VMeshCodegen Codegen LINK VMeshKernelDialect)
 vmesh_library(VMeshCodegenCPU Codegen/CPU LINK VMeshCodegen)
 vmesh_library(VMeshCodegenGPU Codegen/GPU LINK VMeshCodegen ${CMAKE_DL_LIBS})
 vmesh_library(VMeshPipelines Pipelines
-              LINK VMeshBatching VMeshSharding VMeshConversion VMeshCodegenCPU VMeshCodegenGPU)
+              LINK VMeshSpecialize VMeshBatching VMeshSharding VMeshConversion VMeshCodegenCPU
+                   VMeshCodegenGPU)
 vmesh_library(VMeshExecutionEngine ExecutionEngine LINK VMeshPipelines VMeshCudaRuntime)
 target_link_libraries(VMeshExecutionEngine PRIVATE $<BUILD_INTERFACE:VMeshCudaHeaders>)
-set_target_properties(VMeshCodegenGPU PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 UNITY_BUILD_CODE_BEFORE_INCLUDE "#pragma clang optimize off") #TMP
-set_source_files_properties(Codegen/GPU/AssembleCuda.cpp Codegen/GPU/BodyEmitter.cpp Codegen/GPU/DeviceKernel.cpp Codegen/GPU/EmitSort.cpp Codegen/GPU/GenerateCuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) #TMP

@@ -6,6 +6,14 @@ class VMesh_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::vmesh::kernel::KernelDialect"];
 }
 
+def SpecializePass : VMesh_Pass<"vmesh-specialize"> {
+  let summary = "Give every `?` of a function its size, from the shapes of the arguments";
+  let options = [
+    Option<"entry", "entry", "std::string", "\"main\"", "The function">,
+    ListOption<"shapes", "shapes", "std::string", "One for each argument, such as 4x8,8,scalar">,
+  ];
+}
+
 def ImportPass : VMesh_Pass<"vmesh-import"> {
   let summary = "Rewrite upstream's ops as vmesh ops, and scalars as rank-0 tensors";
 }

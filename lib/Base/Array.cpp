@@ -4,6 +4,7 @@
 
 #include <array>
 #include <charconv>
+#include <complex>
 
 namespace vmesh {
 
@@ -31,6 +32,9 @@ static std::string formatElement(T value) {
     return value ? "true" : "false";
   } else if constexpr (kIsHalfWidthFloat<T>) {
     return formatElement(static_cast<float>(value));
+  } else if constexpr (!std::is_arithmetic_v<T>) {
+    std::string imaginary = formatElement(value.imag());
+    return formatElement(value.real()) + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
   } else {
     std::array<char, 32> text{};
     return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
@@ -66,9 +70,15 @@ std::string Array::str() const {
   if (count == 0)
     return "[]";
   std::string text;
-  visitElementType(type.element, [&](auto zero) {
-    formatDims(elements<decltype(zero)>().data(), type.shape, 0, count > kMaxPrintedWhole, text);
-  });
+  auto format = [&]<typename T>(T) {
+    formatDims(elements<T>().data(), type.shape, 0, count > kMaxPrintedWhole, text);
+  };
+  if (type.element == ElementType::C64)
+    format(std::complex<float>());
+  else if (type.element == ElementType::C128)
+    format(std::complex<double>());
+  else
+    visitElementType(type.element, format);
   return text;
 }
 

@@ -9,15 +9,23 @@
 
 namespace vmesh {
 
-static_assert(static_cast<int>(ElementType::F64) == VMESH_F64);
+static_assert(static_cast<int>(ElementType::C128) == VMESH_C128);
+
+ElementType getPartType(ElementType type) {
+  if (!isComplex(type))
+    return type;
+  return type == ElementType::C64 ? ElementType::F32 : ElementType::F64;
+}
 
 int64_t getByteWidth(ElementType type) {
-  return visitElementType(type, [](auto zero) -> int64_t { return sizeof zero; });
+  return countParts(type) *
+         visitElementType(type, [](auto zero) -> int64_t { return sizeof zero; });
 }
 
 std::string_view getName(ElementType type) {
-  constexpr std::array kNames = {"i1",   "i8",   "i16", "i32",  "i64", "ui8", "ui16",
-                                 "ui32", "ui64", "f16", "bf16", "f32", "f64"};
+  constexpr std::array kNames = {"i1",   "i8",   "i16",  "i32",          "i64",
+                                 "ui8",  "ui16", "ui32", "ui64",         "f16",
+                                 "bf16", "f32",  "f64",  "complex<f32>", "complex<f64>"};
   return kNames[static_cast<size_t>(type)];
 }
 

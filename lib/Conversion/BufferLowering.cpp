@@ -3,6 +3,7 @@
 #include "BufferLowering.h"
 
 #include "MatmulLayout.h"
+#include "SplitComplex.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -262,8 +263,7 @@ void BufferLowering::lowerCustomCall(CustomCallOp op) {
     buffers.push_back(lowered.lookup(input));
   for (Value result : op.getResults())
     buffers.push_back(define(result));
-  kernel::CallOp::create(b, op.getCallee(), buffers,
-                         b.getFunctionType(op->getOperandTypes(), op.getResultTypes()));
+  kernel::CallOp::create(b, op.getCallee(), buffers, getCalleeType(op));
 }
 
 void BufferLowering::lowerMessage(GroupOpInterface op, Value message, Value peer, int64_t tag) {

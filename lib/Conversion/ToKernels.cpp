@@ -13,6 +13,7 @@
 
 #include "BufferLowering.h"
 #include "MatmulLayout.h"
+#include "SplitComplex.h"
 #include "SumsOfSquares.h"
 #include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
 #include "vmesh/Passes.h"
@@ -42,7 +43,7 @@ static LogicalResult checkLocal(func::FuncOp function) {
     return function.emitOpError() << "has several blocks, and vmesh compiles only one";
   WalkResult walked = function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     bool hasPlacement =
-        isa<ConstrainOp, KeepBatchOp, VmapOp, LocalMapOp, ToLocalOp, FromLocalOp>(op) ||
+        isa<ConstrainOp, KeepBatchOp, VmapOp, InChunksOp, LocalMapOp, ToLocalOp, FromLocalOp>(op) ||
         llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShardedTensorType>) ||
         (op == function &&
          llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<ShardedTensorType>));
@@ -62,6 +63,7 @@ static LogicalResult checkLocal(func::FuncOp function) {
 }
 
 static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols, bool isForGpu) {
+  splitComplex(function);
   if (isForGpu)
     sumSquaresBeforeCollectives(function);
   function.walk(MatmulLayout::reorderResult);

@@ -5,6 +5,7 @@
 #include "vmesh/Codegen/LlvmPasses.h"
 #include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Passes.h"
+#include "vmesh/Transforms/Specialize/Specialize.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -27,7 +28,8 @@ static Operation *findKernels(ModuleOp module) {
   return kernels && kernels->hasTrait<OpTrait::SymbolTable>() ? kernels : nullptr;
 }
 
-FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name) {
+FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name,
+                                   ArrayRef<Shape> argumentShapes) {
   Operation *entry = findEntry(module, name);
   if (!entry) {
     InFlightDiagnostic diag = emitError(module.getLoc())
@@ -44,6 +46,12 @@ FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name) {
     mesh.setPublic();
   PassManager passes(module.getContext());
   passes.addPass(createSymbolDCEPass());
+  if (failed(passes.run(module)))
+    return failure();
+  if (auto function = dyn_cast<func::FuncOp>(entry))
+    if (failed(specialize(function, argumentShapes)))
+      return failure();
+  passes.clear();
   passes.addPass(createImportPass());
   if (failed(passes.run(module)))
     return failure();

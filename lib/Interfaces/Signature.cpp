@@ -147,7 +147,7 @@ LogicalResult verifyFactorSizes(Operation *op, const Signature &signature) {
       for (auto [dim, factor] : llvm::enumerate(dims)) {
         int64_t size = getShape(values[tensor])[dim];
         std::optional<Dim> &first = firstSeen[factor];
-        if (signature.factors[factor].sizeWithinDim ||
+        if (!isKnown(size) || signature.factors[factor].sizeWithinDim ||
             signature.factors[factor].kind == FactorKind::Moved)
           continue;
         if (!first)

@@ -12,15 +12,26 @@
 #include "vmesh/Interfaces/MLIR.h"
 
 #include <cmath>
+#include <complex>
 #include <limits>
 
 namespace vmesh::reference {
+
+using Complex = std::complex<double>;
+template <typename T>
+constexpr bool kIsComplex = std::is_same_v<T, Complex> || std::is_same_v<T, std::complex<float>>;
 
 /// What `vmesh.cast` does to one element.
 template <typename To, typename From>
 To convert(From value) {
   if constexpr (kIsHalfWidthFloat<From>) {
     return convert<To>(static_cast<double>(static_cast<float>(value)));
+  } else if constexpr (kIsComplex<From> && kIsComplex<To>) {
+    return To(value);
+  } else if constexpr (kIsComplex<From>) {
+    return std::is_same_v<To, bool> ? convert<To>(value != From()) : convert<To>(value.real());
+  } else if constexpr (kIsComplex<To>) {
+    return To(convert<typename To::value_type>(value));
   } else if constexpr (kIsHalfWidthFloat<To>) {
     return To(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, bool>) {
@@ -96,18 +107,19 @@ T minimum(T a, T b) {
 /// For `avg` this is the sum, which the caller divides.
 template <typename T>
 T combine(Combiner combiner, T a, T b) {
-  switch (combiner) {
-  case Combiner::Max:
-    return maximum(a, b);
-  case Combiner::Min:
-    return minimum(a, b);
-  case Combiner::Prod:
-    return multiply(a, b);
-  case Combiner::Sum:
-  case Combiner::Avg:
-    break;
-  }
-  return add(a, b);
+  if constexpr (!kIsComplex<T>)
+    if (combiner == Combiner::Max || combiner == Combiner::Min)
+      return combiner == Combiner::Max ? maximum(a, b) : minimum(a, b);
+  return combiner == Combiner::Prod ? multiply(a, b) : add(a, b);
+}
+
+/// The result of `count` elements that have been combined to `total`.
+template <typename T>
+T finish(Combiner combiner, T total, double count) {
+  if constexpr (std::is_integral_v<T>)
+    return total;
+  else
+    return combiner == Combiner::Avg ? total / count : total;
 }
 
 template <typename T>

@@ -17,6 +17,11 @@ static void mapWideElements(Evaluator &eval, Operation *op, Fn compute) {
   });
 }
 
+template <typename T>
+concept Real = std::is_arithmetic_v<T>;
+template <typename T>
+concept Inexact = !std::is_integral_v<T>;
+
 template <std::integral T>
 static T floorDivide(T a, T b) {
   if constexpr (std::is_signed_v<T>) {
@@ -69,6 +74,24 @@ static bool holds(Predicate predicate, T a, T b) {
   }
   // clang-format on
   return a >= b;
+}
+
+static bool holds(Predicate predicate, Complex a, Complex b) {
+  return (a == b) == (predicate == Predicate::Eq);
+}
+
+template <typename T>
+static T magnitude(T x) {
+  if constexpr (kIsComplex<T>)
+    return std::abs(x);
+  else
+    return std::signbit(x) ? negate(x) : x;
+}
+
+/// Anything to the power zero is one, which std::pow does not promise of complex numbers.
+template <Inexact T>
+static T power(T a, T b) {
+  return b == T() ? T(1) : std::pow(a, b);
 }
 
 static void evaluate(Evaluator &eval, CompareOp op) {
@@ -135,11 +158,11 @@ void addElementwiseOps(OpTable &table) {
   addBinary<AddOp>(table, [](auto a, auto b) { return add(a, b); });
   addBinary<SubOp>(table, [](auto a, auto b) { return subtract(a, b); });
   addBinary<MulOp>(table, [](auto a, auto b) { return multiply(a, b); });
-  addBinary<MaxOp>(table, [](auto a, auto b) { return maximum(a, b); });
-  addBinary<MinOp>(table, [](auto a, auto b) { return minimum(a, b); });
+  addBinary<MaxOp>(table, []<Real T>(T a, T b) { return maximum(a, b); });
+  addBinary<MinOp>(table, []<Real T>(T a, T b) { return minimum(a, b); });
   addUnary<NegOp>(table, [](auto x) { return negate(x); });
-  addUnary<AbsOp>(table, [](auto x) { return std::signbit(x) ? negate(x) : x; });
-  addUnary<ReluOp>(table, []<typename T>(T x) { return maximum(x, T{0}); });
+  addUnary<AbsOp>(table, [](auto x) { return magnitude(x); });
+  addUnary<ReluOp>(table, []<Real T>(T x) { return maximum(x, T{0}); });
 
   addInType<AndOp, uint64_t>(table, [](uint64_t a, uint64_t b) { return a & b; });
   addInType<OrOp, uint64_t>(table, [](uint64_t a, uint64_t b) { return a | b; });
@@ -149,22 +172,28 @@ void addElementwiseOps(OpTable &table) {
   table.add<FloorDivOp>(evaluateDivision<FloorDivOp>);
   table.add<RemainderOp>(evaluateDivision<RemainderOp>);
 
-  addInType<DivOp>(table, [](double a, double b) { return a / b; });
-  addInType<PowOp>(table, [](double a, double b) { return std::pow(a, b); });
+  addInType<ComplexOp, Complex>(table,
+                                [](Complex a, Complex b) { return Complex(a.real(), b.real()); });
+  addInType<RealOp, Complex>(table, [](Complex z) { return Complex(z.real()); });
+  addInType<ImagOp, Complex>(table, [](Complex z) { return Complex(z.imag()); });
+  addInType<ConjOp, Complex>(table, [](Complex z) { return std::conj(z); });
+  addBinary<DivOp>(table, []<Inexact T>(T a, T b) { return a / b; });
+  addBinary<PowOp>(table, []<Inexact T>(T a, T b) { return power(a, b); });
+  addUnary<ExpOp>(table, [](Inexact auto x) { return std::exp(x); });
+  addUnary<LogOp>(table, [](Inexact auto x) { return std::log(x); });
+  addUnary<SqrtOp>(table, [](Inexact auto x) { return std::sqrt(x); });
+  addUnary<SinOp>(table, [](Inexact auto x) { return std::sin(x); });
+  addUnary<CosOp>(table, [](Inexact auto x) { return std::cos(x); });
+  addUnary<TanhOp>(table, [](Inexact auto x) { return std::tanh(x); });
+
   addInType<Atan2Op>(table, [](double a, double b) { return std::atan2(a, b); });
   addInType<FloorOp>(table, [](double x) { return std::floor(x); });
   addInType<CeilOp>(table, [](double x) { return std::ceil(x); });
   addInType<RoundOp>(table, [](double x) { return std::nearbyint(x); });
-  addInType<ExpOp>(table, [](double x) { return std::exp(x); });
   addInType<Expm1Op>(table, [](double x) { return std::expm1(x); });
-  addInType<LogOp>(table, [](double x) { return std::log(x); });
   addInType<Log1pOp>(table, [](double x) { return std::log1p(x); });
-  addInType<SqrtOp>(table, [](double x) { return std::sqrt(x); });
   addInType<RsqrtOp>(table, [](double x) { return 1 / std::sqrt(x); });
-  addInType<SinOp>(table, [](double x) { return std::sin(x); });
-  addInType<CosOp>(table, [](double x) { return std::cos(x); });
   addInType<TanOp>(table, [](double x) { return std::tan(x); });
-  addInType<TanhOp>(table, [](double x) { return std::tanh(x); });
   addInType<SigmoidOp>(table, [](double x) { return 1 / (1 + std::exp(-x)); });
   addInType<ErfOp>(table, [](double x) { return std::erf(x); });
   addInType<ErfinvOp>(table, erfinv);

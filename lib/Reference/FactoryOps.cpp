@@ -17,13 +17,20 @@ static void evaluate(Evaluator &eval, ArangeOp op) {
   if (isa_and_present<FloatAttr>(op.getStartAttr()) || isa_and_present<FloatAttr>(op.getStepAttr()))
     fill(double{});
   else
-    result.visitWideType(fill);
+    result.visitRealType(fill);
 }
 
 static LogicalResult evaluate(Evaluator &eval, ConstantOp op) {
   Tensor result = eval.get(op.getResult());
   int64_t position = 0;
-  if (getElementType(op.getResult()).isFloat()) {
+  if (isComplex(op.getResult())) {
+    if (auto numbers = op.getValue().tryGetValues<std::complex<APFloat>>()) {
+      for (const std::complex<APFloat> &value : *numbers)
+        result.set(position++,
+                   Complex(value.real().convertToDouble(), value.imag().convertToDouble()));
+      return success();
+    }
+  } else if (getElementType(op.getResult()).isFloat()) {
     if (auto reals = op.getValue().tryGetValues<APFloat>()) {
       for (const APFloat &value : *reals)
         result.set(position++, value.convertToDouble());

@@ -9,7 +9,7 @@
 namespace vmesh::reference {
 
 LogicalResult checkInRange(Operation *op, const Tensor &indices, int64_t size) {
-  return indices.visitWideType([&]<typename T>(T) -> LogicalResult {
+  return indices.visitRealType([&]<typename T>(T) -> LogicalResult {
     std::optional<T> worst;
     for (int64_t i = 0, count = indices.getNumElements(); i < count; ++i)
       if (int64_t index = indices.get<int64_t>(i); index < 0 || index >= size)

@@ -44,10 +44,7 @@ static FailureOr<Tensor> combineParts(Evaluator &eval, Operation *op, ArrayRef<T
       T total = parts.front().get<T>(i);
       for (const Tensor &part : parts.drop_front())
         total = combine(combiner, total, part.get<T>(i));
-      if (combiner == Combiner::Avg)
-        result->set(i, static_cast<double>(total) / static_cast<double>(parts.size()));
-      else
-        result->set(i, total);
+      result->set(i, finish(combiner, total, static_cast<double>(parts.size())));
     }
   });
   return result;
@@ -106,7 +103,7 @@ static bool areEqual(const Tensor &a, const Tensor &b) {
   return a.visitWideType([&]<typename T>(T) {
     return llvm::all_of(llvm::seq(a.getNumElements()), [&](int64_t i) {
       T x = a.get<T>(i), y = b.get<T>(i);
-      return x == y || (std::isnan(x) && std::isnan(y));
+      return x == y || (std::isnan(std::norm(x)) && std::isnan(std::norm(y)));
     });
   });
 }

@@ -142,11 +142,7 @@ static void evaluate(Evaluator &eval, PoolOp op) {
         T total = identity;
         for (int64_t position : covered)
           total = combine(combiner, total, sliding.read(input, plane, position, identity));
-        if (combiner == Combiner::Avg)
-          result.set(plane * area + at,
-                     static_cast<double>(total) / static_cast<double>(covered.size()));
-        else
-          result.set(plane * area + at, total);
+        result.set(plane * area + at, finish(combiner, total, static_cast<double>(covered.size())));
       }
     }
   });

@@ -32,7 +32,7 @@ static void sortLanes(Evaluator &eval, Operation *op, int64_t dim, bool descendi
                       const Tensor *labels = nullptr) {
   Tensor keys = eval.get(op->getOperand(0));
   Tensor sortedKeys = eval.get(op->getResult(0)), sortedLabels = eval.get(op->getResult(1));
-  keys.visitWideType([&]<typename T>(T) {
+  keys.visitRealType([&]<typename T>(T) {
     forEachLane(sortedKeys.getShape(), dim, [&](int64_t number, Lane to) {
       Lane from(keys.getShape(), dim, number);
       auto getLabel = [&](int64_t i) { return labels ? labels->get<int64_t>(from[i]) : i; };
@@ -67,7 +67,7 @@ static void evaluate(Evaluator &eval, TopKOp op) {
 template <typename OpTy>
 static void evaluateArgExtremum(Evaluator &eval, OpTy op) {
   Tensor input = eval.get(op.getInput()), result = eval.get(op.getResult());
-  input.visitWideType([&]<typename T>(T) {
+  input.visitRealType([&]<typename T>(T) {
     forEachLane(input.getShape(), op.getDim(), [&](int64_t number, Lane lane) {
       int64_t best = 0;
       for (int64_t i = 1; i < lane.size; ++i) {

@@ -46,10 +46,7 @@ static void evaluate(Evaluator &eval, ReduceOp op) {
     forEachGroup(input, op.getDims(), [&](int64_t i, auto forEachElement) {
       T total = identity;
       forEachElement([&](int64_t at) { total = combine(combiner, total, input.get<T>(at)); });
-      if (combiner == Combiner::Avg)
-        result.set(i, static_cast<double>(total) / count);
-      else
-        result.set(i, total);
+      result.set(i, finish(combiner, total, count));
     });
   });
 }

@@ -56,6 +56,7 @@ void addShapeOps(OpTable &table) {
   table.add<DynamicSliceOp>(evaluate);
   table.addUnallocated<RedistributeOp>(evaluateIdentity);
   table.addUnallocated<ConstrainOp>(evaluateIdentity);
+  table.addUnallocated<InChunksOp>(evaluateIdentity);
 }
 
 } // namespace vmesh::reference

@@ -6,7 +6,17 @@
 
 namespace vmesh::reference {
 
+/// Calls `visit` with a zero of the C++ type that stores a whole element.
+template <typename Visitor>
+static auto visitStoredType(ElementType type, Visitor &&visit) {
+  if (!isComplex(type))
+    return visitElementType(type, visit);
+  return type == ElementType::C64 ? visit(std::complex<float>()) : visit(Complex());
+}
+
 ElementType getWideType(ElementType type) {
+  if (isComplex(type))
+    return ElementType::C128;
   return visitElementType(type, []<typename Stored>(Stored) {
     if constexpr (std::is_integral_v<Stored>)
       return std::is_signed_v<Stored> ? ElementType::I64 : ElementType::U64;
@@ -17,7 +27,7 @@ ElementType getWideType(ElementType type) {
 
 template <typename T>
 T Tensor::get(int64_t position) const {
-  return visitElementType(getElementType(), [&]<typename Stored>(Stored) {
+  return visitStoredType(getElementType(), [&]<typename Stored>(Stored) {
     // An input file or a C symbol may hold any byte where a boolean belongs.
     if constexpr (std::is_same_v<Stored, bool>)
       return convert<T>(data()[position] != std::byte{0});
@@ -28,7 +38,7 @@ T Tensor::get(int64_t position) const {
 
 template <typename T>
 void Tensor::set(int64_t position, T value) {
-  visitElementType(getElementType(), [&]<typename Stored>(Stored) {
+  visitStoredType(getElementType(), [&]<typename Stored>(Stored) {
     reinterpret_cast<Stored *>(data())[position] = convert<Stored>(value);
   });
 }
@@ -36,6 +46,8 @@ void Tensor::set(int64_t position, T value) {
 template double Tensor::get(int64_t) const;
 template int64_t Tensor::get(int64_t) const;
 template uint64_t Tensor::get(int64_t) const;
+template Complex Tensor::get(int64_t) const;
+template void Tensor::set(int64_t, Complex);
 template void Tensor::set(int64_t, double);
 template void Tensor::set(int64_t, int64_t);
 template void Tensor::set(int64_t, uint64_t);

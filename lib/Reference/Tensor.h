@@ -1,13 +1,14 @@
 //===- Tensor.h - The interpreter's values --------------------------------===//
 //
 // Elements are stored in their own type, so moving one keeps its bits. Arithmetic is done in one of
-// three wide types: double for floats, int64_t for signed integers, and uint64_t for unsigned ones
-// and booleans. Storing a wide value rounds or wraps it, as `vmesh.cast` does.
+// four wide types: double for floats, int64_t for signed integers, uint64_t for unsigned ones and
+// booleans, and Complex. Storing a wide value rounds or wraps it, as `vmesh.cast` does.
 //
 //===----------------------------------------------------------------------===//
 
 #pragma once
 
+#include "Arithmetic.h"
 #include "vmesh/Base/Array.h"
 #include "vmesh/Interfaces/MLIR.h"
 
@@ -16,7 +17,7 @@
 
 namespace vmesh::reference {
 
-/// F64, I64 or U64.
+/// F64, I64, U64 or C128.
 ElementType getWideType(ElementType type);
 
 /// A handle: copies share their elements. Only the op that makes a tensor writes to it.
@@ -54,6 +55,11 @@ public:
   /// Calls `visit` with a zero of this tensor's wide type.
   template <typename Visitor>
   auto visitWideType(Visitor &&visit) const {
+    return isComplex(getElementType()) ? visit(Complex()) : visitRealType(visit);
+  }
+  /// The same, for a tensor that cannot be complex.
+  template <typename Visitor>
+  auto visitRealType(Visitor &&visit) const {
     ElementType wide = getWideType(getElementType());
     if (wide == ElementType::F64)
       return visit(double{});

@@ -95,7 +95,8 @@ void combine(ElementType element, Combiner combiner, std::span<const std::byte *
     using T = decltype(zero);
     visitCombiner<T>(combiner, [&]<typename Wide>(Wide, auto step) {
       Wide divisor = combiner == Combiner::Avg ? static_cast<Wide>(sources.size()) : Wide{1};
-      fold(sources, sourceOffset, reinterpret_cast<T *>(target), count, step, divisor);
+      fold(sources, sourceOffset * countParts(element), reinterpret_cast<T *>(target),
+           count * countParts(element), step, divisor);
     });
   });
 }

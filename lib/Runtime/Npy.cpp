@@ -25,8 +25,8 @@ namespace vmesh::rt {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' : '>';
 /// NumPy's code for each ElementType.
-constexpr std::array<std::string_view, 13> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                                         "u4", "u8", "f2", "",   "f4", "f8"};
+constexpr std::array<std::string_view, 15> kTypeCodes = {
+    "b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "", "f4", "f8", "c8", "c16"};
 
 namespace {
 
@@ -76,7 +76,7 @@ public:
     const auto *code = std::ranges::find(kTypeCodes, descr->substr(1));
     if (code == kTypeCodes.end())
       return Error{"its elements are of type '" + std::string(*descr) +
-                   "', and vmesh reads booleans, integers and floats"};
+                   "', and vmesh reads booleans, integers, floats and complex numbers"};
     char order = descr->front();
     return Header{{static_cast<ElementType>(code - kTypeCodes.begin()), *shape},
                   (order == '<' || order == '>') && order != kNativeOrder,
@@ -194,7 +194,8 @@ static Error describeTruncation(const ArrayType &type, int64_t present) {
 /// Turns elements as the file stores them into a native, row-major array.
 static Result<Array> decode(Array stored, const Header &header) {
   std::byte *data = stored.data();
-  int64_t width = getByteWidth(header.type.element), bytes = stored.getType().getByteSize();
+  int64_t width = getByteWidth(getPartType(header.type.element)),
+          bytes = stored.getType().getByteSize();
   if (header.swapBytes)
     for (int64_t offset = 0; offset < bytes; offset += width)
       std::reverse(data + offset, data + offset + width);

@@ -57,7 +57,8 @@ static Status fillShard(const ShardedArray &array, int64_t rank, const std::byte
   if (std::optional<float> filler = getFiller(type.geometry, rank))
     visitElementType(type.element, [&](auto zero) {
       using T = decltype(zero);
-      std::fill_n(reinterpret_cast<T *>(shard), countElements(box.padded), static_cast<T>(*filler));
+      std::fill_n(reinterpret_cast<T *>(shard),
+                  countElements(box.padded) * countParts(type.element), static_cast<T>(*filler));
     });
   else
     copyBox(type.element, box.sizes, source, from, shard, box.inShard);

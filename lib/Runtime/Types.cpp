@@ -15,7 +15,7 @@
 namespace vmesh::rt {
 
 constexpr int64_t kFormatVersion = 1;
-constexpr auto kLastElementType = static_cast<int64_t>(ElementType::F64);
+constexpr auto kLastElementType = static_cast<int64_t>(ElementType::C128);
 
 /// As a double, which cannot overflow. An empty dim counts as 1, since strides must fit too.
 static double countLoosely(std::span<const int64_t> sizes) {

@@ -18,6 +18,8 @@ DTYPES = {
     **{f"i{bits}": np.dtype(f"int{bits}").type for bits in (8, 16, 32, 64)},
     **{f"ui{bits}": np.dtype(f"uint{bits}").type for bits in (8, 16, 32, 64)},
     **{f"f{bits}": np.dtype(f"float{bits}").type for bits in (16, 32, 64)},
+    "complex<f32>": np.complex64,
+    "complex<f64>": np.complex128,
 }
 _ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
 
@@ -62,7 +64,9 @@ def _mismatch(got, want, rtol, atol):
     """Says where two arrays differ. With no tolerance at all, 0 and -0 do."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return f"got {got.dtype}{got.shape}, want {want.dtype}{want.shape}"
-    if want.dtype.kind != "f":
+    if want.dtype.kind == "c":
+        same = np.isclose(got, want, rtol, atol, equal_nan=True)
+    elif want.dtype.kind != "f":
         same = got == want
     elif rtol or atol:
         with np.errstate(all="ignore"):
@@ -127,7 +131,7 @@ class Program:
     def cast(self, value, element):
         return value if value.element == element else self.elementwise("cast {0}", [value], element)
 
-    def vmap(self, body, operands, in_dims, randomness="error"):
+    def vmap(self, body, operands, in_dims, randomness="error", chunk_size=None):
         """Maps `body`, which takes the example's values and returns one. The batch comes first."""
         examples = []
         for operand, dim in zip(operands, in_dims, strict=True):
@@ -142,7 +146,7 @@ class Program:
         result = self._value((batch, *inner.shape), inner.element, source=source)
         self.lines[start:] = [
             f"{result.name} = vmesh.vmap ({_names(operands)}) {dims} out_dims = [0]"
-            f" randomness = {randomness} {{",
+            f" randomness = {randomness}{f' chunk_size = {chunk_size}' if chunk_size else ''} {{",
             f"^bb0({', '.join(f'{value.name}: {value.type}' for value in examples)}):",
             *(f"  {line}" for line in self.lines[start:]),
             f"  vmesh.yield {inner.name} : {inner.type}",

@@ -40,6 +40,15 @@ def library(tmp_path_factory):
     return ("--library", str(path))
 
 
+@pytest.mark.parametrize("chunk_size", [1, 2])
+def test_runs_once_for_each_example_in_chunks_of_any_size(library, chunk_size):
+    program = PROGRAM.replace("dp = 4", "dp = 2").replace("x3xf32", "x?xf32").replace("<3x", "<?x")
+    program = program.replace("[0, 0] {", f"[0, 0] chunk_size = {chunk_size} {{")
+    run = _tools.run(program, [X], 2, *library)
+    np.testing.assert_array_equal(run.results, [X[:, 0], X[:, -1]])
+    assert sorted(map(float, re.findall(r"called on (\S+)", run.stderr))) == X[:, 0].tolist()
+
+
 def test_runs_once_for_each_example_and_never_for_padding(library, target):
     run = _tools.run(PROGRAM, [X], 2, *library, *target)
     np.testing.assert_array_equal(run.results, [X[:, 0], X[:, -1]])

@@ -30,10 +30,11 @@ static void drawVmap(ProgramBuilder &b, Name op) {
   }
   const char *randomness =
       b.choose.oneOf({scope.hasRandomOp ? "different" : "error", "same", "different"});
+  std::string chunks = b.choose.chance(30) ? text(" chunk_size = ", b.choose.between(1, 3)) : "";
   b.emitAll(text(op, " (", spellNames(scope.operands), ") in_dims = ", spellDims(scope.inDims),
-                 " out_dims = ", spellDims(outDims), " randomness = ", randomness, " {\n^bb0(",
-                 spellParameters(scope.parameters), "):\n", scope.body, b.yield(scope.results),
-                 "}"),
+                 " out_dims = ", spellDims(outDims), " randomness = ", randomness, chunks,
+                 " {\n^bb0(", spellParameters(scope.parameters), "):\n", scope.body,
+                 b.yield(scope.results), "}"),
             scope.operands, results);
 }
 

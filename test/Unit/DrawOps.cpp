@@ -28,8 +28,8 @@ const OpTable &getOpTable() {
   static const OpTable kTable = [] {
     // Shrinking moves toward the first entry.
     OpTable table;
-    for (auto list : {listElementwiseOps, listFactoryOps, listReductionOps, listShapeOps,
-                      listIndexingOps, listWindowOps, listOrderingOps, listNetworkOps,
+    for (auto list : {listElementwiseOps, listComplexOps, listFactoryOps, listReductionOps,
+                      listShapeOps, listIndexingOps, listWindowOps, listOrderingOps, listNetworkOps,
                       listMappingOps, listControlOps, listLocalOps})
       llvm::append_range(table, list());
     return table;

@@ -15,6 +15,7 @@ namespace vmesh::test {
 using Name = const std::string &;
 
 OpTable listElementwiseOps();
+OpTable listComplexOps();
 OpTable listFactoryOps();
 OpTable listReductionOps();
 OpTable listShapeOps();

@@ -51,7 +51,8 @@ inline std::vector<Placement> listPlacements(const ArrayType &type) {
   for (size_t dim = 0; dim < type.shape.size(); ++dim)
     all.push_back(Placement::shard(dim));
   for (Combiner by : {Combiner::Sum, Combiner::Max, Combiner::Min, Combiner::Prod})
-    all.push_back(Placement::partial(by));
+    if (by == Combiner::Sum || !isComplex(type.element))
+      all.push_back(Placement::partial(by));
   if (isFloat(type.element))
     all.push_back(Placement::partial(Combiner::Avg));
   return all;

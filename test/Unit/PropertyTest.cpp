@@ -107,7 +107,8 @@ TEST(Property, EveryOpCanBeDrawn) {
   // These come with other ops, or only the compiler writes them.
   std::set<std::string> known = {"vmesh.mesh",      "vmesh.yield",      "vmesh.key",
                                  "vmesh.constrain", "vmesh.keep_batch", "vmesh.batch_loop",
-                                 "vmesh.to_local",  "vmesh.from_local", "comm.recv"};
+                                 "vmesh.to_local",  "vmesh.from_local", "comm.recv",
+                                 "vmesh.in_chunks"};
   for (const OpDrawer &op : getOpTable())
     known.insert(op.name);
   // In MLIR 22, getRegisteredOperationsByDialect finds nothing for the last dialect.

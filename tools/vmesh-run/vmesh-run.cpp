@@ -7,6 +7,7 @@
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
 #include "vmesh/Runtime/GlobalCall.h"
+#include "vmesh/Runtime/Npy.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
 #include "llvm/Support/DynamicLibrary.h"
@@ -28,7 +29,10 @@ public:
         outputs(processes) {}
 
   LogicalResult run() {
-    FailureOr<Operation *> selected = selectEntry(module, flags.entry);
+    FailureOr<std::vector<Shape>> shapes = readUnknownShapes();
+    if (failed(shapes))
+      return failure();
+    FailureOr<Operation *> selected = selectEntry(module, flags.entry, *shapes);
     if (failed(selected))
       return failure();
     entry = *selected;
@@ -43,6 +47,23 @@ private:
   template <typename T>
   LogicalResult check(const Result<T> &result) const {
     return result ? success() : emitError(loc) << result.getError().message;
+  }
+
+  /// The shapes of the inputs, if the function has a `?` in an argument.
+  FailureOr<std::vector<Shape>> readUnknownShapes() {
+    std::vector<Shape> shapes;
+    auto function = module.lookupSymbol<func::FuncOp>(flags.entry);
+    if (!function || llvm::none_of(function.getArgumentTypes(),
+                                   [](Type argument) { return hasUnknownSize(argument); }))
+      return shapes;
+    for (const std::string &path : flags.inputs) {
+      Result<ArrayType> stored = rt::readNpyType(path);
+      if (!stored)
+        return emitError(function.getLoc())
+               << "cannot read the shape of '" << path << "': " << stored.getError().message;
+      shapes.push_back(stored->shape);
+    }
+    return shapes;
   }
 
   LogicalResult loadLibraries() {

@@ -21,8 +21,16 @@ enum class ElementType : int32_t {
   F16,
   BF16,
   F32,
-  F64
+  F64,
+  /// A pair of f32, the real part first.
+  C64,
+  C128
 };
+
+inline bool isComplex(ElementType type) { return type >= ElementType::C64; }
+/// The type of a complex number's parts, and otherwise the type itself.
+ElementType getPartType(ElementType type);
+inline int64_t countParts(ElementType type) { return isComplex(type) ? 2 : 1; }
 
 int64_t getByteWidth(ElementType type);
 /// The type as a module spells it: `i1`, `ui8`, `f32`.
@@ -47,7 +55,8 @@ struct BFloat16 {
 template <typename T>
 constexpr bool kIsHalfWidthFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
-/// Calls `visit` with a zero of the C++ type that stores `type`.
+/// Calls `visit` with a zero of the C++ type that stores `type`, or each part of it if it is
+/// complex.
 template <typename Visitor>
 auto visitElementType(ElementType type, Visitor &&visit) {
   // clang-format off
@@ -63,8 +72,8 @@ auto visitElementType(ElementType type, Visitor &&visit) {
   case ElementType::U64: return visit(uint64_t{});
   case ElementType::F16: return visit(Half{});
   case ElementType::BF16: return visit(BFloat16{});
-  case ElementType::F32: return visit(float{});
-  case ElementType::F64: break;
+  case ElementType::F32: case ElementType::C64: return visit(float{});
+  case ElementType::F64: case ElementType::C128: break;
   }
   // clang-format on
   return visit(double{});

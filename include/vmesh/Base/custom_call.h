@@ -17,11 +17,12 @@ extern "C" {
 /* clang-format off */
 enum {
   VMESH_BOOL, VMESH_I8, VMESH_I16, VMESH_I32, VMESH_I64, VMESH_U8, VMESH_U16, VMESH_U32, VMESH_U64,
-  VMESH_F16, VMESH_BF16, VMESH_F32, VMESH_F64
+  VMESH_F16, VMESH_BF16, VMESH_F32, VMESH_F64, VMESH_C64, VMESH_C128
 };
 /* clang-format on */
 
-/* A dense, row-major tensor. A boolean is one byte, 0 or 1. */
+/* A dense, row-major tensor. A boolean is one byte, 0 or 1. A complex number is its real part and
+ * then its imaginary part. */
 typedef struct {
   void *data;
   const int64_t *shape;

@@ -39,8 +39,9 @@ struct ObjectCode {
 };
 
 /// Finds the function `name` in a module at any stage, erases those that it does not call, and
-/// imports upstream's ops.
-FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name);
+/// imports upstream's ops. If an argument has a `?`, `argumentShapes` must have one for each.
+FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name,
+                                   ArrayRef<Shape> argumentShapes = {});
 
 /// The global types of the arguments and results of what selectEntry found.
 FunctionType getGlobalFunctionType(Operation *entry);

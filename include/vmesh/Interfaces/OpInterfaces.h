@@ -57,6 +57,20 @@ struct Tie {
   SmallVector<Value, 2> targets;
 };
 
+/// The argument of `inferSizes`.
+class SizeInference {
+public:
+  virtual ~SizeInference() = default;
+
+  /// Has no effect unless the dim is `?` and `size` is not.
+  virtual void give(Value tensor, int64_t dim, int64_t size) = 0;
+
+  /// `whole` is `parts` times as long along its dim as `part` is along its own.
+  void tie(Value whole, int64_t wholeDim, Value part, int64_t partDim, int64_t parts = 1);
+  /// The two have one shape.
+  void tie(Value a, Value b);
+};
+
 enum class ElementCost : uint8_t {
   /// It only computes where to read.
   Free,

@@ -50,6 +50,14 @@ def ElementalOpInterface : VMesh_OpInterface<"ElementalOpInterface"> {
   ];
 }
 
+def SizeOpInterface : VMesh_OpInterface<"SizeOpInterface"> {
+  let description = "An op with sizes that follow from others in a way that no signature states.";
+  let methods = [
+    InterfaceMethod<"Gives each `?` the size that follows from those that are known by now.",
+      "void", "inferSizes", (ins "::vmesh::SizeInference &":$sizes)>,
+  ];
+}
+
 def ControlOpInterface : VMesh_OpInterface<"ControlOpInterface"> {
   let description = "A branch or a loop. Operand 0 is its condition.";
   let methods = [

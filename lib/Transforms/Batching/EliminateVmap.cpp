@@ -199,6 +199,23 @@ struct EliminateEmptyVmap : OpRewritePattern<VmapOp> {
   }
 };
 
+/// Chunks are of a rank's examples, so they must wait until the batch has been split.
+void markChunks(ModuleOp module) {
+  int64_t group = 0;
+  module.walk([&](InChunksOp op) { group = std::max(group, op.getGroup() % INT64_MAX + 1); });
+  module.walk([&](VmapOp vmap) {
+    int64_t size = vmap.getChunkSize().value_or(INT64_MAX);
+    if (size >= vmap.getBatchSize())
+      return;
+    Builder b(vmap.getLoc(), vmap);
+    for (auto [input, dim] : llvm::zip_equal(vmap->getOpOperands(), vmap.getInDims()))
+      if (dim != kNoDim)
+        input.set(InChunksOp::create(b, dropPlacements(input.get().getType()), input.get(), dim,
+                                     size, group));
+    ++group;
+  });
+}
+
 struct EliminateVmapPass : impl::EliminateVmapPassBase<EliminateVmapPass> {
   using Base::Base;
 
@@ -212,6 +229,7 @@ struct EliminateVmapPass : impl::EliminateVmapPassBase<EliminateVmapPass> {
       return signalPassFailure();
     for (func::FuncOp function : getGlobalFunctions(module))
       keepBatchOfResults(function);
+    markChunks(module);
 
     std::optional<DiagnosticSeverity> severity;
     if (fallback != "ignore")

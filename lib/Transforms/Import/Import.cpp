@@ -84,9 +84,9 @@ static void importSignature(func::FuncOp function) {
 static LogicalResult verifyImportable(Operation *op, TypeRange types) {
   for (Type type : types) {
     auto tensor = dyn_cast<ShapedType>(importType(type));
-    if (!isa_and_present<RankedTensorType, ShardedTensorType>(tensor) || !tensor.hasStaticShape())
+    if (!isa_and_present<RankedTensorType, ShardedTensorType>(tensor))
       return op->emitOpError() << "cannot be imported with the type " << type
-                               << "; use a scalar, or a tensor with all its sizes written out";
+                               << "; use a scalar or a ranked tensor";
     if (failed(verifyTensorLimits([&] { return op->emitOpError(); }, tensor.getShape(),
                                   tensor.getElementType())))
       return failure();
@@ -236,6 +236,10 @@ static bool needsImport(func::FuncOp function) {
 LogicalResult importUpstreamOps(ModuleOp module) {
   bool anyFailed = false;
   for (func::FuncOp function : module.getOps<func::FuncOp>()) {
+    if (failed(verifySizesAreKnown(function))) {
+      anyFailed = true;
+      continue;
+    }
     if (!upstream::needsImport(function))
       continue;
     module.getContext()->loadDialect<VMeshDialect>();

@@ -15,8 +15,6 @@
 
 namespace vmesh {
 
-using Option = SmallVector<unsigned, 4>;
-
 static SmallVector<std::optional<unsigned>, 4> getSplitFactors(const PlacementNode &node,
                                                                ArrayRef<unsigned> option) {
   SmallVector<std::optional<unsigned>, 4> factors;
@@ -25,9 +23,8 @@ static SmallVector<std::optional<unsigned>, 4> getSplitFactors(const PlacementNo
   return factors;
 }
 
-/// The options that differ from `held` only on the axes in `open`.
-static SmallVector<Option> listOptions(const PlacementNode &node, const MeshShape &mesh,
-                                       const Option &held, AxisSet open) {
+SmallVector<Option> listOptions(const PlacementNode &node, const MeshShape &mesh,
+                                const Option &held, AxisSet open) {
   SmallVector<Option> options = {held};
   for (size_t axis : mesh.listAxes(open)) {
     SmallVector<Option> extended;
@@ -113,6 +110,14 @@ static double getExchangeCost(const PlacementNode &node, const MeshShape &mesh,
   return total;
 }
 
+double getNodeCost(const PlacementNode &node, const MeshShape &mesh, const Option &option) {
+  if (!node.op)
+    return 0;
+  return node.repeats * (getWork(node, mesh, option, node.sharesWorkOn) +
+                         getWork(node, mesh, option, ~AxisSet{0}) * cost::kTieBreak +
+                         getExchangeCost(node, mesh, option));
+}
+
 namespace {
 
 class Search {
@@ -130,7 +135,7 @@ public:
       current.push_back(llvm::find(options.back(), held) - options.back().begin());
       std::vector<double> costs;
       for (const Option &option : options.back())
-        costs.push_back(getNodeCost(node, option));
+        costs.push_back(getNodeCost(node, problem.mesh, option));
       graph.addNode(std::move(costs));
     }
     for (const PlacementEdge &edge : problem.edges)
@@ -149,14 +154,6 @@ public:
   PlacementChoice takeChoice() { return std::move(choice); }
 
 private:
-  double getNodeCost(const PlacementNode &node, const Option &option) const {
-    if (!node.op)
-      return 0;
-    return node.repeats * (getWork(node, problem.mesh, option, node.sharesWorkOn) +
-                           getWork(node, problem.mesh, option, ~AxisSet{0}) * cost::kTieBreak +
-                           getExchangeCost(node, problem.mesh, option));
-  }
-
   /// The placements at a port under each option, as positions in `known`.
   SmallVector<unsigned> listPlacements(Port port, ArrayRef<Option> options) {
     return llvm::map_to_vector(options, [&](const Option &option) {

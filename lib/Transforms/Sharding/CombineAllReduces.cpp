@@ -18,7 +18,7 @@ constexpr int64_t kSmallBytes = 16 << 10;
 static bool isCandidate(comm::AllReduceOp op) {
   ShapedType type = op.getType();
   return !op.getLocalAxes() &&
-         type.getNumElements() * type.getElementTypeBitWidth() <= kSmallBytes * 8;
+         type.getNumElements() * getByteWidth(type.getElementType()) <= kSmallBytes;
 }
 
 namespace {

@@ -12,8 +12,7 @@ double getLocalBytes(const MeshShape &mesh, ShapedType type, ArrayRef<Placement>
     if (placement.isShard())
       shape[placement.getDim()] =
           ShardGeometry::getPaddedSize(mesh, shape[placement.getDim()], axisBit(axis));
-  return static_cast<double>(countElements(shape)) *
-         llvm::divideCeil(type.getElementTypeBitWidth(), 8);
+  return static_cast<double>(countElements(shape)) * getByteWidth(type.getElementType());
 }
 
 double ofRedistribution(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> from,

@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "CombineAllReduces.h"
+#include "ExpandChunks.h"
 #include "RankEmitter.h"
 #include "Strategy.h"
 #include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
@@ -198,13 +199,13 @@ private:
             })))
       return failure();
     if (auto loop = dyn_cast<WhileOp>(*op); loop && loop.getMasked())
-      unmaskLocally(loop);
+      decideWhenToStop(loop);
     return success();
   }
 
   /// A rank stops when its own examples are done, unless its peers need it: because the region
   /// communicates along that axis, or because they share a value that it carries.
-  void unmaskLocally(WhileOp global) {
+  void decideWhenToStop(WhileOp global) {
     auto local = locals.lookup(global.getResult(0)).getDefiningOp<WhileOp>();
     ShardGeometry mask = rank.getGeometry(getShardedType(global.getResult(0)));
     AxisSet split = 0, shared = 0;
@@ -218,16 +219,26 @@ private:
       for (auto [axis, placement] : llvm::enumerate(getShardedType(carried).getPlacements()))
         shared |= placement.isShard() ? 0 : axisBit(axis);
 
-    ValueRange results = unmask(local, [&](Expr active) {
+    auto dropPadding = [&](Expr active) {
       Builder &at = active.getBuilder();
       RankEmitter here(at, mesh);
       for (auto [dim, size] : llvm::enumerate(mask.getGlobalShape()))
         if (LocalDim part = here.getLocalDim(size, mask.getAxesSplitting(dim)); part.hasPadding)
           active = active.maskFrom(dim, Expr(at, part.size), active.scalar(0));
-      if (!(split & shared))
-        return isAnyTrue(active);
-      return here.exchange(isAnyTrue(active), split & shared, {.combiner = Combiner::Max},
-                           "ranks that communicate in a loop must agree on when it ends");
+      return active;
+    };
+    if (!(split & shared)) {
+      for (Operation *op : {local.getOperation(), local.getBody()->getTerminator()}) {
+        Builder at(local.getLoc(), op);
+        op->setOperand(0, dropPadding(Expr(at, op->getOperand(0))));
+      }
+      return;
+    }
+    ValueRange results = unmask(local, [&](Expr active) {
+      Expr isAnyActive = isAnyTrue(dropPadding(active));
+      return RankEmitter(active.getBuilder(), mesh)
+          .exchange(isAnyActive, split & shared, {.combiner = Combiner::Max},
+                    "ranks that communicate in a loop must agree on when it ends");
     });
     locals.map(global.getResults(), results);
   }
@@ -256,9 +267,13 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
 
   void runOnOperation() override {
     for (func::FuncOp function : getGlobalFunctions(getOperation())) {
+      if (failed(verifySizesAreKnown(function)))
+        return signalPassFailure();
       FlatSymbolRefAttr name = findMeshWithin(function);
-      if (!name)
+      if (!name) {
+        expandChunks(function);
         continue;
+      }
       MeshOp mesh = lookupMesh(function, name);
       if (!mesh || !function.getBody().hasOneBlock()) {
         function.emitOpError() << "has not been checked; run --vmesh-propagate-sharding first";
@@ -269,6 +284,7 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       simplify(function);
       if (strictCollectives)
         function.walk([&](GroupOpInterface op) { refuseUnaskedCollective(op); });
+      expandChunks(function);
       combineAllReduces(function.front(), mesh);
       function.walk([](GroupOpInterface op) { op->removeAttr(comm::kLocalAxesAttr); });
     }

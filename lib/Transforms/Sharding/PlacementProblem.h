@@ -53,8 +53,16 @@ struct PlacementProblem {
   DenseMap<Value, Port> sharedAt;
 };
 
-/// For each node, an index into its strategies for each axis.
-using PlacementChoice = std::vector<SmallVector<unsigned, 4>>;
+/// An index into a node's strategies, for each axis.
+using Option = SmallVector<unsigned, 4>;
+/// An option for each node.
+using PlacementChoice = std::vector<Option>;
+
+/// The options that differ from `held` only on the axes in `open`.
+SmallVector<Option> listOptions(const PlacementNode &node, const MeshShape &mesh,
+                                const Option &held, AxisSet open);
+/// One rank's work on the node, and what the op itself sends.
+double getNodeCost(const PlacementNode &node, const MeshShape &mesh, const Option &option);
 
 PlacementChoice choosePlacements(const PlacementProblem &problem);
 

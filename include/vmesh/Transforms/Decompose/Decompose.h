@@ -14,6 +14,9 @@ SmallVector<func::FuncOp> getGlobalFunctions(ModuleOp module);
 /// Copies the body of `callee` to the builder's position, and returns its results.
 SmallVector<Value> inlineBody(OpBuilder &builder, func::FuncOp callee, ValueRange operands);
 
+/// Inlines every func.call, and erases the private functions that nothing uses any more.
+LogicalResult inlineCalls(ModuleOp module);
+
 /// The work of --vmesh-check, --vmesh-decompose and --vmesh-simplify. Each may be repeated.
 LogicalResult checkProgram(ModuleOp module, bool implicitReplication);
 LogicalResult decomposeProgram(ModuleOp module);

@@ -66,9 +66,9 @@ Signature BarrierOp::getSignature() { return describeWithNoDims(*this); }
 
 SmallVector<int64_t> Exchange::getResultShape(ArrayRef<int64_t> input, int64_t groupSize) const {
   SmallVector<int64_t> shape(input);
-  if (splitDim)
+  if (splitDim && isKnown(shape[*splitDim]))
     shape[*splitDim] /= groupSize;
-  if (concatDim)
+  if (concatDim && isKnown(shape[*concatDim]))
     shape[*concatDim] *= groupSize;
   return shape;
 }
@@ -90,16 +90,17 @@ static LogicalResult verifyCollective(Op op) {
   for (std::optional<int64_t> dim : {exchange.splitDim, exchange.concatDim})
     if (dim && (*dim < 0 || *dim >= getNdim(input)))
       return op.emitOpError() << "names dim " << *dim << " of " << input.getType();
-  if (exchange.splitDim && getShape(input)[*exchange.splitDim] % size != 0)
+  if (exchange.splitDim && std::max<int64_t>(getShape(input)[*exchange.splitDim], 0) % size != 0)
     return op.emitOpError() << "cannot cut dim " << *exchange.splitDim << " of " << input.getType()
                             << " into " << size << " equal blocks";
-  if (exchange.combiner == Combiner::Avg && !getElementType(input).isFloat())
-    return op.emitOpError() << "needs floats for 'avg'";
+  if (exchange.combiner && failed(verifyCombiner([&] { return op.emitOpError(); },
+                                                 *exchange.combiner, getElementType(input))))
+    return failure();
   if (exchange.root && (*exchange.root < 0 || *exchange.root >= size))
     return op.emitOpError() << "has the root " << *exchange.root << " in a group of " << size;
   Type expected =
       RankedTensorType::get(exchange.getResultShape(getShape(input), size), getElementType(input));
-  if (dropPlacements(op.getType()) != expected)
+  if (!mayBeSameTensor(op.getType(), expected))
     return op.emitOpError() << "gives " << expected << " on " << size << " ranks, not "
                             << op.getType();
   return success();
@@ -112,6 +113,13 @@ static Signature describeCollective(Op op) {
   sig.parallelInAll(getNdim(op),
                     {exchange.splitDim.value_or(kNoDim), exchange.concatDim.value_or(kNoDim)});
   return finish(sig, op);
+}
+
+template <typename Op>
+static void inferCollectiveSizes(Op op, SizeInference &sizes) {
+  for (auto [dim, size] :
+       llvm::enumerate(op.getExchange().getResultShape(getShape(op.getInput()), op.getGroupSize())))
+    sizes.give(op, dim, size);
 }
 
 static SmallVector<Value> rebuildCollective(Operation *op, const Batch &batch) {

@@ -53,12 +53,21 @@ LogicalResult ContractOp::verify() {
 
 Signature ContractOp::getSignature() { return describeEinsum(*this, getEinsum()); }
 
-bool ContractOp::needsDecomposition() { return isHalfWidthFloat(getElementType(*this)); }
+bool ContractOp::needsDecomposition() {
+  return isHalfWidthFloat(getElementType(*this)) || isComplex(*this);
+}
 
 SmallVector<Value> ContractOp::decompose(Builder &b) {
-  return {
-      contract(getEinsum(), Expr(b, getLhs()).widen(), Expr(b, getRhs()).widen(), getShape(*this))
-          .cast(getElementType(*this))};
+  auto product = [&](Expr lhs, Expr rhs) {
+    return contract(getEinsum(), lhs, rhs, getShape(*this));
+  };
+  if (!isComplex(*this))
+    return {
+        product(Expr(b, getLhs()).widen(), Expr(b, getRhs()).widen()).cast(getElementType(*this))};
+  ComplexExpr x = ComplexExpr::split(b, getLhs()), y = ComplexExpr::split(b, getRhs());
+  return {ComplexExpr{product(x.re, y.re) - product(x.im, y.im),
+                      product(x.re, y.im) + product(x.im, y.re)}
+              .join()};
 }
 
 SmallVector<Value> ContractOp::rebuild(const Batch &batch) {
@@ -97,7 +106,8 @@ LogicalResult ContractOp::canonicalize(ContractOp op, PatternRewriter &rewriter)
   for (auto [operand, letters] :
        {std::pair{&op.getLhsMutable(), &einsum.lhs}, std::pair{&op.getRhsMutable(), &einsum.rhs}}) {
     auto broadcast = operand->get().getDefiningOp<BroadcastOp>();
-    if (!broadcast || !isUnplaced(broadcast) || getNdim(broadcast) != getNdim(broadcast.getInput()))
+    if (!broadcast || !isTransparent(broadcast) ||
+        getNdim(broadcast) != getNdim(broadcast.getInput()))
       continue;
     std::string permuted;
     for (auto [dim, size] : llvm::zip_equal(broadcast.getDims(), getShape(broadcast.getInput())))

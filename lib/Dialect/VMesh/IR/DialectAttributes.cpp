@@ -39,6 +39,8 @@ static LogicalResult verifyGlobalType(Operation *op, NamedAttribute attribute, T
                              << "' names";
   if (failed(verifyTensorTypes(op, global)))
     return failure();
+  if (hasUnknownSize(global))
+    return op->emitOpError() << "needs all the sizes of each '" << kGlobalTypeAttr << "'";
   ShardGeometry geometry(lookupMesh(op, global.getMesh()).getShape(), global.getShape(),
                          global.getPlacements());
   Type expected = RankedTensorType::get(geometry.getPaddedShape(), global.getElementType());

@@ -48,6 +48,11 @@ Operation *broadcastOperands(Builder &b, Operation *op) {
   return rebuilt.clone(op);
 }
 
+SmallVector<ComplexExpr, 2> splitOperands(Builder &b, Operation *op) {
+  return llvm::map_to_vector<2>(op->getOperands(),
+                                [&](Value operand) { return ComplexExpr::split(b, operand); });
+}
+
 void checkDivisor(Builder &b, Operation *division) {
   Expr divisor(b, division->getOperand(1));
   CheckOp::create(b, divisor.compare(Predicate::Ne, 0), divisor.cast(b.getI64Type()),

@@ -12,6 +12,15 @@ LogicalResult FullOp::verify() { return verifyFits(*this, getValue(), getElement
 
 Signature FullOp::getSignature() { return getFactorySignature(*this); }
 
+bool FullOp::needsDecomposition() { return isComplex(*this); }
+
+SmallVector<Value> FullOp::decompose(Builder &b) {
+  auto fill = [&](Attribute number) {
+    return Expr::full(b, getShape(*this), getPartType(getElementType(*this)), number);
+  };
+  return {ComplexExpr{fill(getValue()), fill(b.getI64IntegerAttr(0))}.join()};
+}
+
 ElementCost FullOp::getElementCost() { return ElementCost::Free; }
 
 Value FullOp::emitElement(ElementEmitter &emitter, ValueRange) {
@@ -80,11 +89,29 @@ LogicalResult ConstantOp::verify() {
 
 Signature ConstantOp::getSignature() { return getFactorySignature(*this); }
 
-bool ConstantOp::needsDecomposition() { return getValue().isSplat(); }
+bool ConstantOp::needsDecomposition() { return getValue().isSplat() || isComplex(*this); }
+
+static Value splitConstant(Builder &b, DenseElementsAttr value) {
+  SmallVector<APFloat> re, im;
+  for (const std::complex<APFloat> &number : value.getValues<std::complex<APFloat>>()) {
+    re.push_back(number.real());
+    im.push_back(number.imag());
+    if (value.isSplat())
+      break;
+  }
+  ShapedType type = value.getType().clone(getPartType(value.getElementType()));
+  auto create = [&](ArrayRef<APFloat> part) {
+    return Expr(b, ConstantOp::create(b, type, DenseElementsAttr::get(type, part),
+                                      /*implicit_replication=*/true));
+  };
+  return ComplexExpr{create(re), create(im)}.join();
+}
 
 SmallVector<Value> ConstantOp::decompose(Builder &b) {
   Type element = getElementType(*this);
   auto value = cast<DenseElementsAttr>(getValue());
+  if (isComplex(*this))
+    return {splitConstant(b, value)};
   Attribute number;
   if (element.isFloat())
     number = b.getF64FloatAttr(value.getSplatValue<FloatAttr>().getValueAsDouble());

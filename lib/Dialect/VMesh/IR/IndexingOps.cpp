@@ -30,7 +30,7 @@ static std::optional<int64_t> findDim(ArrayRef<int64_t> dims, int64_t dim) {
 static std::optional<int64_t> getIotaDim(Value tensor) {
   auto broadcast = tensor.getDefiningOp<BroadcastOp>();
   auto arange = (broadcast ? broadcast.getInput() : tensor).getDefiningOp<ArangeOp>();
-  if (!arange || arange.needsDecomposition() || !isUnplaced(arange) || !isUnplaced(tensor))
+  if (!arange || arange.needsDecomposition() || !isTransparent(arange) || !isTransparent(tensor))
     return std::nullopt;
   int64_t dim = broadcast ? broadcast.getDims()[0] : 0;
   return getShape(tensor)[dim] == getShape(arange)[0] ? std::optional(dim) : std::nullopt;
@@ -257,7 +257,8 @@ Value GatherOp::emitElement(ElementEmitter &emitter, ValueRange index) {
 LogicalResult ScatterOp::verify() {
   if (getCombiner() == Combiner::Avg)
     return emitOpError() << "cannot combine by 'avg'; scatter a sum and a count, and divide";
-  return failure(failed(verifyNdim(*this, "a result", *this, getNdim(getTable()))) ||
+  return failure((getCombiner() && failed(verifyCombiner(*this, *getCombiner()))) ||
+                 failed(verifyNdim(*this, "a result", *this, getNdim(getTable()))) ||
                  failed(access(*this).verify()));
 }
 
@@ -326,10 +327,14 @@ SmallVector<Value> EmbeddingOp::decompose(Builder &b) {
 LogicalResult OneHotOp::verify() {
   if (failed(verifyNdim(*this, "a result", *this, getNdim(getLabels()) + 1)))
     return failure();
-  if (getShape(*this).back() != getClasses())
+  if (getClasses() < 0 || !mayBeEqual(getShape(*this).back(), getClasses()))
     return emitOpError() << "has " << getClasses() << " classes, but the result's last dim is "
                          << getShape(*this).back();
   return verifySignature(*this);
+}
+
+void OneHotOp::inferSizes(SizeInference &sizes) {
+  sizes.give(*this, getNdim(getLabels()), getClasses());
 }
 
 Signature OneHotOp::getSignature() {

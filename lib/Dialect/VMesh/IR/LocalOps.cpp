@@ -48,7 +48,7 @@ static LogicalResult verifyShard(GroupOpInterface op, const Twine &what, Value g
   MeshShape mesh = op.getMeshShape();
   SmallVector<int64_t> shape(getShape(global));
   for (auto [axis, placement] : llvm::zip_equal(mesh.listAxes(op.getAxisSet()), placements)) {
-    if (!placement.isShard())
+    if (!placement.isShard() || !isKnown(shape[placement.getDim()]))
       continue;
     if (shape[placement.getDim()] % mesh.getAxisSize(axis) != 0)
       return op.emitOpError() << "needs even shards, but dim " << placement.getDim() << " of "
@@ -77,6 +77,23 @@ LogicalResult LocalMapOp::verifyRegions() {
   };
   return success(verifyAll("operand", getInputs(), getBody()->getArguments(), getInPlacements()) &&
                  verifyAll("result", getResults(), *yielded, getOutPlacements()));
+}
+
+void LocalMapOp::inferSizes(SizeInference &sizes) {
+  MeshShape mesh = getMeshShape();
+  auto tieAll = [&](ValueRange globals, ValueRange locals, ArrayAttr lists) {
+    for (auto [global, local, list] : llvm::zip_equal(globals, locals, lists)) {
+      SmallVector<int64_t> parts(getNdim(global), 1);
+      for (auto [axis, placement] :
+           llvm::zip_equal(mesh.listAxes(getAxisSet()), cast<PlacementsAttr>(list).getValue()))
+        if (placement.isShard())
+          parts[placement.getDim()] *= mesh.getAxisSize(axis);
+      for (int64_t dim : llvm::seq(getNdim(global)))
+        sizes.tie(global, dim, local, dim, parts[dim]);
+    }
+  };
+  tieAll(getInputs(), getBody()->getArguments(), getInPlacements());
+  tieAll(getResults(), getBody()->getTerminator()->getOperands(), getOutPlacements());
 }
 
 /// `globalPort` is 0 if the operand is the global tensor, and 1 if the result is.

@@ -15,8 +15,10 @@ static RankedTensorType withShape(Value like, ArrayRef<int64_t> shape) {
 //===----------------------------------------------------------------------===//
 
 int64_t VmapOp::getBatchSize() {
-  const int64_t *first = llvm::find_if(getInDims(), [](int64_t dim) { return dim != kNoDim; });
-  return getShape(getInputs()[first - getInDims().begin()])[*first];
+  for (auto [input, dim] : llvm::zip(getInputs(), getInDims()))
+    if (dim != kNoDim && isKnown(getShape(input)[dim]))
+      return getShape(input)[dim];
+  return ShapedType::kDynamic;
 }
 
 LogicalResult VmapOp::verify() {
@@ -28,11 +30,16 @@ LogicalResult VmapOp::verify() {
     if (failed(verifyDims(*this, "out_dims", dim, getNdim(result))))
       return failure();
 
+  if (getChunkSize().value_or(1) < 1)
+    return emitOpError() << "needs a 'chunk_size' of at least 1";
+  if (llvm::count(getInDims(), kNoDim) == std::ssize(getInDims()))
+    return emitOpError() << "has no batch: give at least one operand a dim in 'in_dims'";
+
   std::optional<size_t> first;
   for (auto [index, input, dim] : llvm::enumerate(getInputs(), getInDims())) {
     if (failed(verifyDims(*this, "in_dims", dim, getNdim(input), /*allowNone=*/true)))
       return failure();
-    if (dim == kNoDim)
+    if (dim == kNoDim || !isKnown(getShape(input)[dim]))
       continue;
     first = first.value_or(index);
     if (getShape(input)[dim] != getBatchSize())
@@ -40,8 +47,6 @@ LogicalResult VmapOp::verify() {
                            << " of operand #" << *first << " is " << getBatchSize() << ", but dim "
                            << dim << " of operand #" << index << " is " << getShape(input)[dim];
   }
-  if (!first)
-    return emitOpError() << "has no batch: give at least one operand a dim in 'in_dims'";
   return success();
 }
 
@@ -67,6 +72,35 @@ LogicalResult VmapOp::verifyRegions() {
   return success();
 }
 
+void VmapOp::inferSizes(SizeInference &sizes) {
+  auto tieAll = [&](ValueRange batches, ValueRange examples, ArrayRef<int64_t> batchDims) {
+    for (auto [batch, example, batchDim] : llvm::zip_equal(batches, examples, batchDims)) {
+      if (batchDim != kNoDim)
+        sizes.give(batch, batchDim, getBatchSize());
+      for (int64_t dim : llvm::seq(getNdim(example)))
+        sizes.tie(batch, dim + (batchDim != kNoDim && dim >= batchDim), example, dim);
+    }
+  };
+  tieAll(getInputs(), getBody()->getArguments(), getInDims());
+  tieAll(getResults(), getBody()->getTerminator()->getOperands(), getOutDims());
+}
+
+//===----------------------------------------------------------------------===//
+// in_chunks
+//===----------------------------------------------------------------------===//
+
+LogicalResult InChunksOp::verify() {
+  if (getSize() < 1)
+    return emitOpError() << "needs a 'size' of at least 1";
+  return verifyAlongDim(*this);
+}
+
+Signature InChunksOp::getSignature() {
+  return SignatureBuilder(*this).parallelInAll(getNdim(*this)).linearIn(0).build();
+}
+
+SmallVector<Value> InChunksOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
 //===----------------------------------------------------------------------===//
 // custom_call
 //===----------------------------------------------------------------------===//
@@ -87,7 +121,12 @@ LogicalResult CustomCallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   };
   auto expected =
       FunctionType::get(getContext(), plain(getOperandTypes()), plain(getResultTypes()));
-  if (callee.getFunctionType() == expected)
+  auto fits = [](Type declared, Type given) {
+    return isa<RankedTensorType>(declared) && !cast<RankedTensorType>(declared).getEncoding() &&
+           mayBeSameTensor(declared, given);
+  };
+  if (llvm::equal(callee.getArgumentTypes(), expected.getInputs(), fits) &&
+      llvm::equal(callee.getResultTypes(), expected.getResults(), fits))
     return success();
   InFlightDiagnostic diag = emitOpError() << "needs a callee of type " << expected;
   diag.attachNote(callee.getLoc()) << "the callee has the type " << callee.getFunctionType();
@@ -186,7 +225,13 @@ SmallVector<Value> BatchLoopOp::localize(Shard &shard) {
   SmallVector<Value> counts;
   for (auto [index, size] : llvm::enumerate(sizes)) {
     LocalDim dim = shard.getResultDim(0, index);
-    counts.push_back(dim.hasPadding ? dim.size : Expr::index(shard.builder, size));
+    if (getCounts().empty()) {
+      counts.push_back(dim.hasPadding ? dim.size : Expr::index(shard.builder, size));
+      continue;
+    }
+    // A part of what is already one rank's part.
+    Expr count(shard.builder, shard.operands[getInputs().size() + index]);
+    counts.push_back(dim.isSplit ? count - Expr(shard.builder, dim.offset) : count);
   }
   auto loop = cast<BatchLoopOp>(shard.clone(*this));
   loop.setSizes(sizes);

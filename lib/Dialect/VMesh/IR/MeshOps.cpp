@@ -154,13 +154,36 @@ LogicalResult verifyTensorTypes(Operation *op, TypeRange types) {
   return success();
 }
 
+Operation *findUnsized(Operation *root) {
+  auto isUnknown = [](Type type) { return hasUnknownSize(type); };
+  Operation *found = nullptr;
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    bool isUnsized = hasUnknownSize(op);
+    for (Region &region : op->getRegions())
+      isUnsized |= llvm::any_of(region.getArgumentTypes(), isUnknown);
+    found = isUnsized ? op : nullptr;
+    return found ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return found;
+}
+
+LogicalResult verifySizesAreKnown(Operation *root) {
+  Operation *unsized = findUnsized(root);
+  if (!unsized)
+    return success();
+  InFlightDiagnostic diag = unsized->emitOpError() << "has a dim of unknown size";
+  diag.attachNote() << "give the shapes of the arguments with --vmesh-specialize; vmesh-run takes "
+                       "them from its inputs";
+  return diag;
+}
+
 //===----------------------------------------------------------------------===//
 // redistribute, constrain and keep_batch
 //===----------------------------------------------------------------------===//
 
 static LogicalResult verifySameValue(Operation *op) {
   Type input = op->getOperandTypes()[0], result = op->getResultTypes()[0];
-  if (dropPlacements(input) == dropPlacements(result))
+  if (mayBeSameTensor(input, result))
     return success();
   return op->emitOpError() << "changes only placements, but turns " << input << " into " << result;
 }

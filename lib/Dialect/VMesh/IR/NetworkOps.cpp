@@ -122,6 +122,21 @@ struct Sliding {
     return given ? SmallVector<int64_t>(*given) : SmallVector<int64_t>(window.size(), value);
   }
 
+  /// The windows along the `i`th of their dims, which has `room` elements.
+  std::optional<int64_t> countAlong(size_t i, int64_t room) const {
+    if (padding[i] < 0 || std::max({padding[i], strides[i], dilations[i]}) > kMaxElements)
+      return std::nullopt;
+    return countWindows(isKnown(room) ? room + 2 * padding[i] : room, window[i], strides[i],
+                        dilations[i]);
+  }
+
+  void inferSizes(Operation *op, SizeInference &sizes) const {
+    Value input = op->getOperand(0);
+    for (auto [i, dim] : llvm::enumerate(getLastDims(getNdim(input), std::ssize(window))))
+      if (std::optional<int64_t> windows = countAlong(i, getShape(input)[dim]))
+        sizes.give(op->getResult(0), dim, *windows);
+  }
+
   LogicalResult verify(Operation *op) const {
     ArrayRef<int64_t> input = getShape(op->getOperand(0)), result = getShape(op->getResult(0));
     size_t count = window.size();
@@ -132,13 +147,11 @@ struct Sliding {
     if (std::ssize(input) + std::ssize(window) > kMaxNdim)
       return op->emitOpError() << "would have windows of a tensor rank over " << kMaxNdim;
     for (auto [i, room, size] : llvm::enumerate(input.take_back(count), result.take_back(count))) {
-      std::optional<int64_t> windows;
-      if (padding[i] >= 0 && std::max({padding[i], strides[i], dilations[i]}) <= kMaxElements)
-        windows = countWindows(room + 2 * padding[i], window[i], strides[i], dilations[i]);
+      std::optional<int64_t> windows = countAlong(i, room);
       if (!windows)
         return op->emitOpError() << "needs strides and dilations from 1, padding from 0, and a "
                                     "window that fits in the padded input";
-      if (size != *windows)
+      if (!mayBeEqual(size, *windows))
         return op->emitOpError() << "gives " << *windows << " elements along dim "
                                  << input.size() - count + i << ", not " << size;
     }
@@ -183,6 +196,8 @@ LogicalResult ConvOp::verify() {
   return getSliding(*this).verify(*this);
 }
 
+void ConvOp::inferSizes(SizeInference &sizes) { getSliding(*this).inferSizes(*this, sizes); }
+
 Signature ConvOp::getSignature() {
   SignatureBuilder sig(*this);
   int64_t channels = getChannelDim(*this);
@@ -208,10 +223,11 @@ static Sliding getSliding(PoolOp op) {
 }
 
 LogicalResult PoolOp::verify() {
-  if (getCombiner() == Combiner::Avg && !getElementType(*this).isFloat())
-    return emitOpError() << "needs floats for 'avg'; convert with vmesh.cast";
-  return getSliding(*this).verify(*this);
+  return failure(failed(verifyCombiner(*this, getCombiner())) ||
+                 failed(getSliding(*this).verify(*this)));
 }
+
+void PoolOp::inferSizes(SizeInference &sizes) { getSliding(*this).inferSizes(*this, sizes); }
 
 Signature PoolOp::getSignature() {
   return SignatureBuilder(*this).parallelInAll(getNdim(*this) - std::ssize(getWindow())).build();

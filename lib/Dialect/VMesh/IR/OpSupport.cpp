@@ -27,7 +27,7 @@ LogicalResult verifyNdim(Operation *op, StringRef what, Value tensor, int64_t nd
 }
 
 LogicalResult verifyFits(Operation *op, Attribute number, Type element) {
-  if (element.isFloat())
+  if (getPartType(element).isFloat())
     return success();
   llvm::APSInt value(/*BitWidth=*/65, /*isUnsigned=*/false);
   bool isExact = true;
@@ -42,6 +42,11 @@ LogicalResult verifyFits(Operation *op, Attribute number, Type element) {
     return success();
   return op->emitOpError() << "has the number " << formatNumber(number) << ", which " << element
                            << " cannot hold";
+}
+
+LogicalResult verifyCombiner(Operation *op, Combiner combiner) {
+  return verifyCombiner([&] { return op->emitOpError(); }, combiner,
+                        getElementType(op->getResult(0)));
 }
 
 Signature getFactorySignature(Operation *op) {
@@ -63,6 +68,8 @@ SmallVector<int64_t> prependBatchDim(ArrayRef<int64_t> dims) {
 
 LogicalResult forwardInput(PatternRewriter &rewriter, Operation *op, Value input) {
   Value result = op->getResult(0);
+  if (hasUnknownSize(op))
+    return failure();
   if (result.getType() == input.getType()) {
     rewriter.replaceOp(op, input);
     return success();
@@ -97,7 +104,7 @@ FailureOr<ValueRange> getYielded(Region &region, ValueRange inputs) {
 }
 
 LogicalResult verifyPart(Operation *op, const Twine &what, Value value, Type expected) {
-  if (dropPlacements(value.getType()) == expected)
+  if (mayBeSameTensor(value.getType(), expected))
     return success();
   return op->emitOpError() << "needs " << what << " to be " << expected << ", but it is "
                            << value.getType();

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "vmesh/Dialect/VMesh/IR/ComplexExpr.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
 #include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
@@ -15,6 +16,8 @@ LogicalResult verifyDims(Operation *op, StringRef what, ArrayRef<int64_t> dims, 
 LogicalResult verifyNdim(Operation *op, StringRef what, Value tensor, int64_t ndim);
 /// Checks that an element of type `element` can hold `number`.
 LogicalResult verifyFits(Operation *op, Attribute number, Type element);
+/// Checks that the elements of the first result can be combined in this way.
+LogicalResult verifyCombiner(Operation *op, Combiner combiner);
 template <typename ConcreteOp>
 LogicalResult verifySignature(ConcreteOp op) {
   return verifyFactorSizes(op, op.getSignature());
@@ -49,6 +52,7 @@ SignatureBuilder describeReduction(Operation *op, ArrayRef<int64_t> dims,
 /// Emits the check of `indices` on behalf of `op`, and returns them as i64.
 Expr checkRange(Operation *op, Expr indices, int64_t size);
 /// How many windows fit in `room` elements. Null if none does, or an argument makes no sense.
+/// Unknown if `room` or `size` is.
 std::optional<int64_t> countWindows(int64_t room, int64_t size, int64_t step, int64_t dilation);
 
 /// Every dim of the one result is a parallel factor.
@@ -60,8 +64,12 @@ Placements shiftPlacements(ArrayRef<Placement> ofExample);
 /// The same, with the batch dim itself listed first.
 SmallVector<int64_t> prependBatchDim(ArrayRef<int64_t> dims);
 
-/// Whether a value's type leaves its placement open, so that a pattern may look through it.
+/// Whether a value's type leaves its placement open.
 inline bool isUnplaced(Value value) { return isa<RankedTensorType>(value.getType()); }
+/// Whether a pattern may look through a value: it fixes no placement, and no size hangs on it.
+inline bool isTransparent(Value value) {
+  return isUnplaced(value) && !hasUnknownSize(value.getType());
+}
 /// Lets the users of `op`, which does nothing to `input`, read `input`, as far as its type allows.
 LogicalResult forwardInput(PatternRewriter &rewriter, Operation *op, Value input);
 
@@ -72,6 +80,7 @@ Signature getSignature(Operation *op, std::initializer_list<ArrayRef<unsigned>> 
 bool broadcasts(Operation *op);
 /// A copy of `op` whose operands all have the result's shape.
 Operation *broadcastOperands(Builder &b, Operation *op);
+SmallVector<ComplexExpr, 2> splitOperands(Builder &b, Operation *op);
 void checkDivisor(Builder &b, Operation *division);
 Value emit(Operation *op, ElementEmitter &emitter, ValueRange index,
            function_ref<Value(ValueRange)> compute);

@@ -13,7 +13,7 @@ namespace vmesh {
 LogicalResult ScanOp::verify() {
   if (getCombiner() == Combiner::Avg)
     return emitOpError() << "cannot combine by 'avg'; scan a sum, and divide by an arange";
-  return verifyAlongDim(*this);
+  return failure(failed(verifyCombiner(*this, getCombiner())) || failed(verifyAlongDim(*this)));
 }
 
 Signature ScanOp::getSignature() {
@@ -62,9 +62,9 @@ static Signature describeSelection(Operation *op, int64_t dim) {
 
 static LogicalResult verifyKept(Operation *op, int64_t dim, int64_t kept) {
   int64_t size = getShape(op->getOperand(0))[dim];
-  if (kept < 0 || kept > size)
+  if (isKnown(kept) && (kept < 0 || (isKnown(size) && kept > size)))
     return op->emitOpError() << "keeps " << kept << " elements of a dim of size " << size;
-  if (getShape(op->getResult(0))[dim] != kept)
+  if (!mayBeEqual(getShape(op->getResult(0))[dim], kept))
     return op->emitOpError() << "needs results with " << kept << " elements along dim " << dim;
   return success();
 }
@@ -72,6 +72,10 @@ static LogicalResult verifyKept(Operation *op, int64_t dim, int64_t kept) {
 LogicalResult SortByOp::verify() {
   return failure(failed(verifyAlongDim(*this)) ||
                  failed(verifyKept(*this, getDim(), getShape(getSortedKeys())[getDim()])));
+}
+
+void SortByOp::inferSizes(SizeInference &sizes) {
+  sizes.give(getSortedKeys(), getDim(), getShape(getKeys())[getDim()]);
 }
 
 Signature SortByOp::getSignature() { return describeSelection(*this, getDim()); }
@@ -106,6 +110,8 @@ LogicalResult SortOp::verify() {
                  failed(verifyKept(*this, getDim(), getShape(getInput())[getDim()])));
 }
 
+void SortOp::inferSizes(SizeInference &sizes) { sizes.tie(getInput(), getValues()); }
+
 Signature SortOp::getSignature() { return describeSelection(*this, getDim()); }
 
 SmallVector<Value> SortOp::decompose(Builder &b) {
@@ -115,8 +121,12 @@ SmallVector<Value> SortOp::decompose(Builder &b) {
 }
 
 LogicalResult TopKOp::verify() {
-  return failure(failed(verifyAlongDim(*this)) || failed(verifyKept(*this, getDim(), getK())));
+  // The least integer would read as `?`.
+  return failure(failed(verifyAlongDim(*this)) ||
+                 failed(verifyKept(*this, getDim(), std::max(getK(), -INT64_MAX))));
 }
+
+void TopKOp::inferSizes(SizeInference &sizes) { sizes.give(getValues(), getDim(), getK()); }
 
 Signature TopKOp::getSignature() { return describeSelection(*this, getDim()); }
 

@@ -49,9 +49,8 @@ static Expr getMean(Expr x, ArrayRef<int64_t> dims) {
 //===----------------------------------------------------------------------===//
 
 LogicalResult ReduceOp::verify() {
-  if (getCombiner() == Combiner::Avg && !getElementType(*this).isFloat())
-    return emitOpError() << "needs floats for 'avg'; convert with vmesh.cast";
-  return verifyReducedDims(*this, getDims());
+  return failure(failed(verifyCombiner(*this, getCombiner())) ||
+                 failed(verifyReducedDims(*this, getDims())));
 }
 
 Signature ReduceOp::getSignature() {

@@ -117,7 +117,7 @@ Attribute getIdentity(Combiner combiner, Type element) {
   bool isExtremum = combiner == Combiner::Max || combiner == Combiner::Min;
   if (element.isFloat() && isExtremum)
     return b.getF64FloatAttr(combiner == Combiner::Max ? -INFINITY : INFINITY);
-  if (element.isFloat())
+  if (getPartType(element).isFloat())
     return b.getF64FloatAttr(combiner == Combiner::Prod ? 1.0 : -0.0);
   if (!isExtremum)
     return b.getI64IntegerAttr(combiner == Combiner::Prod ? 1 : 0);

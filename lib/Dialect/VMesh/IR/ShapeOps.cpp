@@ -20,7 +20,7 @@ static LogicalResult verifyEntryForEachDim(Operation *op, ArrayRef<int64_t> dims
 /// Rearranging a tensor of one value gives a tensor of that value.
 static LogicalResult rearrangeFull(Operation *op, PatternRewriter &rewriter) {
   auto full = op->getOperand(0).getDefiningOp<FullOp>();
-  if (!full || !isUnplaced(full) || !full.getImplicitReplication())
+  if (!full || !isTransparent(full) || hasUnknownSize(op) || !full.getImplicitReplication())
     return failure();
   rewriter.replaceOpWithNewOp<FullOp>(op, op->getResultTypes()[0], full.getValue(), true);
   return success();
@@ -59,7 +59,7 @@ Value BroadcastOp::emitElement(ElementEmitter &emitter, ValueRange index) {
 
 LogicalResult BroadcastOp::canonicalize(BroadcastOp op, PatternRewriter &rewriter) {
   auto inner = op.getInput().getDefiningOp<BroadcastOp>();
-  if (inner && isUnplaced(inner)) {
+  if (inner && isTransparent(inner) && !hasUnknownSize(inner)) {
     auto dims =
         llvm::map_to_vector(inner.getDims(), [&](int64_t dim) { return op.getDims()[dim]; });
     rewriter.replaceOpWithNewOp<BroadcastOp>(op, op.getType(), inner.getInput(), dims);
@@ -91,15 +91,40 @@ SmallVector<Value> TransposeOp::decompose(Builder &b) {
 //===----------------------------------------------------------------------===//
 
 LogicalResult ReshapeOp::verify() {
+  if (hasUnknownSize(*this))
+    return success();
   int64_t from = getInput().getType().getNumElements(), to = getType().getNumElements();
   if (from == to)
     return success();
   return emitOpError() << "turns " << from << " elements into " << to;
 }
 
+void ReshapeOp::inferSizes(SizeInference &sizes) {
+  SmallVector<int64_t> others(getShape(*this));
+  if (hasUnknownSize(getInput().getType()) || llvm::count(others, ShapedType::kDynamic) != 1)
+    return;
+  int64_t *unknown = llvm::find(others, ShapedType::kDynamic);
+  *unknown = 1;
+  if (int64_t count = countElements(others))
+    sizes.give(*this, unknown - others.begin(), getInput().getType().getNumElements() / count);
+}
+
+/// Only the dims with which both shapes start are related, up to the result's last `?`.
+static Signature describeUnsizedReshape(ReshapeOp op) {
+  SignatureBuilder sig(op);
+  ArrayRef<int64_t> from = getShape(op.getInput()), to = getShape(op);
+  for (size_t dim = 0; dim < std::min(from.size(), to.size()) && from[dim] == to[dim] &&
+                       ShapedType::isDynamicShape(to.drop_front(dim + 1));
+       ++dim)
+    sig.parallel().operand(0, dim).result(0, dim);
+  return sig.build();
+}
+
 /// Walks both shapes in groups of dims that hold the same elements. Splitting the first dim of a
 /// group evenly cuts the group into contiguous runs, on either side.
 Signature ReshapeOp::getSignature() {
+  if (hasUnknownSize(*this))
+    return describeUnsizedReshape(*this);
   SignatureBuilder sig(*this);
   ArrayRef<int64_t> from = getShape(getInput()), to = getShape(*this);
   for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
@@ -135,7 +160,8 @@ Value ReshapeOp::emitElement(ElementEmitter &emitter, ValueRange index) {
 }
 
 LogicalResult ReshapeOp::canonicalize(ReshapeOp op, PatternRewriter &rewriter) {
-  if (auto inner = op.getInput().getDefiningOp<ReshapeOp>(); inner && isUnplaced(inner)) {
+  if (auto inner = op.getInput().getDefiningOp<ReshapeOp>();
+      inner && isTransparent(inner) && !hasUnknownSize(inner)) {
     rewriter.replaceOpWithNewOp<ReshapeOp>(op, op.getType(), inner.getInput());
     return success();
   }
@@ -154,7 +180,7 @@ LogicalResult DynamicSliceOp::verify() {
       failed(verifyDims(*this, "dim", getDim(), getNdim(getInput()))))
     return failure();
   int64_t size = getShape(*this)[getDim()], room = getShape(getInput())[getDim()];
-  if (size > room)
+  if (isKnown(room) && size > room)
     return emitOpError() << "takes " << size << " elements from a dim of size " << room;
   return verifySignature(*this);
 }

@@ -129,7 +129,7 @@ Expr Expr::create(StringRef name, ArrayRef<Expr> operands, Type element,
 }
 
 Expr Expr::divide(Expr divisor) const {
-  if (element().isFloat())
+  if (getPartType(element()).isFloat())
     return apply<DivOp>(divisor);
   return create(FloorDivOp::getOperationName(), {*this, divisor}, element(),
                 NamedAttribute("unchecked", builder->getUnitAttr()));

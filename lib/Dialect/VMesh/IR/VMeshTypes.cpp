@@ -39,6 +39,10 @@ std::optional<ElementType> toElementType(Type type) {
     return type.isF16() ? F16 : BF16;
   if (type.isF32() || type.isF64())
     return type.isF32() ? F32 : F64;
+  if (auto complex = dyn_cast<ComplexType>(type)) {
+    Type part = complex.getElementType();
+    return part.isF32() ? C64 : part.isF64() ? std::optional(C128) : std::nullopt;
+  }
   if (type.isSignlessInteger(1))
     return Bool;
   for (auto [width, signless, isUnsigned] :
@@ -55,19 +59,38 @@ Type getAccumulatorType(Type element) {
   return isHalfWidthFloat(element) ? Float32Type::get(element.getContext()) : element;
 }
 
+Type getPartType(Type element) {
+  auto complex = dyn_cast<ComplexType>(element);
+  return complex ? complex.getElementType() : element;
+}
+
+LogicalResult verifyCombiner(function_ref<InFlightDiagnostic()> emitError, Combiner combiner,
+                             Type element) {
+  if (combiner == Combiner::Avg && !getPartType(element).isFloat())
+    return emitError() << "needs floats for 'avg'; convert with vmesh.cast";
+  if (isa<ComplexType>(element) && combiner != Combiner::Sum && combiner != Combiner::Avg)
+    return emitError() << "cannot combine complex numbers by '" << getName(combiner)
+                       << "'; they take only 'sum' and 'avg'";
+  return success();
+}
+
+bool mayBeSameTensor(Type a, Type b) {
+  auto first = cast<ShapedType>(a), second = cast<ShapedType>(b);
+  return first.getElementType() == second.getElementType() &&
+         llvm::equal(first.getShape(), second.getShape(), mayBeEqual);
+}
+
 LogicalResult verifyTensorLimits(function_ref<InFlightDiagnostic()> emitError,
                                  ArrayRef<int64_t> shape, Type elementType) {
   if (!toElementType(elementType))
-    return emitError() << "has elements of type " << elementType
-                       << "; use i1, i8 to i64, ui8 to ui64, f16, bf16, f32 or f64";
+    return emitError()
+           << "has elements of type " << elementType
+           << "; use i1, i8 to i64, ui8 to ui64, f16, bf16, f32, f64, or a complex of the last two";
   if (std::ssize(shape) > kMaxNdim)
     return emitError() << "has tensor rank " << shape.size() << ", and the limit is " << kMaxNdim;
   double count = 1;
-  for (int64_t size : shape) {
-    if (size < 0)
-      return emitError() << "has a dim of unknown size; write its size in place of '?'";
+  for (int64_t size : shape)
     count *= static_cast<double>(std::max<int64_t>(size, 1));
-  }
   if (count > static_cast<double>(kMaxElements))
     return emitError() << "has more than 2^48 elements";
   return success();
@@ -82,8 +105,10 @@ LogicalResult ShardedTensorType::verify(function_ref<InFlightDiagnostic()> emitE
     if (placement.isShard() && placement.getDim() >= std::ssize(shape))
       return emitError() << "'" << placement.str() << "' names no dim of a tensor of rank "
                          << shape.size();
-    if (placement == Placement::partial(Combiner::Avg) && !elementType.isFloat())
-      return emitError() << "'partial(avg)' needs floats, but the elements are " << elementType;
+    auto blame = [&] { return emitError() << "'" << placement.str() << "' "; };
+    if (placement.isPartial() &&
+        failed(verifyCombiner(blame, placement.getCombiner(), elementType)))
+      return failure();
   }
   return success();
 }
@@ -113,7 +138,7 @@ Type ShardedTensorType::parse(AsmParser &parser) {
 void ShardedTensorType::print(AsmPrinter &printer) const {
   printer << "<";
   for (int64_t size : getShape())
-    printer << size << "x";
+    printer << (isKnown(size) ? std::to_string(size) : "?") << "x";
   printer << getElementType() << ", " << getMesh() << ", ";
   printPlacementList(printer, getPlacements());
   printer << ">";

@@ -27,7 +27,7 @@ static LogicalResult verifyWindowOp(Op op, ArrayRef<int64_t> counts, ArrayRef<in
 
 static LogicalResult verifyResultSize(Operation *op, int64_t dim, int64_t expected) {
   int64_t size = getShape(op->getResult(0))[dim];
-  if (size == expected)
+  if (mayBeEqual(size, expected))
     return success();
   return op->emitOpError() << "gives " << expected << " elements along dim " << dim << ", not "
                            << size;
@@ -60,14 +60,25 @@ static Value scaleAndAdd(Builder &b, Value index, int64_t step, Value addend) {
 // slice
 //===----------------------------------------------------------------------===//
 
+static int64_t countAvailable(SliceOp op) {
+  int64_t room = getShape(op.getInput())[op.getDim()];
+  return isKnown(room)
+             ? llvm::divideCeilSigned(std::max<int64_t>(room - op.getStart(), 0), op.getStep())
+             : room;
+}
+
 LogicalResult SliceOp::verify() {
   if (failed(verifyWindowOp(*this, getStart(), getStep())))
     return failure();
   int64_t room = getShape(getInput())[getDim()], size = getShape(*this)[getDim()];
-  if (getStart() > room || size > llvm::divideCeilSigned(room - getStart(), getStep()))
+  if (isKnown(room) && (getStart() > room || size > countAvailable(*this)))
     return emitOpError() << "takes " << size << " elements from " << getStart() << " in steps of "
                          << getStep() << ", but the dim has size " << room;
   return success();
+}
+
+void SliceOp::inferSizes(SizeInference &sizes) {
+  sizes.give(*this, getDim(), countAvailable(*this));
 }
 
 Signature SliceOp::getSignature() {
@@ -101,11 +112,29 @@ static Attribute getFill(PadOp op) {
   return op.getValue().value_or(mlir::Builder(op.getContext()).getI64IntegerAttr(0));
 }
 
+static int64_t getPaddedSize(PadOp op) {
+  int64_t size = getShape(op.getInput())[op.getDim()];
+  return isKnown(size) ? op.getLow() + size + op.getHigh() : size;
+}
+
 LogicalResult PadOp::verify() {
   return failure(failed(verifyWindowOp(*this, {getLow(), getHigh()}, {})) ||
                  failed(verifyFits(*this, getFill(*this), getElementType(*this))) ||
-                 failed(verifyResultSize(*this, getDim(),
-                                         getLow() + getShape(getInput())[getDim()] + getHigh())));
+                 failed(verifyResultSize(*this, getDim(), getPaddedSize(*this))));
+}
+
+void PadOp::inferSizes(SizeInference &sizes) { sizes.give(*this, getDim(), getPaddedSize(*this)); }
+
+/// Only zeros pad both parts alike.
+bool PadOp::needsDecomposition() { return isComplex(*this) && toDouble(getFill(*this)) != 0; }
+
+SmallVector<Value> PadOp::decompose(Builder &b) {
+  auto pad = [&](Expr part, Attribute fill) {
+    return Expr(b, PadOp::create(b, RankedTensorType::get(getShape(*this), part.element()), part,
+                                 getDim(), getLow(), getHigh(), fill));
+  };
+  auto [re, im] = ComplexExpr::split(b, getInput());
+  return {ComplexExpr{pad(re, getFill(*this)), pad(im, nullptr)}.join()};
 }
 
 Signature PadOp::getSignature() {
@@ -133,13 +162,23 @@ SmallVector<Value> PadOp::localize(Shard &shard) {
 static SmallVector<int64_t> getStarts(ConcatOp op) {
   SmallVector<int64_t> starts = {0};
   for (Value input : op.getInputs())
-    starts.push_back(starts.back() + getShape(input)[op.getDim()]);
+    starts.push_back(starts.back() + std::max<int64_t>(getShape(input)[op.getDim()], 0));
   return starts;
+}
+
+static int64_t getJoinedSize(ConcatOp op) {
+  auto isKnownAlongDim = [&](Value input) { return isKnown(getShape(input)[op.getDim()]); };
+  return llvm::all_of(op.getInputs(), isKnownAlongDim) ? getStarts(op).back()
+                                                       : ShapedType::kDynamic;
 }
 
 LogicalResult ConcatOp::verify() {
   return failure(failed(verifyWindowOp(*this, {}, {})) ||
-                 failed(verifyResultSize(*this, getDim(), getStarts(*this).back())));
+                 failed(verifyResultSize(*this, getDim(), getJoinedSize(*this))));
+}
+
+void ConcatOp::inferSizes(SizeInference &sizes) {
+  sizes.give(*this, getDim(), getJoinedSize(*this));
 }
 
 Signature ConcatOp::getSignature() {
@@ -168,7 +207,11 @@ SmallVector<Value> ConcatOp::localize(Shard &shard) {
 //===----------------------------------------------------------------------===//
 
 std::optional<int64_t> countWindows(int64_t room, int64_t size, int64_t step, int64_t dilation) {
-  if (size < 1 || step < 1 || dilation < 1 || room < 1 || size - 1 > (room - 1) / dilation)
+  if (step < 1 || dilation < 1 || (isKnown(size) && size < 1))
+    return std::nullopt;
+  if (!isKnown(room) || !isKnown(size))
+    return ShapedType::kDynamic;
+  if (room < 1 || size - 1 > (room - 1) / dilation)
     return std::nullopt;
   return (room - 1 - (size - 1) * dilation) / step + 1;
 }
@@ -181,13 +224,23 @@ LogicalResult UnfoldOp::verify() {
   if (!count)
     return emitOpError() << "needs a size, step and dilation from 1, and a window that fits in "
                          << room << " elements";
-  return failure(failed(verifyWindowOp(*this, {}, {getStep(), getDilation()}, /*addedDims=*/1)) ||
-                 failed(verifyResultSize(*this, getDim(), *count)) ||
-                 failed(verifyResultSize(*this, getNdim(getInput()), getSize())));
+  return failure(
+      failed(verifyWindowOp(*this, {}, {getSize(), getStep(), getDilation()}, /*addedDims=*/1)) ||
+      failed(verifyResultSize(*this, getDim(), *count)) ||
+      failed(verifyResultSize(*this, getNdim(getInput()), getSize())));
+}
+
+void UnfoldOp::inferSizes(SizeInference &sizes) {
+  sizes.give(*this, getNdim(getInput()), getSize());
+  if (std::optional<int64_t> count =
+          countWindows(getShape(getInput())[getDim()], getSize(), getStep(), getDilation()))
+    sizes.give(*this, getDim(), *count);
 }
 
 Signature UnfoldOp::getSignature() {
-  Window window{0, getStep(), (getSize() - 1) * getDilation() + 1};
+  // Only a known size of the dim keeps this product from overflowing.
+  bool isBounded = isKnown(getShape(getInput())[getDim()]);
+  Window window{0, getStep(), isBounded ? (getSize() - 1) * getDilation() + 1 : 1};
   return describeWindows(*this, getDim(), window).linearIn(0).build();
 }
 

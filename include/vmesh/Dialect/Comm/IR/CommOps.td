@@ -50,7 +50,7 @@ def Comm_SizeOp : Comm_QueryOp<"size", "The number of ranks in the group: `comm.
 class Comm_CollectiveOp<string mnemonic, dag parameters>
     : Comm_Op<mnemonic, !con((ins VMesh_Tensor:$input), parameters,
                              (ins OptionalAttr<StrAttr>:$reason)),
-              [Comm_Effects, VMesh_ValidTensors, SameOperandsAndResultElementType,
+              [Comm_Effects, VMesh_ValidTensors, SameOperandsAndResultElementType, VMesh_InfersSizes,
                DeclareOpInterfaceMethods<Comm_CollectiveOpInterface>], ["rebuild"]> {
   let results = (outs VMesh_Tensor:$result);
   string inputOn = " $input `on`" # group;
@@ -59,6 +59,7 @@ class Comm_CollectiveOp<string mnemonic, dag parameters>
   let extraClassDefinition = [{
     ::llvm::LogicalResult $cppClass::verify() { return verifyCollective(*this); }
     Signature $cppClass::getSignature() { return describeCollective(*this); }
+    void $cppClass::inferSizes(SizeInference &sizes) { inferCollectiveSizes(*this, sizes); }
     ::llvm::SmallVector<::mlir::Value> $cppClass::rebuild(const Batch &batch) {
       return rebuildCollective(*this, batch);
     }

@@ -52,11 +52,8 @@ class VMesh_MathOp<string mnemonic, string text>
 
 def VMesh_AddOp : VMesh_BinaryOp<"add", "lhs + rhs", VMesh_Tensor, "Cheap", "{0, 1}">;
 def VMesh_SubOp : VMesh_BinaryOp<"sub", "lhs - rhs", VMesh_Numbers, "Cheap", "{0, 1}">;
-def VMesh_MulOp : VMesh_BinaryOp<"mul", "lhs * rhs", VMesh_Tensor, "Cheap", "{0}, {1}">;
-def VMesh_DivOp : VMesh_BinaryOp<"div", "lhs / rhs", VMesh_Floats, "Expensive", "{0}">;
-def VMesh_MaxOp : VMesh_BinaryOp<"max", "The greater, or NaN if either is", VMesh_Tensor, "Cheap">;
-def VMesh_MinOp : VMesh_BinaryOp<"min", "The lesser, or NaN if either is", VMesh_Tensor, "Cheap">;
-def VMesh_PowOp : VMesh_BinaryOp<"pow", "lhs to the power rhs", VMesh_Floats, "Expensive">;
+def VMesh_MaxOp : VMesh_BinaryOp<"max", "The greater, or NaN if either is", VMesh_Ordered, "Cheap">;
+def VMesh_MinOp : VMesh_BinaryOp<"min", "The lesser, or NaN if either is", VMesh_Ordered, "Cheap">;
 def VMesh_Atan2Op : VMesh_BinaryOp<"atan2", "The angle of (rhs, lhs)", VMesh_Floats, "Expensive">;
 def VMesh_AndOp : VMesh_BinaryOp<"and", "Bitwise and", VMesh_Bits, "Cheap">;
 def VMesh_OrOp : VMesh_BinaryOp<"or", "Bitwise or", VMesh_Bits, "Cheap">;
@@ -89,25 +86,18 @@ def VMesh_RemainderOp
     : VMesh_IntegerDivisionOp<"remainder", "What floor_div leaves, with the sign of rhs">;
 
 def VMesh_NegOp : VMesh_UnaryOp<"neg", "-x", VMesh_Numbers, "Cheap", "{0}">;
-def VMesh_AbsOp : VMesh_UnaryOp<"abs", "|x|", VMesh_Numbers, "Cheap">;
 def VMesh_NotOp : VMesh_UnaryOp<"not", "Bitwise not", VMesh_Bits, "Cheap">;
 def VMesh_FloorOp : VMesh_UnaryOp<"floor", "Rounds down", VMesh_Floats, "Cheap">;
 def VMesh_CeilOp : VMesh_UnaryOp<"ceil", "Rounds up", VMesh_Floats, "Cheap">;
 def VMesh_RoundOp : VMesh_UnaryOp<"round", "Rounds to nearest, ties to even", VMesh_Floats, "Cheap">;
-def VMesh_ExpOp : VMesh_MathOp<"exp", "e to the power x">;
 def VMesh_Expm1Op : VMesh_MathOp<"expm1", "exp(x) - 1">;
-def VMesh_LogOp : VMesh_MathOp<"log", "The natural logarithm">;
 def VMesh_Log1pOp : VMesh_MathOp<"log1p", "log(1 + x)">;
-def VMesh_SqrtOp : VMesh_MathOp<"sqrt", "The square root">;
 def VMesh_RsqrtOp : VMesh_MathOp<"rsqrt", "1 / sqrt(x)">;
-def VMesh_SinOp : VMesh_MathOp<"sin", "The sine">;
-def VMesh_CosOp : VMesh_MathOp<"cos", "The cosine">;
 def VMesh_TanOp : VMesh_MathOp<"tan", "The tangent">;
-def VMesh_TanhOp : VMesh_MathOp<"tanh", "The hyperbolic tangent">;
 def VMesh_SigmoidOp : VMesh_MathOp<"sigmoid", "1 / (1 + exp(-x))">;
 def VMesh_ErfOp : VMesh_MathOp<"erf", "The error function">;
 def VMesh_ErfinvOp : VMesh_MathOp<"erfinv", "The inverse of the error function">;
-def VMesh_ReluOp : VMesh_UnaryOp<"relu", "max(x, 0)", VMesh_Numbers, "Cheap">;
+def VMesh_ReluOp : VMesh_UnaryOp<"relu", "max(x, 0)", VMesh_Reals, "Cheap">;
 
 def VMesh_GeluOp : VMesh_ElementwiseOp<"gelu", "x times the normal distribution function of x",
     (ins VMesh_Floats:$input, UnitAttr:$approximate), ["input"], VMesh_Floats, "Expensive",
@@ -120,9 +110,45 @@ def VMesh_GeluOp : VMesh_ElementwiseOp<"gelu", "x times the normal distribution 
   let assemblyFormat = operandFormat # " (`approximate` `=` `tanh` $approximate^)?" # typeFormat;
 }
 
+def VMesh_SelectOp : VMesh_ElementwiseOp<"select", "condition ? on_true : on_false",
+    (ins VMesh_Booleans:$condition, VMesh_Tensor:$on_true, VMesh_Tensor:$on_false),
+    ["condition", "on_true", "on_false"], VMesh_Tensor, "Cheap",
+    [AllElementTypesMatch<["on_true", "on_false", "result"]>], "{1, 2}">;
+
+// These also take complex numbers, and define `computeOnParts`, in ComplexSemantics.cpp.
+let extraClassDeclaration = [{
+  ::mlir::Value computeScalar(Builder &b, ::mlir::ValueRange x);
+  ::mlir::Value computeOnParts(::llvm::ArrayRef<ComplexExpr> x);
+}], decomposition = [{
+  bool $cppClass::needsDecomposition() {
+    return elementwise::broadcasts(*this) || isComplex(*this) || isComplex((*this)->getOperand(0));
+  }
+  ::llvm::SmallVector<::mlir::Value> $cppClass::decompose(Builder &builder) {
+    if (elementwise::broadcasts(*this))
+      return {elementwise::broadcastOperands(builder, *this)->getResult(0)};
+    return {computeOnParts(elementwise::splitOperands(builder, *this))};
+  }
+}] in {
+
+def VMesh_MulOp : VMesh_BinaryOp<"mul", "lhs * rhs", VMesh_Tensor, "Cheap", "{0}, {1}">;
+def VMesh_DivOp : VMesh_BinaryOp<"div", "lhs / rhs", VMesh_Inexact, "Expensive", "{0}">;
+def VMesh_PowOp : VMesh_BinaryOp<"pow", "lhs to the power rhs", VMesh_Inexact, "Expensive">;
+def VMesh_ExpOp : VMesh_UnaryOp<"exp", "e to the power x", VMesh_Inexact, "Expensive">;
+def VMesh_LogOp : VMesh_UnaryOp<"log", "The natural logarithm", VMesh_Inexact, "Expensive">;
+def VMesh_SqrtOp : VMesh_UnaryOp<"sqrt", "The square root", VMesh_Inexact, "Expensive">;
+def VMesh_SinOp : VMesh_UnaryOp<"sin", "The sine", VMesh_Inexact, "Expensive">;
+def VMesh_CosOp : VMesh_UnaryOp<"cos", "The cosine", VMesh_Inexact, "Expensive">;
+def VMesh_TanhOp : VMesh_UnaryOp<"tanh", "The hyperbolic tangent", VMesh_Inexact, "Expensive">;
+
+def VMesh_AbsOp : VMesh_ElementwiseOp<"abs", "|x|, which is real even if x is complex",
+    (ins VMesh_Numbers:$input), ["input"], VMesh_Numbers, "Cheap",
+    [VMesh_IsPartOf<"result", "input">]>;
+
 def VMesh_CompareOp : VMesh_ElementwiseOp<"compare", "Compares. Only `ne` holds for NaN",
     (ins VMesh_Predicate:$predicate, VMesh_Tensor:$lhs, VMesh_Tensor:$rhs), ["lhs", "rhs"],
-    VMesh_Booleans, "Cheap", [SameOperandsElementType]> {
+    VMesh_Booleans, "Cheap", [SameOperandsElementType,
+    PredOpTrait<"complex numbers, which have no order, are compared by 'eq' or 'ne'",
+                CPred<"!isComplex(getLhs()) || getPredicate() <= Predicate::Ne">>]> {
   let description = [{
     ```mlir
     %less = vmesh.compare lt %a, %b : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xi1>
@@ -131,18 +157,16 @@ def VMesh_CompareOp : VMesh_ElementwiseOp<"compare", "Compares. Only `ne` holds 
   let assemblyFormat = "$predicate " # operandFormat # typeFormat;
 }
 
-def VMesh_SelectOp : VMesh_ElementwiseOp<"select", "condition ? on_true : on_false",
-    (ins VMesh_Booleans:$condition, VMesh_Tensor:$on_true, VMesh_Tensor:$on_false),
-    ["condition", "on_true", "on_false"], VMesh_Tensor, "Cheap",
-    [AllElementTypesMatch<["on_true", "on_false", "result"]>], "{1, 2}">;
-
 def VMesh_CastOp : VMesh_ElementwiseOp<"cast", "Converts to another element type",
     (ins VMesh_Tensor:$input), ["input"], VMesh_Tensor, "Cheap"> {
   let description = [{
     Anything but zero is true. Integers wrap. A float is truncated toward zero and saturates at the
-    limits of the integer type, and NaN gives zero.
+    limits of the integer type, and NaN gives zero. From a complex number, a real type takes the
+    real part.
   }];
 }
+
+} // let
 
 def VMesh_FoldInOp : VMesh_ElementwiseOp<"fold_in", "A new key, made from a key and a number",
     (ins VMesh_Keys:$key, VMesh_I64s:$data), ["key", "data"], VMesh_Keys, "Expensive"> {

@@ -2,13 +2,15 @@
 
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
-def VMesh_FullOp : VMesh_Op<"full", [Pure, FactoryOpInterface, VMesh_Signature<>, VMesh_Elemental]> {
+def VMesh_FullOp : VMesh_Op<"full",
+    [Pure, FactoryOpInterface, VMesh_Signature<>, VMesh_Elemental, VMesh_HasCoreForm]> {
   let summary = "A tensor of one value";
   let description = [{
     ```mlir
     %x = vmesh.full 2.4 : tensor<3x4xf32>
     ```
-    The value is an integer, a float, `true`, `false`, `inf`, `-inf` or `nan`.
+    The value is an integer, a float, `true`, `false`, `inf`, `-inf` or `nan`. For a complex
+    number that is not real, use `constant`.
   }];
   let arguments = (ins VMesh_Number:$value, UnitAttr:$implicit_replication);
   let results = (outs VMesh_Tensor:$result);
@@ -28,7 +30,7 @@ def VMesh_ArangeOp : VMesh_Op<"arange",
   }];
   let arguments = (ins OptionalAttr<VMesh_Number>:$start, OptionalAttr<VMesh_Number>:$step,
                        UnitAttr:$implicit_replication);
-  let results = (outs VMesh_Numbers:$result);
+  let results = (outs VMesh_Reals:$result);
   let assemblyFormat = [{
     oilist(`start` `=` custom<Number>($start) | `step` `=` custom<Number>($step)) attr-dict
     `:` type($result)

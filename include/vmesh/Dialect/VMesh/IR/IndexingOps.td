@@ -90,7 +90,7 @@ def VMesh_EmbeddingOp : VMesh_CompositeOp<"embedding", [AllElementTypesMatch<["t
   let assemblyFormat = "$table `,` $ids" # functionalType;
 }
 
-def VMesh_OneHotOp : VMesh_CompositeOp<"one_hot"> {
+def VMesh_OneHotOp : VMesh_CompositeOp<"one_hot", [VMesh_InfersSizes]> {
   let summary = "Adds a last dim, with a one at each label";
   let description = [{
     ```mlir

@@ -5,7 +5,7 @@ include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 def VMesh_PlacementLists : TypedArrayAttrBase<VMesh_PlacementsAttr, "lists of placements">;
 
 def VMesh_LocalMapOp : VMesh_Op<"local_map",
-    [RecursiveMemoryEffects, SingleBlock, VMesh_GroupOpInterface]> {
+    [RecursiveMemoryEffects, SingleBlock, VMesh_GroupOpInterface, VMesh_InfersSizes]> {
   let summary = "Runs a region on each rank's shard, along some axes";
   let description = [{
     ```mlir

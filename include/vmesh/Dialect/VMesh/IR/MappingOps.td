@@ -10,7 +10,7 @@ def VMesh_YieldOp : VMesh_Op<"yield", [Pure, Terminator,
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
-def VMesh_VmapOp : VMesh_Op<"vmap", [RecursiveMemoryEffects, SingleBlock]> {
+def VMesh_VmapOp : VMesh_Op<"vmap", [RecursiveMemoryEffects, SingleBlock, VMesh_InfersSizes]> {
   let summary = "Runs a region, written for one example, on a batch";
   let description = [{
     ```mlir
@@ -26,21 +26,45 @@ def VMesh_VmapOp : VMesh_Op<"vmap", [RecursiveMemoryEffects, SingleBlock]> {
 
     `randomness` says what a random op in the region does: `error` (the default) refuses it, `same`
     gives every example the same values, and `different` folds the example's index into the key.
+
+    With `chunk_size = N`, a rank works on at most N of its examples at a time, which bounds the
+    memory of the values in the region. The results are the same.
   }];
   let arguments = (ins Variadic<VMesh_Tensor>:$inputs, DenseI64ArrayAttr:$in_dims,
                        DenseI64ArrayAttr:$out_dims,
-                       DefaultValuedAttr<VMesh_Randomness, "Randomness::Error">:$randomness);
+                       DefaultValuedAttr<VMesh_Randomness, "Randomness::Error">:$randomness,
+                       OptionalAttr<VMesh_Int>:$chunk_size);
   let results = (outs Variadic<VMesh_Tensor>:$outputs);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     ` ` `(` $inputs `)` `in_dims` `=` custom<Dims>($in_dims) `out_dims` `=` custom<Dims>($out_dims)
-    (`randomness` `=` $randomness^)? $region
+    oilist(`randomness` `=` $randomness | `chunk_size` `=` $chunk_size) $region
   }] # functionalType;
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     int64_t getBatchSize();
   }];
+}
+
+def VMesh_InChunksOp : VMesh_Op<"in_chunks",
+    [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild"]>]> {
+  let summary = "Asks a rank to work through its part of a dim in chunks";
+  let description = [{
+    ```mlir
+    %y = vmesh.in_chunks %x dim = 0 size = 4 group = 0 : tensor<64x8xf32>
+    ```
+    The result is the input. A vmap with a `chunk_size` leaves one on each batched operand, all of
+    one `group`. The dim is batched and split like any other, and only in one rank's program do the
+    ops that use it move into a loop.
+  }];
+  let arguments = (ins VMesh_Tensor:$input, VMesh_Int:$dim, VMesh_Int:$size, VMesh_Int:$group);
+  let results = (outs VMesh_Tensor:$result);
+  let assemblyFormat = [{
+    $input `dim` `=` $dim `size` `=` $size `group` `=` $group attr-dict
+    `:` custom<ElementwiseType>(type($result), type($input))
+  }];
+  let hasVerifier = 1;
 }
 
 def VMesh_CustomCallOp : VMesh_Op<"custom_call",

@@ -50,7 +50,8 @@ def VMesh_LayerNormOp : VMesh_CompositeOp<"layer_norm", [Pure, SameOperandsAndRe
                        # functionalType;
 }
 
-def VMesh_ConvOp : VMesh_CompositeOp<"conv", [Pure, SameOperandsAndResultElementType]> {
+def VMesh_ConvOp : VMesh_CompositeOp<"conv",
+    [Pure, SameOperandsAndResultElementType, VMesh_InfersSizes]> {
   let summary = "A convolution in any number of dims, as PyTorch's";
   let description = [{
     ```mlir
@@ -73,7 +74,8 @@ def VMesh_ConvOp : VMesh_CompositeOp<"conv", [Pure, SameOperandsAndResultElement
   }] # functionalType;
 }
 
-def VMesh_PoolOp : VMesh_CompositeOp<"pool", [Pure, SameOperandsAndResultElementType]> {
+def VMesh_PoolOp : VMesh_CompositeOp<"pool",
+    [Pure, SameOperandsAndResultElementType, VMesh_InfersSizes]> {
   let summary = "Combines each window of the last dims";
   let description = [{
     ```mlir

@@ -26,7 +26,7 @@ def VMesh_ScanOp : VMesh_Op<"scan", [Pure, SameOperandsAndResultElementType,
 }
 
 def VMesh_SortByOp : VMesh_Op<"sort_by", [Pure, AllElementTypesMatch<["keys", "sorted_keys"]>,
-    VMesh_Signature<["rebuild", "localize"]>]> {
+    VMesh_Signature<["rebuild", "localize"]>, VMesh_InfersSizes]> {
   let summary = "The first few pairs of a key and a label, in the order of the keys";
   let description = [{
     ```mlir
@@ -36,33 +36,35 @@ def VMesh_SortByOp : VMesh_Op<"sort_by", [Pure, AllElementTypesMatch<["keys", "s
     The core of `sort` and `top_k`. Equal keys go by ascending label, in either direction. The
     results' types say how many pairs are kept. If that is not all, ranks exchange only candidates.
   }];
-  let arguments = (ins VMesh_Tensor:$keys, VMesh_I64s:$labels, VMesh_Int:$dim, UnitAttr:$descending);
+  let arguments = (ins VMesh_Ordered:$keys, VMesh_I64s:$labels, VMesh_Int:$dim, UnitAttr:$descending);
   let results = (outs VMesh_Tensor:$sorted_keys, VMesh_I64s:$sorted_labels);
   let assemblyFormat = "$keys `,` $labels `dim` `=` $dim (`descending` $descending^)?"
                        # functionalType;
   let hasVerifier = 1;
 }
 
-def VMesh_SortOp : VMesh_CompositeOp<"sort", [Pure, AllElementTypesMatch<["input", "values"]>]> {
+def VMesh_SortOp : VMesh_CompositeOp<"sort",
+    [Pure, AllElementTypesMatch<["input", "values"]>, VMesh_InfersSizes]> {
   let summary = "A stable sort along a dim, with the indices that give it";
   let description = [{
     ```mlir
     %values, %indices = vmesh.sort %x dim = 0 descending : (tensor<9xf32>) -> (tensor<9xf32>, tensor<9xi64>)
     ```
   }];
-  let arguments = (ins VMesh_Tensor:$input, VMesh_Int:$dim, UnitAttr:$descending);
+  let arguments = (ins VMesh_Ordered:$input, VMesh_Int:$dim, UnitAttr:$descending);
   let results = (outs VMesh_Tensor:$values, VMesh_I64s:$indices);
   let assemblyFormat = "$input `dim` `=` $dim (`descending` $descending^)?" # functionalType;
 }
 
-def VMesh_TopKOp : VMesh_CompositeOp<"top_k", [Pure, AllElementTypesMatch<["input", "values"]>]> {
+def VMesh_TopKOp : VMesh_CompositeOp<"top_k",
+    [Pure, AllElementTypesMatch<["input", "values"]>, VMesh_InfersSizes]> {
   let summary = "The k greatest elements along a dim, or the k `smallest`, in order";
   let description = [{
     ```mlir
     %values, %indices = vmesh.top_k %x dim = 0 k = 2 : (tensor<9xf32>) -> (tensor<2xf32>, tensor<2xi64>)
     ```
   }];
-  let arguments = (ins VMesh_Tensor:$input, VMesh_Int:$dim, VMesh_Int:$k, UnitAttr:$smallest);
+  let arguments = (ins VMesh_Ordered:$input, VMesh_Int:$dim, VMesh_Int:$k, UnitAttr:$smallest);
   let results = (outs VMesh_Tensor:$values, VMesh_I64s:$indices);
   let assemblyFormat = "$input `dim` `=` $dim `k` `=` $k (`smallest` $smallest^)?" # functionalType;
 }
@@ -70,7 +72,7 @@ def VMesh_TopKOp : VMesh_CompositeOp<"top_k", [Pure, AllElementTypesMatch<["inpu
 class VMesh_ArgExtremumOp<string mnemonic, string text> : VMesh_CompositeOp<mnemonic, [Pure]> {
   let summary = text;
   let description = "The dim must not be empty, and is dropped. A NaN counts as the extreme.";
-  let arguments = (ins VMesh_Tensor:$input, VMesh_Int:$dim);
+  let arguments = (ins VMesh_Ordered:$input, VMesh_Int:$dim);
   let results = (outs VMesh_I64s:$result);
   let assemblyFormat = "$input `dim` `=` $dim" # functionalType;
 }

@@ -31,14 +31,17 @@ def VMesh_TransposeOp : VMesh_CompositeOp<"transpose", [Pure, SameOperandsAndRes
   let assemblyFormat = "$input `dims` `=` custom<Dims>($dims)" # functionalType;
 }
 
-def VMesh_ReshapeOp : VMesh_Op<"reshape",
-    [Pure, SameOperandsAndResultElementType, VMesh_Signature<>, VMesh_Elemental]> {
+def VMesh_ReshapeOp : VMesh_Op<"reshape", [Pure, SameOperandsAndResultElementType,
+    VMesh_Signature<>, VMesh_Elemental, VMesh_InfersSizes]> {
   let summary = "The same elements, in row-major order, in another shape";
   let description = [{
     ```mlir
     %heads = vmesh.reshape %x : (tensor<5x24xf32>) -> tensor<5x4x6xf32>
     ```
     A dim that is merged or cut stays split if the mesh divides its major factor evenly.
+
+    The result's last `?` takes the elements that are left. An earlier one needs the two types to
+    start alike up to it, and then is the input's.
   }];
   let arguments = (ins VMesh_Tensor:$input);
   let results = (outs VMesh_Tensor:$result);

@@ -116,6 +116,14 @@ class VMesh_TensorOf<string check, string what>
 def VMesh_Tensor : Type<VMesh_IsTensor, "a tensor", "::mlir::ShapedType">;
 def VMesh_Floats : VMesh_TensorOf<"$e.isFloat()", "a tensor of floats">;
 def VMesh_Numbers : VMesh_TensorOf<"!$e.isInteger(1)", "a tensor of numbers">;
+def VMesh_Complexes
+    : VMesh_TensorOf<"::llvm::isa<::mlir::ComplexType>($e)", "a tensor of complex numbers">;
+def VMesh_Inexact
+    : VMesh_TensorOf<"::vmesh::getPartType($e).isFloat()", "a tensor of floats or complex numbers">;
+def VMesh_Ordered : VMesh_TensorOf<"!::llvm::isa<::mlir::ComplexType>($e)",
+                                   "a tensor of real numbers or booleans">;
+def VMesh_Reals : VMesh_TensorOf<"(!$e.isInteger(1) && !::llvm::isa<::mlir::ComplexType>($e))",
+                                 "a tensor of real numbers">;
 def VMesh_Bits : VMesh_TensorOf<"$e.isInteger()", "a tensor of integers or booleans">;
 def VMesh_Integers : VMesh_TensorOf<"($e.isInteger() && !$e.isInteger(1))", "a tensor of integers">;
 def VMesh_Booleans : VMesh_TensorOf<"$e.isInteger(1)", "a tensor of i1">;
@@ -124,6 +132,11 @@ def VMesh_Keys : VMesh_TensorOf<"$e.isUnsignedInteger(64)", "a tensor of keys (u
 def VMesh_Key : Type<CPred<"$_self == ::vmesh::getKeyType($_self.getContext())">,
                      "a key (tensor<ui64>)", "::mlir::ShapedType">,
                 BuildableType<"::vmesh::getKeyType($_builder.getContext())">;
+
+class VMesh_IsPartOf<string part, string whole>
+    : PredOpTrait<"the elements of '" # part # "' are of the type of the parts of '" # whole # "'",
+                  CPred<"::vmesh::getElementType($" # part # ") == "
+                        # "::vmesh::getPartType(::vmesh::getElementType($" # whole # "))">>;
 
 // Checks the limits on every tensor type of the op, and that all fit one mesh.
 def VMesh_ValidTensors : NativeOpTrait<"ValidTensors"> {
@@ -140,6 +153,7 @@ class VMesh_Op<string mnemonic, list<Trait> traits = []>
 class VMesh_Signature<list<string> hooks = []>
     : DeclareOpInterfaceMethods<SignatureOpInterface, hooks>;
 def VMesh_Elemental : DeclareOpInterfaceMethods<ElementalOpInterface>;
+def VMesh_InfersSizes : DeclareOpInterfaceMethods<SizeOpInterface>;
 // An op that is core in one form, and decomposes into that form from its others.
 def VMesh_HasCoreForm : DeclareOpInterfaceMethods<DecomposableOpInterface, ["needsDecomposition"]>;
 

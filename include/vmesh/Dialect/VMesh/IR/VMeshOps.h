@@ -16,8 +16,14 @@
 
 namespace vmesh {
 
+struct ComplexExpr;
+
 /// Checks that `types` are tensors within the limits, and that they fit one mesh that `op` can see.
 LogicalResult verifyTensorTypes(Operation *op, TypeRange types);
+
+/// The first op, `root` included, that has a value with a `?`. Null if there is none.
+Operation *findUnsized(Operation *root);
+LogicalResult verifySizesAreKnown(Operation *root);
 
 /// These serve GroupOpInterface. The first two need an op that has been verified.
 MeshShape lookupMeshShape(Operation *from, FlatSymbolRefAttr mesh);

@@ -46,8 +46,18 @@ RankedTensorType dropPlacements(Type tensor);
 /// Null if vmesh has no such element type.
 std::optional<ElementType> toElementType(Type type);
 inline bool isHalfWidthFloat(Type type) { return type.isF16() || type.isBF16(); }
+/// The type of a complex number's parts, and otherwise the type itself.
+Type getPartType(Type element);
+/// Of an element in memory.
+inline int64_t getByteWidth(Type element) { return getByteWidth(*toElementType(element)); }
 /// f32 for f16 and bf16, and otherwise the type itself.
 Type getAccumulatorType(Type element);
+
+/// Checks that elements of this type can be combined in this way.
+LogicalResult verifyCombiner(function_ref<InFlightDiagnostic()> emitError, Combiner combiner,
+                             Type element);
+/// Whether two tensors have one element type and, as far as their sizes are known, one shape.
+bool mayBeSameTensor(Type a, Type b);
 
 /// Checks a shape and an element type against what vmesh supports.
 LogicalResult verifyTensorLimits(function_ref<InFlightDiagnostic()> emitError,

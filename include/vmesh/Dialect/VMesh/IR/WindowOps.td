@@ -7,7 +7,8 @@
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 class VMesh_WindowOp<string mnemonic, list<Trait> traits = []> : VMesh_Op<mnemonic,
-    traits # [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild", "localize"]>]> {
+    traits # [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild", "localize"]>,
+              VMesh_InfersSizes]> {
   let results = (outs VMesh_Tensor:$result);
   let hasVerifier = 1;
 }
@@ -18,7 +19,8 @@ def VMesh_SliceOp : VMesh_WindowOp<"slice", [VMesh_Elemental]> {
     ```mlir
     %odd = vmesh.slice %x dim = 0 start = 1 step = 2 : (tensor<9x4xf32>) -> tensor<4x4xf32>
     ```
-    The result's type says how many. The start is 0 and the step 1 by default.
+    The result's type says how many, and `?` takes all there are. The start is 0 and the step 1 by
+    default.
   }];
   let arguments = (ins VMesh_Tensor:$input, VMesh_Int:$dim, VMesh_IntOr<"0">:$start,
                        VMesh_IntOr<"1">:$step);
@@ -26,7 +28,7 @@ def VMesh_SliceOp : VMesh_WindowOp<"slice", [VMesh_Elemental]> {
                        # functionalType;
 }
 
-def VMesh_PadOp : VMesh_WindowOp<"pad"> {
+def VMesh_PadOp : VMesh_WindowOp<"pad", [VMesh_HasCoreForm]> {
   let summary = "Puts copies of a value before and after a dim";
   let description = [{
     ```mlir

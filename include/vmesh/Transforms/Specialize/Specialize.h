@@ -1,0 +1,13 @@
+//===- Specialize.h - Give every `?` its size -----------------------------===//
+
+#pragma once
+
+#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+
+namespace vmesh {
+
+/// Gives the arguments of `function` these shapes, and every other `?` in it the size that follows.
+/// Without any shapes, the arguments keep theirs. Calls are inlined, unless the module has no `?`.
+LogicalResult specialize(func::FuncOp function, ArrayRef<Shape> argumentShapes = {});
+
+} // namespace vmesh

@@ -1,0 +1,150 @@
+//===- OptimalPlanTest.cpp - Propagation's plan beside the best there is --===//
+//
+// Propagation tries only what its hints suggest, and bounds its search. Here every op may take
+// every strategy of its signature, every shared value every placement, and all combinations are
+// tried.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../../lib/Transforms/Sharding/PlacementProblem.h"
+#include "ProgramBuilder.h"
+#include "Settings.h"
+#include "vmesh/ExecutionEngine/Executable.h"
+#include "vmesh/Passes.h"
+#include "vmesh/Transforms/Decompose/Decompose.h"
+#include "vmesh/Transforms/Sharding/CostModel.h"
+
+#include "mlir/Parser/Parser.h"
+
+#include <gtest/gtest.h>
+
+namespace vmesh::test {
+
+static double getEdgeCost(const PlacementProblem &problem, const PlacementEdge &edge,
+                          const PlacementChoice &choice) {
+  auto at = [&](Port port) {
+    return getPlacements(problem.nodes[port.node], choice[port.node], port.index);
+  };
+  return edge.repeats * cost::ofRedistribution(problem.mesh, edge.type, at(edge.from), at(edge.to));
+}
+
+static double getTotalCost(const PlacementProblem &problem, const PlacementChoice &choice) {
+  double total = 0;
+  for (auto [node, option] : llvm::zip_equal(problem.nodes, choice))
+    total += getNodeCost(node, problem.mesh, option);
+  for (const PlacementEdge &edge : problem.edges)
+    total += getEdgeCost(problem, edge, choice);
+  return total;
+}
+
+/// Whether the program itself limits where `value` may lie.
+static bool isConstrained(Value value) {
+  if (value.getDefiningOp<KeepBatchOp>())
+    return llvm::all_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>);
+  return isa<ShardedTensorType>(value.getType()) || value.getDefiningOp<ConstrainOp>();
+}
+
+static PlacementProblem allowEverything(PlacementProblem problem) {
+  auto open = [&](Value value, Port port) {
+    for (auto &strategies : problem.nodes[port.node].strategies) {
+      strategies.clear();
+      for (Placement placement : listPlacements(toArrayType(value.getType())))
+        strategies.push_back({std::nullopt, {placement}});
+    }
+  };
+  for (auto [value, port] : problem.producers)
+    if (!problem.nodes[port.node].op && !isConstrained(value))
+      open(value, port);
+  for (auto [value, port] : problem.sharedAt)
+    open(value, port);
+  for (PlacementNode &node : problem.nodes)
+    for (auto [axis, strategies] : llvm::enumerate(node.strategies))
+      if (node.op)
+        strategies = listAxisStrategies(node.signature, axis);
+  return problem;
+}
+
+namespace {
+
+/// Tries every option of every node, and leaves a branch once it costs as much as the best so far.
+class BruteForce {
+public:
+  BruteForce(const PlacementProblem &problem, double bound)
+      : problem(problem), choice(problem.nodes.size()), best(bound) {}
+
+  /// Null if the program is too large.
+  std::optional<double> findLeastCost() {
+    descend(0, 0);
+    return stepsLeft > 0 ? std::optional(best) : std::nullopt;
+  }
+
+private:
+  void descend(size_t index, double cost) {
+    if (index == choice.size()) {
+      best = cost;
+      return;
+    }
+    const PlacementNode &node = problem.nodes[index];
+    for (const Option &option :
+         listOptions(node, problem.mesh, Option(problem.mesh.getNumAxes()), ~AxisSet{0})) {
+      if (--stepsLeft <= 0)
+        return;
+      choice[index] = option;
+      double total = cost + getNodeCost(node, problem.mesh, option);
+      for (const PlacementEdge &edge : problem.edges)
+        if (std::max(edge.from.node, edge.to.node) == index)
+          total += getEdgeCost(problem, edge, choice);
+      if (total < best)
+        descend(index + 1, total);
+    }
+  }
+
+  const PlacementProblem &problem;
+  PlacementChoice choice;
+  double best;
+  int64_t stepsLeft = 50'000;
+};
+
+} // namespace
+
+TEST(OptimalPlan, CostsAtMostFivePercentMoreThanBruteForce) {
+  constexpr size_t kMaxNodes = 12;
+  const Settings &settings = getSettings();
+  uint64_t numSolved = 0, numCostly = 0;
+  double worst = 1;
+  for (uint64_t seed = settings.seed; numSolved < settings.programs * 2; ++seed) {
+    Choices choices(seed);
+    DrawnProgram drawn = ProgramBuilder::drawProgram(choices);
+    std::string source = drawn.onMesh(drawn.mesh).text;
+    if (drawn.needsItsMesh || source.size() > 2000)
+      continue;
+    auto module = parseSourceString<ModuleOp>(source, &getContext());
+    PassManager passes(&getContext());
+    passes.addPass(createEliminateVmapPass({"ignore"}));
+    passes.addPass(createSimplifyPass());
+    ASSERT_TRUE(module && succeeded(passes.run(*module))) << source;
+    auto main = module->lookupSymbol<func::FuncOp>("main");
+    FlowGraph flow(main);
+    PlacementProblem problem(flow, MeshShape(drawn.mesh));
+    if (problem.nodes.size() > kMaxNodes ||
+        llvm::any_of(flow.ops, llvm::IsaPred<ControlOpInterface>))
+      continue;
+
+    double chosen = getTotalCost(problem, choosePlacements(problem));
+    PlacementProblem everything = allowEverything(problem);
+    std::optional<double> least = BruteForce(everything, chosen).findLeastCost();
+    if (!least)
+      continue;
+    ++numSolved;
+    numCostly += chosen >= cost::kLatency;
+    // The slack is for the costs that only break ties.
+    EXPECT_LE(chosen, 1.05 * *least + 0.01) << "with --seed=" << seed << "\n" << source;
+    worst = std::max(worst, chosen / (*least + 0.01));
+  }
+  EXPECT_GE(numCostly, numSolved / 10) << "too few of the programs had anything to choose";
+  if (settings.isLongRun)
+    std::cout << numSolved << " programs, " << numCostly << " costly, worst ratio " << worst
+              << "\n";
+}
+
+} // namespace vmesh::test
