@@ -17,13 +17,14 @@ vmesh_library(VMeshImport Transforms/Import LINK VMeshKernelDialect)
 vmesh_library(VMeshDecompose Transforms/Decompose LINK VMeshImport)
 vmesh_library(VMeshSpecialize Transforms/Specialize LINK VMeshDecompose)
 vmesh_library(VMeshBatching Transforms/Batching LINK VMeshDecompose)
+vmesh_library(VMeshAlgebra Transforms/Algebra LINK VMeshDecompose)
 vmesh_library(VMeshSharding Transforms/Sharding LINK VMeshDecompose)
 vmesh_library(VMeshConversion Conversion LINK VMeshDecompose)
 vmesh_library(VMeshCodegen Codegen LINK VMeshKernelDialect)
 vmesh_library(VMeshCodegenCPU Codegen/CPU LINK VMeshCodegen)
 vmesh_library(VMeshCodegenGPU Codegen/GPU LINK VMeshCodegen ${CMAKE_DL_LIBS})
 vmesh_library(VMeshPipelines Pipelines
-              LINK VMeshSpecialize VMeshBatching VMeshSharding VMeshConversion VMeshCodegenCPU
-                   VMeshCodegenGPU)
+              LINK VMeshSpecialize VMeshBatching VMeshAlgebra VMeshSharding VMeshConversion
+                   VMeshCodegenCPU VMeshCodegenGPU)
 vmesh_library(VMeshExecutionEngine ExecutionEngine LINK VMeshPipelines VMeshCudaRuntime)
 target_link_libraries(VMeshExecutionEngine PRIVATE $<BUILD_INTERFACE:VMeshCudaHeaders>)

@@ -36,7 +36,8 @@ void vmesh_compiler_free(vmesh_compiler *compiler);
  *   target                cpu, cuda or cuda-emulated
  *   fallback              warn, ignore or error
  *   implicit-replication  false or true
- *   strict-collectives    false or true */
+ *   strict-collectives    false or true
+ *   keep-order            false or true */
 vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, const char *value);
 
 /* Makes the output an object. */

@@ -52,6 +52,15 @@ def SimplifyPass : VMesh_Pass<"vmesh-simplify"> {
   let summary = "Canonicalize the vmesh ops, merge equal ops, and drop unused ones";
 }
 
+def ReassociatePass : VMesh_Pass<"vmesh-reassociate"> {
+  let summary = "Compute sums of products in a cheaper order";
+  let description = [{
+    Where a product is only scaled, added, squared and summed, its sums are taken from its factors,
+    and it is never built. The norm of a per-example gradient is such a sum. Floats round
+    differently in another order.
+  }];
+}
+
 def PrintSignaturesPass : VMesh_Pass<"vmesh-print-signatures"> {
   let summary = "Write each op's signature on it, as the attribute `signature`";
 }
@@ -85,6 +94,10 @@ def MapToGpuPass : VMesh_Pass<"vmesh-map-to-gpu"> {
   let dependentDialects = [
     "::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::gpu::GPUDialect"
   ];
+}
+
+def TileKernelsPass : VMesh_Pass<"vmesh-tile-kernels"> {
+  let summary = "On a CPU, run kernels that share a large buffer one cache-sized tile at a time";
 }
 
 def PlanMemoryPass : VMesh_Pass<"vmesh-plan-memory"> {

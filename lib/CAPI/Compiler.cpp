@@ -55,6 +55,8 @@ vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, co
     return setFlag(spmd.implicitReplication, name, value);
   if (name == "strict-collectives")
     return setFlag(spmd.strictCollectives, name, value);
+  if (name == "keep-order")
+    return setFlag(spmd.keepOrder, name, value);
   if (name == "entry") {
     compiler->entry = value;
   } else if (name == "fallback") {

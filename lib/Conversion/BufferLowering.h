@@ -6,10 +6,6 @@
 
 namespace vmesh {
 
-inline int64_t getNumElements(Value tensorOrBuffer) {
-  return countElements(getShape(tensorOrBuffer));
-}
-
 /// Emits a block's ops in order. Each stored value gets a new memref.alloc, or the buffer of an
 /// input that dies at it.
 class BufferLowering {

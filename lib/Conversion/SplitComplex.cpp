@@ -27,7 +27,9 @@ FunctionType getCalleeType(CustomCallOp call) {
 static Value takePart(Expr pairs, int64_t part) {
   Builder &b = pairs.getBuilder();
   int64_t last = pairs.ndim() - 1;
-  Type one = RankedTensorType::Builder(dropPlacements(Value(pairs).getType())).setDim(last, 1);
+  SmallVector<int64_t> shape(pairs.shape());
+  shape[last] = 1;
+  Type one = RankedTensorType::get(shape, pairs.element());
   return Expr(b, SliceOp::create(b, one, pairs, last, part, /*step=*/1))
       .reshape(pairs.shape().drop_back());
 }

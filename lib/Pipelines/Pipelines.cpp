@@ -35,6 +35,8 @@ namespace vmesh {
 void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options) {
   passes.addPass(createCheckPass({options.implicitReplication}));
   passes.addPass(createEliminateVmapPass({options.fallback}));
+  if (!options.keepOrder)
+    passes.addPass(createReassociatePass());
   passes.addPass(createPropagateShardingPass());
   passes.addPass(createPartitionPass({options.strictCollectives}));
 }
@@ -99,8 +101,10 @@ struct SpmdFlagsFor : PassPipelineOptions<Flags> {
   Option<bool> strictCollectives{
       *this, "strict-collectives",
       llvm::cl::desc("Refuse a collective that the program does not ask for")};
+  Option<bool> keepOrder{*this, "keep-order",
+                         llvm::cl::desc("Compute each sum of products as it is written")};
 
-  SpmdOptions get() const { return {implicitReplication, fallback, strictCollectives}; }
+  SpmdOptions get() const { return {implicitReplication, fallback, strictCollectives, keepOrder}; }
 };
 
 struct SpmdFlags : SpmdFlagsFor<SpmdFlags> {};

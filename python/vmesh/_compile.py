@@ -158,6 +158,7 @@ def compile(
     fallback: Fallback = "warn",
     implicit_replication: bool = False,
     strict_collectives: bool = False,
+    keep_order: bool = False,
     device: str | None = None,
     mesh: Mesh | None = None,
 ) -> Compiled:
@@ -179,6 +180,7 @@ def compile(
         "fallback": fallback,
         "implicit-replication": "true" if implicit_replication else "false",
         "strict-collectives": "true" if strict_collectives else "false",
+        "keep-order": "true" if keep_order else "false",
     }
     return Compiled(Source(text, name, options), custom_calls or {}, mesh)
 

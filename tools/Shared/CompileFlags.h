@@ -14,7 +14,7 @@ struct CompileFlags {
   explicit CompileFlags(StringRef title) : category(title) {}
 
   CompileOptions getOptions(CompileTarget target) const {
-    return {.spmd = {implicitReplication, fallback, strictCollectives},
+    return {.spmd = {implicitReplication, fallback, strictCollectives, keepOrder},
             .cpu = cpu,
             .target = target,
             .cudaArchitectures = {cudaArchitectures.begin(), cudaArchitectures.end()},
@@ -36,6 +36,8 @@ struct CompileFlags {
   cl::opt<bool> strictCollectives{
       "strict-collectives", shown,
       cl::desc("Refuse a collective that the program does not ask for")};
+  cl::opt<bool> keepOrder{"keep-order", shown,
+                          cl::desc("Compute each sum of products as it is written")};
   cl::opt<bool> implicitReplication{
       "implicit-replication", shown,
       cl::desc("Treat every factory and argument as marked implicit_replication")};

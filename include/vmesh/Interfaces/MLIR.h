@@ -18,6 +18,9 @@ inline ArrayRef<int64_t> getShape(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getShape();
 }
 inline int64_t getNdim(Value tensor) { return std::ssize(getShape(tensor)); }
+inline int64_t getNumElements(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getNumElements();
+}
 inline Type getElementType(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getElementType();
 }

@@ -19,6 +19,8 @@ struct SpmdOptions {
   /// warn, ignore or error.
   std::string fallback = "warn";
   bool strictCollectives = false;
+  /// Compute each sum of products as it is written, and not in the cheapest order.
+  bool keepOrder = false;
 };
 
 /// From a source module to one rank's program.

@@ -21,7 +21,8 @@ using EntryFn = void (*)(Rank *rank, void *const *buffers);
 
 /// Runs tasks `begin` to `end` of a kernel. `scratch` is kScratchBytes that no other thread uses.
 using KernelFn = void (*)(void *const *operands, int64_t begin, int64_t end, void *scratch);
-constexpr int64_t kScratchBytes = int64_t{1} << 20;
+/// The first kPackingBytes serve one kernel, and the rest the buffers of a tile.
+constexpr int64_t kPackingBytes = int64_t{1} << 20, kScratchBytes = int64_t{4} << 20;
 
 enum class CollectiveKind : int64_t {
   AllReduce,

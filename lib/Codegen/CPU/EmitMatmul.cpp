@@ -72,7 +72,7 @@ public:
 
   KernelSize emit(const KernelFrame &frame) {
     packedRhs = frame.scratch;
-    packedLhs = b.offset(frame.scratch, b.getI8Type(), b.index(rt::kScratchBytes / 2));
+    packedLhs = b.offset(frame.scratch, b.getI8Type(), b.index(rt::kPackingBytes / 2));
     std::array<int64_t, 3> tasks = {lhsBatch.getSize(), llvm::divideCeilSigned(m, runRows),
                                     llvm::divideCeilSigned(n, blockColumns)};
     b.loop(frame.begin, frame.end, 1, [&](Value task) {
@@ -91,7 +91,7 @@ private:
   static constexpr int64_t kTileRows = 6;
   static constexpr int64_t kSlabRowBytes = 2048;
   static constexpr int64_t kBlockBytes = 256 << 10;
-  static_assert(kBlockBytes <= rt::kScratchBytes / 2);
+  static_assert(kBlockBytes <= rt::kPackingBytes / 2);
   /// A longer run packs the right operand less often, and a shorter one gives more tasks.
   static constexpr int64_t kLongRun = 1020, kShortRun = 192, kEnoughTasks = 4;
 

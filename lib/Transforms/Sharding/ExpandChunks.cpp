@@ -65,7 +65,9 @@ private:
   Type getChunkType(Value value, int64_t dim) const {
     if (dim == kNoDim)
       return value.getType();
-    return RankedTensorType::Builder(dropPlacements(value.getType())).setDim(dim, size);
+    SmallVector<int64_t> shape(getShape(value));
+    shape[dim] = size;
+    return RankedTensorType::get(shape, getElementType(value));
   }
 
   Value slice(Value whole, int64_t dim) { return Expr(b, whole).sliceFrom(dim, offset, size); }

@@ -29,6 +29,8 @@ namespace {
 
 /// The copies of black boxes that have been made for some types of operands.
 struct BlackBoxes {
+  explicit BlackBoxes(ModuleOp module) : symbols(module) {}
+
   SymbolTable symbols;
   DenseMap<std::pair<Operation *, Type>, func::FuncOp> copies;
 };
@@ -90,7 +92,7 @@ private:
 
   /// Visits an op before its regions and after them.
   void sweep() {
-    function.getBody().walk([&](Operation *op, const WalkStage &stage) {
+    function->walk([&](Operation *op, const WalkStage &stage) {
       if (stage.isBeforeAllRegions() || stage.isAfterAllRegions())
         infer(op);
     });
@@ -206,7 +208,7 @@ LogicalResult specialize(func::FuncOp function, ArrayRef<Shape> argumentShapes) 
     return failure();
   if (!function.getBody().hasOneBlock())
     return function.emitOpError() << "has several blocks, and vmesh compiles only one";
-  BlackBoxes boxes{SymbolTable(module), {}};
+  BlackBoxes boxes(module);
   // The second inlining drops the black boxes that have been copied.
   return failure(failed(Specializer(function, boxes).run(argumentShapes)) ||
                  failed(inlineCalls(module)));

@@ -81,7 +81,7 @@ TEST_F(EmulatedKernel, BlocksRunInAnOrderThatIsNotAscendingAndChanges) {
     EXPECT_OK(launch(takeTicket, {5}, {1}, out, upload(Ints{0})).code);
     orders.push_back(download(out, 5));
     EXPECT_NE(orders.back(), iota(5));
-    EXPECT_TRUE(std::ranges::is_permutation(orders.back(), iota(5)));
+    EXPECT_TRUE(std::is_permutation(orders.back().begin(), orders.back().end(), iota(5).begin()));
   }
   EXPECT_NE(orders[0], orders[1]);
 }

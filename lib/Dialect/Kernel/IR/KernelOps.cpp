@@ -85,6 +85,16 @@ LogicalResult ReduceOp::verifyRegions() {
   return verifyLoopRegion(*this, getSizes(), {});
 }
 
+LogicalResult TilesOp::verifyRegions() {
+  return verifyLoopRegion(*this, getCount(), getOperandTypes());
+}
+
+LogicalResult ScratchOp::verify() {
+  if (!getElementType(*this).isInteger(8) || getType().getNumElements() > kMostTileBytes)
+    return emitOpError() << "needs a buffer of at most " << kMostTileBytes << " bytes";
+  return success();
+}
+
 LogicalResult MatmulOp::verify() {
   size_t loops = getSizes().size();
   if (getCounts().size() != 4 || llvm::sum_of(getCounts()) != static_cast<int64_t>(loops) ||

@@ -32,6 +32,9 @@ struct EntryInfo {
 /// The most elements of a row that a GPU kernel keeps in the registers of one block.
 constexpr int64_t kLongestRow = 32768;
 
+/// The most that a kernel.scratch can hold.
+constexpr int64_t kMostTileBytes = 3 << 20;
+
 /// The flat buffer that holds a tensor.
 MemRefType getBufferType(Type tensor);
 

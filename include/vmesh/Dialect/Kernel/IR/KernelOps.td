@@ -74,6 +74,41 @@ def Kernel_StoreOp : Kernel_Op<"store", [Kernel_ElementOf<"value">, HasParent<"L
   }];
 }
 
+def Kernel_RandomBitsOp : Kernel_Op<"random_bits", [Pure]> {
+  let summary = "A vmesh.random_bits of 32 bits, of which four neighbours share their work";
+  let arguments = (ins I64:$key, I64:$position);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$key `,` $position attr-dict";
+}
+
+def Kernel_ViewOp : Kernel_Op<"view", [Pure, AllElementTypesMatch<["buffer", "result"]>]> {
+  let summary = "The part of a buffer from a position on";
+  let arguments = (ins Kernel_Buffer:$buffer, I64:$start);
+  let results = (outs Kernel_Buffer:$result);
+  let assemblyFormat = "$buffer `[` $start `]` attr-dict `:` type($buffer) `to` type($result)";
+}
+
+def Kernel_TilesOp : Kernel_Op<"tiles", [IsolatedFromAbove, SingleBlock, NoTerminator]> {
+  let summary = "On a CPU: runs a sequence of kernels for each tile, with the tiles in any order";
+  let description = [{
+    The region takes the tile's number, and then the operands. One thread runs a whole tile, so the
+    buffers that the region allocates stay in that thread's cache. Once memory is planned they are
+    views of a `kernel.scratch`.
+  }];
+  let arguments = (ins Variadic<AnyTypeOf<[Kernel_Buffer, Kernel_Scalar]>>:$inputs,
+                       VMesh_Int:$count);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$count `with` `(` $inputs `:` type($inputs) `)` $region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_ScratchOp : Kernel_Op<"scratch", [Pure, HasParent<"TilesOp">]> {
+  let summary = "Memory of the thread that runs a tile";
+  let results = (outs Kernel_Buffer:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
 def Kernel_CheckOp : Kernel_Op<"check", [HasParent<"LoopsOp">]> {
   let summary = "On a GPU: unless a condition holds, the run fails when the host next waits for it";
   let description = "In the message, `{}` stands for the greatest witness of a violation.";
