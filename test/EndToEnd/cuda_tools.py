@@ -39,5 +39,5 @@ def assemble(text, options=""):
 
 
 def counters(run):
-    """What --stats printed."""
+    """What --traffic printed."""
     return {name: int(count) for name, count in re.findall(r"^(.+): (\d+)$", run.stderr, re.M)}

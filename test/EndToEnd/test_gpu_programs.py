@@ -21,7 +21,7 @@ def test_kernels_assemble_for_every_architecture(path):
 
 def run_counting(text, inputs, num_results):
     """Also gives the bytes that kernels would move if no cache outlived a block."""
-    run = _tools.run(text, inputs, num_results, *EMULATED, "--stats")
+    run = _tools.run(text, inputs, num_results, *EMULATED, "--traffic")
     counts = counters(run)
     moved = sum(counts[f"bytes {way} by kernels, in sectors by block"] for way in ("read", "written"))
     return run.results, moved

@@ -1,4 +1,4 @@
-vmesh_executable(vmesh-unittests . LINK VMeshExecutionEngine VMeshReference VMeshCudaRuntime
+vmesh_executable(vmesh-unittests . LINK VMeshExecutionEngine VMeshRuntimeCAPI VMeshReference VMeshCudaRuntime
                  VMeshEmulator GTest::gtest)
 set_property(SOURCE PlacementTest.cpp
              PROPERTY COMPILE_DEFINITIONS VMESH_EXAMPLES_DIR="${PROJECT_SOURCE_DIR}/examples")

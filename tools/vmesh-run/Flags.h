@@ -29,7 +29,7 @@ struct Flags : CompileFlags {
   cl::opt<uint64_t> seed{"seed", cl::desc("The seed of every vmesh.key (default 0)"), shown};
   cl::opt<unsigned> repeat{"repeat", cl::value_desc("N"), shown,
                            cl::desc("Make N more calls, and print how long they take")};
-  cl::opt<bool> stats{"stats", shown,
+  cl::opt<bool> traffic{"traffic", shown,
                       cl::desc("Print the emulator's counts of launches and bytes")};
   cl::opt<bool> explain{"explain", shown,
                         cl::desc("Print each rank's shards, the collectives and the fallbacks")};

@@ -14,8 +14,8 @@ Status checkWorldFlags(const Flags &flags) {
     return Error{"NCCL connects GPUs; pass --target cuda, or choose another --comm"};
   if (flags.target == Target::CudaEmulated && flags.comm == Comm::Nccl && usesProcesses(flags))
     return Error{"the emulator's NCCL stays within one process; pass --comm mpi"};
-  if (flags.stats && flags.target != Target::CudaEmulated)
-    return Error{"only the emulator counts for --stats; pass --target cuda-emulated"};
+  if (flags.traffic && flags.target != Target::CudaEmulated)
+    return Error{"only the emulator counts for --traffic; pass --target cuda-emulated"};
   return {};
 }
 

@@ -255,7 +255,7 @@ static LogicalResult runModule(const Flags &flags, Processes &processes) {
   SourceModule source(std::move(text), processes.errors());
   LogicalResult outcome = source.get() ? Runner(flags, processes, source.get()).run() : failure();
   llvm::outs().flush();
-  if (flags.stats && succeeded(outcome) && processes.isFirst())
+  if (flags.traffic && succeeded(outcome) && processes.isFirst())
     llvm::errs() << emu::getCounters().str();
   return outcome;
 }

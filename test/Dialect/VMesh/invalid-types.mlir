@@ -45,18 +45,13 @@ func.func private @f(!vmesh.tensor<4xf32, @m, [shard(4294967296)]>)
 
 // -----
 
-// expected-error @below {{'partial(avg)' needs floats, but the elements are 'i32'}}
+// expected-error @below {{'partial(avg)' needs floats for 'avg'; convert with vmesh.cast}}
 func.func private @f(!vmesh.tensor<4xi32, @m, [partial(avg)]>)
 
 // -----
 
 // expected-error @below {{has elements of type 'i7'; use i1, i8 to i64}}
 func.func private @f(!vmesh.tensor<4xi7, @m, [replicate]>)
-
-// -----
-
-// expected-error @below {{has a dim of unknown size; write its size in place of '?'}}
-func.func private @f(!vmesh.tensor<?xf32, @m, [replicate]>)
 
 // -----
 

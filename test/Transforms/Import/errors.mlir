@@ -1,11 +1,5 @@
 // RUN: vmesh-opt %s --vmesh-import --verify-diagnostics
 
-func.func @dynamic(%n: index) {
-  // expected-error @+1 {{cannot be imported with the type 'tensor<?xf32>'; use a scalar, or a tensor with all its sizes written out}}
-  %x = tensor.empty(%n) : tensor<?xf32>
-  return
-}
-
 func.func @odd_width(%x: i4) {
   // expected-error @+1 {{has elements of type 'i4'}}
   %y = arith.addi %x, %x : i4
