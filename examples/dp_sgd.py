@@ -40,7 +40,13 @@ TENSOR_PARALLEL: dict[str, list[vmesh.Placement]] = {
 def load(tiny: bool, length: int = 12) -> tuple[nn.Module, Tensor]:
     """A model, and a batch of token ids."""
     if tiny:
-        sizes: Any = {"vocab_size": 67, "n_positions": length, "n_embd": 16, "n_layer": 2, "n_head": 2}
+        sizes: Any = {
+            "vocab_size": 67,
+            "n_positions": length,
+            "n_embd": 16,
+            "n_layer": 2,
+            "n_head": 2,
+        }
         model = GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0))
         return model, torch.randint(67, (len(TEXTS), length))
     ids = AutoTokenizer.from_pretrained(MODEL)(TEXTS)["input_ids"]

@@ -25,9 +25,13 @@ def train_one(table: Tensor, ids: Tensor, targets: Tensor) -> Tensor:
 def main() -> list[float]:
     torch.manual_seed(0)
     mesh = vmesh.Mesh(tables=2, columns=2)
-    tables = vmesh.distribute(torch.empty(TABLES, ROWS, WIDTH, device="meta"), mesh, [Shard(0), Shard(2)])
+    tables = vmesh.distribute(
+        torch.empty(TABLES, ROWS, WIDTH, device="meta"), mesh, [Shard(0), Shard(2)]
+    )
     nn.init.normal_(tables, std=0.02)
-    ids = vmesh.distribute(torch.randint(ROWS, (TABLES, BAGS, IDS_PER_BAG)), mesh, [Shard(0), Replicate()])
+    ids = vmesh.distribute(
+        torch.randint(ROWS, (TABLES, BAGS, IDS_PER_BAG)), mesh, [Shard(0), Replicate()]
+    )
     targets = vmesh.distribute(torch.randn(TABLES, BAGS, WIDTH), mesh, [Shard(0), Shard(2)])
 
     step = vmesh.jit(vmesh.vmap(train_one))

@@ -24,7 +24,9 @@ def main() -> float:
     torch.manual_seed(0)
     mesh = vmesh.Mesh(models=2, dp=2)
     stacked, _ = torch.func.stack_module_state([make_model() for _ in range(MODELS)])
-    weights = {name: vmesh.distribute(x, mesh, [Shard(0), Replicate()]) for name, x in stacked.items()}
+    weights = {
+        name: vmesh.distribute(x, mesh, [Shard(0), Replicate()]) for name, x in stacked.items()
+    }
     with torch.device("meta"):
         skeleton = make_model()
 
@@ -43,7 +45,9 @@ def main() -> float:
     losses = vmesh.jit(vmesh.vmap(loss, in_dims=(0, None, None)))
     optimiser = torch.optim.SGD(weights.values(), lr=0.3, momentum=0.9)
     for step in range(60):
-        points, labels = (vmesh.distribute(x, mesh, [Replicate(), Shard(0)]) for x in make_data(128))
+        points, labels = (
+            vmesh.distribute(x, mesh, [Replicate(), Shard(0)]) for x in make_data(128)
+        )
         each = losses(weights, points, labels)
         optimiser.zero_grad()
         each.sum().backward()

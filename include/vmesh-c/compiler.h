@@ -37,7 +37,9 @@ void vmesh_compiler_free(vmesh_compiler *compiler);
  *   fallback              warn, ignore or error
  *   implicit-replication  false or true
  *   strict-collectives    false or true
- *   keep-order            false or true */
+ *   keep-order            false or true
+ *   shapes                none, or the arguments' as in 4x8,scalar, for a function that has a `?`
+ */
 vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, const char *value);
 
 /* Makes the output an object. */
@@ -53,7 +55,8 @@ const char *vmesh_compiler_output(const vmesh_compiler *compiler, int64_t *size)
  *
  *   diagnostics  [{severity, message, file, line, column}], with each note after its subject
  *
- * and once there is an object
+ * `needsShapes` is true if the entry has a `?` and no shapes were set. Once there is an object it
+ * has
  *
  *   axes         [[name, size]]
  *   customCalls  [name], the functions that the module only declares

@@ -11,6 +11,7 @@
 #include "Report.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Runtime/Handles.h"
+#include "vmesh/Transforms/Specialize/Specialize.h"
 
 #include "mlir/Parser/Parser.h"
 
@@ -22,6 +23,7 @@ using namespace vmesh;
 struct vmesh_compiler {
   std::string text, name, entry = "main";
   CompileOptions options;
+  std::vector<std::string> shapes;
   std::string output, report = capi::Report().toJson();
   /// Always a literal.
   std::atomic<const char *> step = "";
@@ -59,6 +61,10 @@ vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, co
     return setFlag(spmd.keepOrder, name, value);
   if (name == "entry") {
     compiler->entry = value;
+  } else if (name == "shapes") {
+    SmallVector<StringRef> parts;
+    StringRef(value).split(parts, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
+    compiler->shapes = {parts.begin(), parts.end()};
   } else if (name == "fallback") {
     if (!llvm::is_contained<StringRef>({"warn", "ignore", "error"}, value))
       return refuse("fallback must be warn, ignore or error, but is '" + Twine(value) + "'");
@@ -88,6 +94,18 @@ static void followPasses(ModuleOp module, std::atomic<const char *> &step) {
       });
 }
 
+static LogicalResult giveShapes(ModuleOp module, const vmesh_compiler &compiler,
+                                capi::Report &report) {
+  if (compiler.shapes.empty()) {
+    auto entry = module.lookupSymbol<func::FuncOp>(compiler.entry);
+    if (entry && llvm::any_of(entry.getArgumentTypes(), [](Type t) { return hasUnknownSize(t); }))
+      report.noteThatShapesAreNeeded();
+    return success();
+  }
+  FailureOr<std::vector<Shape>> shapes = parseShapes(compiler.shapes, module.getLoc());
+  return failure(failed(shapes) || failed(selectEntry(module, compiler.entry, *shapes)));
+}
+
 static vmesh_error *run(vmesh_compiler *compiler,
                         function_ref<LogicalResult(ModuleOp, capi::Report &)> makeOutput) {
   if (!compiler)
@@ -105,7 +123,8 @@ static vmesh_error *run(vmesh_compiler *compiler,
       parseSourceString<ModuleOp>(compiler->text, &context, compiler->name);
   if (module)
     followPasses(*module, compiler->step);
-  bool isMade = module && succeeded(makeOutput(*module, report));
+  bool isMade = module && succeeded(giveShapes(*module, *compiler, report)) &&
+                succeeded(makeOutput(*module, report));
 
   compiler->report = report.toJson();
   compiler->step = "";
@@ -137,6 +156,8 @@ static LogicalResult lowerTo(StringRef stage, ModuleOp module, const vmesh_compi
   }
   passes.addPass(createCheckPass({options.implicitReplication}));
   passes.addPass(createEliminateVmapPass({options.fallback}));
+  if (stage == "sharded" && !options.keepOrder)
+    passes.addPass(createReassociatePass());
   if (stage == "sharded")
     passes.addPass(createPropagateShardingPass());
   return passes.run(module);

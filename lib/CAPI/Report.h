@@ -14,6 +14,7 @@ public:
   void addDiagnostic(const Diagnostic &diagnostic);
   /// Lowering erases the meshes, so this comes first.
   void noteMeshes(ModuleOp module);
+  void noteThatShapesAreNeeded() { fields["needsShapes"] = true; }
   void addObject(const ObjectCode &object);
 
   /// The diagnostics, one on each line.

@@ -72,6 +72,18 @@ Value CodeBuilder::ramp(Value first, int64_t stride, int64_t lanes) {
   return add(first, arith::ConstantOp::create(*this, getI64VectorAttr(steps)));
 }
 
+Value CodeBuilder::window(Value first, Value second, int64_t start, int64_t count) {
+  return vector::ShuffleOp::create(*this, first, second,
+                                   llvm::to_vector(llvm::seq(start, start + count)));
+}
+
+Value CodeBuilder::interleave(Value even, Value odd, int64_t start, int64_t count) {
+  int64_t length = cast<VectorType>(even.getType()).getNumElements();
+  auto lanes = llvm::map_to_vector(llvm::seq(start, start + count),
+                                   [&](int64_t lane) { return lane / 2 + lane % 2 * length; });
+  return vector::ShuffleOp::create(*this, even, odd, lanes);
+}
+
 Value CodeBuilder::offset(Value pointer, Type element, Value position) {
   Type type = pointer.getType();
   if (auto vector = dyn_cast<VectorType>(position.getType()))

@@ -43,11 +43,7 @@ LogicalResult HostEmitter::emitEntry(func::FuncOp function) {
   b.setInsertionPointToStart(entry.addEntryBlock(b));
   rank = entry.getArgument(0);
 
-  // One array serves every call's operands.
-  unsigned mostOperands = 1;
-  function.walk(
-      [&](Operation *op) { mostOperands = std::max(mostOperands, op->getNumOperands()); });
-  slots = LLVM::AllocaOp::create(b, pointer, i64, b.index(mostOperands));
+  slots = addSlots(function);
   IRMapping mapping;
   mapping.map(function.getArguments(), unpack(entry.getArgument(1), function.getArgumentTypes()));
   for (Operation &op : function.front().without_terminator())
@@ -59,7 +55,7 @@ LogicalResult HostEmitter::emitEntry(func::FuncOp function) {
   function.front().walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (Operation *copy = mapping.lookupOrNull(op))
       pairs.emplace_back(op, copy);
-    return isa<kernel::LoopsOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    return isa<kernel::LoopsOp, kernel::TilesOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   for (auto [original, copy] : pairs)
     if (failed(rewrite(original, copy)))
@@ -90,10 +86,7 @@ LogicalResult HostEmitter::rewrite(Operation *original, Operation *copy) {
       .Case([&](kernel::RankOp op) {
         result = call("vmesh_rt_index_in_group", {b.index(op.getAxes())}, i64);
       })
-      .Case([&](memref::ViewOp) {
-        result = b.offset(operands[0], b.getI8Type(),
-                          b.createOrFold<arith::IndexCastOp>(i64, operands[1]));
-      })
+      .Case([&](memref::ViewOp op) { result = emitView(op, operands); })
       .Case([&](memref::GetGlobalOp op) {
         result = emitConstant(cast<DenseElementsAttr>(
             symbols.lookup<memref::GlobalOp>(op.getName()).getInitialValueAttr()));
@@ -151,10 +144,24 @@ void HostEmitter::emitCustomCall(StringRef function, kernel::CallOp op, ValueRan
         b.index(type.getNumInputs()), b.index(type.getNumResults()), getSite()});
 }
 
-Value HostEmitter::pack(ValueRange operands) {
+Value HostEmitter::addSlots(Operation *scope) {
+  unsigned mostOperands = 1;
+  scope->walk([&](Operation *op) { mostOperands = std::max(mostOperands, op->getNumOperands()); });
+  return LLVM::AllocaOp::create(b, pointer, i64, b.index(mostOperands));
+}
+
+Value HostEmitter::pack(ValueRange operands, Value array) {
+  array = array ? array : slots;
   for (auto [index, operand] : llvm::enumerate(operands))
-    LLVM::StoreOp::create(b, operand, b.offset(slots, i64, b.index(index)));
-  return slots;
+    LLVM::StoreOp::create(b, operand, b.offset(array, i64, b.index(index)));
+  return array;
+}
+
+Value HostEmitter::emitView(Operation *view, ValueRange operands) {
+  Value start = operands[1];
+  if (start.getType().isIndex())
+    start = b.createOrFold<arith::IndexCastOp>(i64, start);
+  return b.offset(operands[0], getElementType(view->getOperand(0)), start);
 }
 
 SmallVector<Value> HostEmitter::unpack(Value array, TypeRange types) {

@@ -75,7 +75,13 @@ Value KernelBuilder::compute(Value tensor, ValueRange at) {
   Operation *op = tensor.getDefiningOp();
   Location user = b.getLoc();
   b.setLoc(op->getLoc());
-  Value element = cast<ElementalOpInterface>(op).emitElement(*this, at);
+  Value element;
+  if (isa<RandomBitsOp>(op) && getElementType(tensor).isInteger(32) && !plan.isForGpu()) {
+    Value key = read(op->getOperand(0), at), position = read(op->getOperand(1), at);
+    element = kernel::RandomBitsOp::create(b, b.getI32Type(), key, position);
+  } else {
+    element = cast<ElementalOpInterface>(op).emitElement(*this, at);
+  }
   b.setLoc(user);
   return element;
 }

@@ -1,7 +1,8 @@
 //===- PlanMemory.cpp - Place every temporary buffer in one arena ---------===//
 //
 // Before: temporary buffers come from memref.alloc.
-// After:  each is a view of the arena, which is the function's last argument.
+// After:  each is a view of the arena, which is the function's last argument. One that belongs to
+//         a tile is a view of its thread's scratch memory.
 //
 // A buffer lives from its first use to its last, and through the whole of any loop that uses it but
 // does not define it. Buffers are placed in that order, each in the smallest hole that fits.
@@ -82,6 +83,8 @@ public:
     for (Operation &op : block) {
       for (memref::AllocOp alloc : born.lookup(&op))
         offsets[alloc] = arena.take(getBytes(alloc));
+      if (auto tiles = dyn_cast<kernel::TilesOp>(op))
+        placeInScratch(tiles);
       for (Region &region : op.getRegions())
         for (Block &inner : region)
           place(inner);
@@ -90,16 +93,39 @@ public:
     }
   }
 
-  Arena arena;
-  llvm::MapVector<memref::AllocOp, int64_t> offsets;
+  int64_t getSize() const { return arena.getSize(); }
+
+  /// Replaces each buffer that has been placed by a view of `memory`, past its first `taken` bytes.
+  void makeViews(Value memory, int64_t taken) {
+    for (auto [alloc, offset] : offsets) {
+      Builder b(alloc.getLoc(), alloc);
+      Value start = arith::ConstantIndexOp::create(b, taken + offset);
+      alloc.replaceAllUsesWith(
+          memref::ViewOp::create(b, alloc.getType(), memory, start, ValueRange()).getResult());
+      alloc.erase();
+    }
+  }
 
 private:
+  static void placeInScratch(kernel::TilesOp tiles) {
+    MemoryPlanner planner;
+    planner.place(*tiles.getBody());
+    if (planner.offsets.empty())
+      return;
+    auto b = Builder::atBlockBegin(tiles.getLoc(), tiles.getBody());
+    planner.makeViews(
+        kernel::ScratchOp::create(b, MemRefType::get(planner.getSize(), b.getI8Type())), 0);
+  }
+
   static int64_t getBytes(memref::AllocOp alloc) {
     MemRefType type = alloc.getType();
     return llvm::alignTo(
         std::max<int64_t>(1, type.getNumElements() * type.getElementTypeBitWidth() / 8),
         Buffer::kAlignment);
   }
+
+  Arena arena;
+  llvm::MapVector<memref::AllocOp, int64_t> offsets;
 };
 
 struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
@@ -115,7 +141,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       bool hasArena =
           function.getNumArguments() > info->type.getNumInputs() + info->type.getNumResults();
       int64_t taken = hasArena ? info->arenaBytes : 0;
-      info->arenaBytes = taken + planner.arena.getSize();
+      info->arenaBytes = taken + planner.getSize();
       info->writeTo(function);
 
       auto type = MemRefType::get(info->arenaBytes, b.getI8Type());
@@ -123,13 +149,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
                              : function.front().addArgument(type, b.getLoc());
       arena.setType(type);
       function.setType(b.getFunctionType(function.front().getArgumentTypes(), {}));
-      for (auto [alloc, offset] : planner.offsets) {
-        b.setInsertionPoint(alloc);
-        Value start = arith::ConstantIndexOp::create(b, taken + offset);
-        alloc.replaceAllUsesWith(
-            memref::ViewOp::create(b, alloc.getType(), arena, start, ValueRange()).getResult());
-        alloc.erase();
-      }
+      planner.makeViews(arena, taken);
     }
   }
 };

@@ -58,6 +58,7 @@ static void convertToLlvm(OpPassManager &passes) {
 
 void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
   passes.addPass(createToKernelsPass());
+  passes.addPass(createTileKernelsPass());
   passes.addPass(createPlanMemoryPass());
   passes.addPass(createGenerateCpuPass(
       {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers)}));

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -17,7 +18,7 @@ from vmesh._errors import CompileError
 from vmesh._layout import ArrayType, decode_type, get_layout
 from vmesh._mesh import Mesh
 from vmesh._report import Report, read_report
-from vmesh._source import Source
+from vmesh._source import ShapesNeededError, Source
 from vmesh._world import get_world, refuse
 
 Stage = Literal["source", "batched", "sharded", "spmd", "llvm"]
@@ -150,6 +151,35 @@ class Compiled:
                 arguments[index] = argument.copy()
 
 
+class _Unsized(Compiled):
+    """A function with a `?` in an argument, which is compiled for the shapes of each call."""
+
+    _MAX_PROGRAMS = 256
+
+    def __init__(
+        self, source: Source, custom_calls: Mapping[str, Callable[..., Any]], mesh: Mesh | None
+    ) -> None:
+        self._source = source
+        self._for_shapes = functools.lru_cache(self._MAX_PROGRAMS)(
+            lambda shapes: Compiled(_with_shapes(source, shapes), custom_calls, mesh)
+        )
+
+    def __call__(self, *arrays: Any, seed: int = 0) -> tuple[ShardedArray, ...]:
+        shapes = tuple(tuple(getattr(array, "shape", ())) for array in arrays)
+        return self._for_shapes(shapes)(*arrays, seed=seed)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"{self!r} has no types or plan yet; pass shapes= to vmesh.compile")
+
+    def __repr__(self) -> str:
+        return f"<Compiled @{self._source.options['entry']}, for any shapes>"
+
+
+def _with_shapes(source: Source, shapes: Sequence[Sequence[int]]) -> Source:
+    texts = ("x".join(str(operator.index(size)) for size in shape) or "scalar" for shape in shapes)
+    return replace(source, options={**source.options, "shapes": ",".join(texts)})
+
+
 def compile(
     text: str | os.PathLike[str],
     *,
@@ -159,6 +189,7 @@ def compile(
     implicit_replication: bool = False,
     strict_collectives: bool = False,
     keep_order: bool = False,
+    shapes: Sequence[Sequence[int]] | None = None,
     device: str | None = None,
     mesh: Mesh | None = None,
 ) -> Compiled:
@@ -167,6 +198,8 @@ def compile(
     It runs on `mesh`, which must have the module's axes, or else on a new Mesh on `device`.
     `custom_calls` gives the bodies of functions that the module only declares. A body takes a dense
     array for each operand, and returns one result or a sequence of them.
+
+    A function with a `?` is compiled for `shapes`, or without them for those of each call.
     """
     name = "<module>"
     if isinstance(text, os.PathLike):
@@ -182,7 +215,11 @@ def compile(
         "strict-collectives": "true" if strict_collectives else "false",
         "keep-order": "true" if keep_order else "false",
     }
-    return Compiled(Source(text, name, options), custom_calls or {}, mesh)
+    source = Source(text, name, options)
+    try:
+        return Compiled(_with_shapes(source, shapes or ()), custom_calls or {}, mesh)
+    except ShapesNeededError:
+        return _Unsized(source, custom_calls or {}, mesh)
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -24,6 +24,10 @@ _PYTHON_FOR_FLAG = {
 }
 
 
+class ShapesNeededError(CompileError):
+    """The function has a `?` in an argument."""
+
+
 @dataclass(frozen=True)
 class Source:
     text: str
@@ -58,11 +62,13 @@ class Source:
             with show_progress(lambda: f"compiling @{self.options['entry']}: {compiler.step()}"):
                 return work(compiler), compiler.report()
         except CompileError:
-            diagnostics = _read_diagnostics(json.loads(compiler.report()))
+            report = json.loads(compiler.report())
+            diagnostics = _read_diagnostics(report)
             errors = [d for group in _group(diagnostics, "error") for d in group]
             if not errors:
                 raise
-        raise CompileError("\n".join(map(self._quote, errors)), errors)
+        kind = ShapesNeededError if report.get("needsShapes") else CompileError
+        raise kind("\n".join(map(self._quote, errors)), errors)
 
     def _quote(self, diagnostic: Diagnostic) -> str:
         """The diagnostic, and under it the line that it points at."""

@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+
 from cuda_tools import require_cuda
 
 # VMESH_TEST_TARGETS=cuda-emulated runs every test's program on the emulator, which is slow.

@@ -51,14 +51,27 @@ class Workload:
 
 MATMUL = partial(Workload, "test/Kit/Inputs/matmul.mlir", 512, 8192, [0, 0], 0, [(1, 4096, 4096)])
 WORKLOADS = {
-    "embedding": Workload("bench/embedding.mlir", 32, 512, [4096, 0], 2048 * (8 + 2 * 128 * 4)),
-    "index_add": Workload(
-        "bench/index_add.mlir", 32, 512, [0, 2048, 0], 2 * 2048 * 128 * 4 + 1024 * (8 + 128 * 4)
+    "embedding": Workload(
+        "test/Kit/Inputs/embedding.mlir", 32, 512, [4096, 0], 2048 * (8 + 2 * 128 * 4)
     ),
-    "var_mean": Workload("bench/var_mean.mlir", 256, 8192, [0], 32768 * 4, [], 2, atol=1e-6),
+    "index_add": Workload(
+        "test/Kit/Inputs/index_add.mlir",
+        32,
+        512,
+        [0, 2048, 0],
+        2 * 2048 * 128 * 4 + 1024 * (8 + 128 * 4),
+    ),
+    "var_mean": Workload(
+        "test/Kit/Inputs/var_mean.mlir", 256, 8192, [0], 32768 * 4, [], 2, atol=1e-6
+    ),
     "softmax": Workload("test/Kit/Inputs/softmax.mlir", 256, 32768, [0], 2 * 4096 * 4, atol=0),
     "tensor_parallel_mlp": Workload(
-        "bench/tensor_parallel_mlp.mlir", 32, 256, [0] * 3, 0, [(64, 2048, 512), (64, 512, 2048)]
+        "test/Kit/Inputs/tensor_parallel_mlp.mlir",
+        32,
+        256,
+        [0] * 3,
+        0,
+        [(64, 2048, 512), (64, 512, 2048)],
     ),
     "matmul_f32": MATMUL(),
     "matmul_f16": MATMUL(element="f16", atol=1e-2),

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from programs import Program
 
+from programs import Program
 from vmesh import _tools
 
 # Per-example gradients of a linear layer, clipped and summed. Each is as large as the weight.

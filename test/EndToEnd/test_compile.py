@@ -153,3 +153,11 @@ def test_a_refusal_leaves_the_old_files(text, flags, message, tmp_path):
     assert re.search(message, done.stderr), done.stderr
     files = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert files == {"libmodel.so": "old", "model.h": "old", "p.mlir": text}
+
+
+def test_unknown_sizes_are_given_by_a_flag(tmp_path):
+    text = re.sub(r"<6x", "<?x", example("var_mean"))
+    refused = compile_module(tmp_path, text)
+    assert "needs the shapes of its arguments" in refused.stderr
+    assert compile_module(tmp_path, text, "--shapes=7x10").returncode == 0
+    assert "7x10xf32" in (tmp_path / "model.h").read_text()

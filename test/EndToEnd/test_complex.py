@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from programs import Program
 
+from programs import Program
 from vmesh import _tools
 
 PRECISIONS = [(np.complex64, 2e-5), (np.complex128, 1e-12)]

@@ -5,9 +5,9 @@ The shapes are chosen to reach each mapping; test/Codegen/GPU checks that such s
 
 import numpy as np
 import pytest
+
 from cuda_tools import EMULATED, assemble
 from programs import Program, element_of
-
 from vmesh import _tools
 
 pytestmark = pytest.mark.usefixtures("cuda")

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+
 from cuda_tools import EMULATED, assemble, counters
 from programs import ROOT
-
 from vmesh import _tools
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
-PROGRAMS = sorted([*ROOT.glob("examples/*.mlir"), *ROOT.glob("bench/*.mlir")])
+PROGRAMS = sorted([*ROOT.glob("examples/*.mlir"), *ROOT.glob("test/Kit/Inputs/*.mlir")])
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -23,13 +23,19 @@ def run_counting(text, inputs, num_results):
     """Also gives the bytes that kernels would move if no cache outlived a block."""
     run = _tools.run(text, inputs, num_results, *EMULATED, "--traffic")
     counts = counters(run)
-    moved = sum(counts[f"bytes {way} by kernels, in sectors by block"] for way in ("read", "written"))
+    moved = sum(
+        counts[f"bytes {way} by kernels, in sectors by block"] for way in ("read", "written")
+    )
     return run.results, moved
 
 
 def bench(name, batch, smaller):
     """A benchmark with a smaller batch, which leaves each example's kernels as they are."""
-    return (ROOT / "bench" / f"{name}.mlir").read_text().replace(f"<{batch}x", f"<{smaller}x")
+    return (
+        (ROOT / "test/Kit/Inputs" / f"{name}.mlir")
+        .read_text()
+        .replace(f"<{batch}x", f"<{smaller}x")
+    )
 
 
 def test_embedding_moves_only_its_rows(rng):

@@ -55,6 +55,20 @@ def test_philox(target, rng):
     program.check(*target, "--seed", "7")
 
 
+def test_runs_of_positions_that_start_anywhere(target):
+    """Neighbours share a counter. Rows of 75 and shards of 25 start at every place within one."""
+    program, shape = Program(), (5, 75)
+    key = fold_in(7, 3)
+    words = np.array([stream_word(key, at) for at in range(5 * 75)]).reshape(shape)
+    unit = ((words >> 8) / 2**24).astype(np.float32)
+    text = f"uniform {make_key(program, 3).name} low = 0.0 high = 1.0 : {{}}"
+    for placements in ("replicate, replicate", "shard(0), shard(1)", "shard(1), shard(1)"):
+        drawn = program.emit(text, shape, "f32", placements)
+        program.expect(drawn, unit)
+        program.expect(program.op("transpose {0} dims = [1, 0]", [drawn], (75, 5)), unit.T)
+    program.check(*target, "--seed", "7")
+
+
 def make_key(program, stream):
     return program.emit(f"key stream = {stream}", (), "ui64")
 

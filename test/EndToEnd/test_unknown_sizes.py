@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from programs import example
 
+from programs import example
 from vmesh import _tools
 
 OWN_OPS = """

@@ -8,6 +8,7 @@
 #include "vmesh/Codegen/CPU/Target.h"
 #include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Runtime/Library.h"
+#include "vmesh/Transforms/Specialize/Specialize.h"
 
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/Support/InitLLVM.h"
@@ -33,6 +34,8 @@ struct Flags : CompileFlags {
                  clEnumValN(CompileTarget::Cuda, "cuda", "CUDA devices"),
                  clEnumValN(CompileTarget::CudaEmulated, "cuda-emulated",
                             "Only the runner that tests the GPU kit"))};
+  cl::list<std::string> shapes{"shapes", cl::CommaSeparated, cl::value_desc("4x8,scalar"), shown,
+                               cl::desc("The arguments' shapes, for a function that has a '?'")};
   cl::list<std::string> libraries{"library", cl::value_desc("file"), shown,
                                   cl::desc("A .so, .a or .o with the bodies of custom calls")};
   cl::opt<std::string> compiler{"cc", cl::value_desc("program"), shown,
@@ -45,7 +48,10 @@ public:
       : flags(flags), module(module), loc(module.getLoc()) {}
 
   LogicalResult run() {
-    FailureOr<Operation *> entry = selectEntry(module, flags.entry);
+    FailureOr<std::vector<Shape>> shapes = parseShapes(flags.shapes, loc);
+    if (failed(shapes))
+      return failure();
+    FailureOr<Operation *> entry = selectEntry(module, flags.entry, *shapes);
     if (failed(entry))
       return failure();
     loc = (*entry)->getLoc();

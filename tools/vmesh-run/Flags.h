@@ -30,7 +30,7 @@ struct Flags : CompileFlags {
   cl::opt<unsigned> repeat{"repeat", cl::value_desc("N"), shown,
                            cl::desc("Make N more calls, and print how long they take")};
   cl::opt<bool> traffic{"traffic", shown,
-                      cl::desc("Print the emulator's counts of launches and bytes")};
+                        cl::desc("Print the emulator's counts of launches and bytes")};
   cl::opt<bool> explain{"explain", shown,
                         cl::desc("Print each rank's shards, the collectives and the fallbacks")};
   cl::opt<std::string> explainHtml{"explain-html", cl::value_desc("file.html"), shown,

@@ -26,6 +26,10 @@ public:
   Value splat(Value scalar, int64_t lanes);
   /// first, first + stride, ...
   Value ramp(Value first, int64_t stride, int64_t lanes);
+  /// `count` lanes from `start` on, of two vectors end to end.
+  Value window(Value first, Value second, int64_t start, int64_t count);
+  /// The same of two vectors of one length, whose lanes take turns.
+  Value interleave(Value even, Value odd, int64_t start, int64_t count);
 
   /// A vector of positions gives a vector of pointers.
   Value offset(Value pointer, Type element, Value position);

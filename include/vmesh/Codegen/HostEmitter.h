@@ -34,8 +34,12 @@ protected:
 
   /// Calls a function of the runtime, with the rank as its first argument.
   Value call(StringRef name, ArrayRef<Value> rest, Type result = {});
-  /// Each operand takes an 8-byte slot, of an array that serves one call at a time.
-  Value pack(ValueRange operands);
+  /// An array that serves one call at a time, with room for the operands of any op in `scope`.
+  Value addSlots(Operation *scope);
+  /// Each operand takes an 8-byte slot of `array`, which by default is the entry function's.
+  Value pack(ValueRange operands, Value array = {});
+  /// For a memref.view or a kernel.view, whose starts count the elements of the whole buffer.
+  Value emitView(Operation *view, ValueRange operands);
   SmallVector<Value> unpack(Value array, TypeRange types);
 
   LLVM::LLVMFuncOp addFunction(const Twine &name, ArrayRef<Type> arguments, Type result = {});

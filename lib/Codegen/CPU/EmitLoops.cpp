@@ -129,6 +129,9 @@ private:
   /// Short code is unrolled further, to hide the latency of its loads and of its accumulator.
   int64_t chooseWidth(Block &block) const {
     constexpr int kShortCode = 24, kLongCode = 96, kMathWeight = 24;
+    // Four lanes share a counter of the generator, and the counters should fill their registers.
+    if (!block.getOps<kernel::RandomBitsOp>().empty())
+      return unit.bits / 32 * 4;
     int weight = 0;
     block.walk([&](Operation *op) {
       bool isIndexing = llvm::all_of(op->getResultTypes(), [](Type t) { return t.isInteger(64); });
@@ -214,13 +217,8 @@ private:
     r.identity = b.splat(r.identity, r.ownWidth);
     Value lanes = reduceOver(r, loops, scope);
     for (int64_t half = r.ownWidth / 2; half > 0; half /= 2)
-      lanes = combine(r, shuffle(lanes, lanes, 0, half), shuffle(lanes, lanes, half, half));
+      lanes = combine(r, b.window(lanes, lanes, 0, half), b.window(lanes, lanes, half, half));
     return vector::ExtractOp::create(b, lanes, int64_t{0});
-  }
-
-  Value shuffle(Value first, Value second, int64_t start, int64_t count) {
-    return vector::ShuffleOp::create(b, first, second,
-                                     llvm::to_vector(llvm::seq(start, start + count)));
   }
 
   Value reduceOver(Reduction r, ArrayRef<Loop> loops, Scope scope) {
@@ -243,7 +241,7 @@ private:
     if (rest == 0)
       return total;
     Value last = reduceOver(r, {}, scope.withVector(loop.index, b.index(whole * r.ownWidth), rest));
-    return combine(r, total, shuffle(last, r.identity, 0, r.ownWidth));
+    return combine(r, total, b.window(last, r.identity, 0, r.ownWidth));
   }
 
   /// A long sum of floats goes block by block, so that its terms are not lost beside a large total.
@@ -295,12 +293,22 @@ private:
       return emitReduce(reduce, scope);
     if (auto load = dyn_cast<kernel::LoadOp>(op))
       return emitLoad(load.getBuffer(), load.getPosition(), scope);
+    if (auto random = dyn_cast<kernel::RandomBitsOp>(op))
+      return emitRandom(random.getKey(), random.getPosition(), scope);
     bool isVector = !getLaneStride(op->getResult(0), scope);
     Type type = op->getResult(0).getType();
     OpRebuild copy{b, {}, {isVector ? VectorType::get(scope.lanes, type) : type}};
     for (Value operand : op->getOperands())
       copy.operands.push_back(isVector ? getVector(operand, scope) : scope.values.at(operand));
     return copy.clone(op)->getResult(0);
+  }
+
+  Value emitRandom(Value key, Value position, const Scope &scope) {
+    if (!varies(key, scope) && !varies(position, scope))
+      return scalar::randomBits(b, scope.values.at(key), scope.values.at(position), 32);
+    if (!varies(key, scope) && getLaneStride(position, scope) == 1)
+      return emitRandomRun(b, scope.values.at(key), scope.values.at(position), scope.lanes);
+    return emitRandomLanes(b, getVector(key, scope), getVector(position, scope));
   }
 
   Value emitLoad(Value buffer, Value position, const Scope &scope) {
@@ -345,7 +353,7 @@ static double countWork(Block &block, ArrayRef<int64_t> sizes) {
     auto reduce = dyn_cast<kernel::ReduceOp>(op);
     perIteration += reduce ? countWork(*reduce.getBody(), reduce.getSizes())
                            : op.getName().getDialectNamespace() == "math" ||
-                                 isa<kernel::LoadOp, kernel::StoreOp>(op);
+                                 isa<kernel::LoadOp, kernel::StoreOp, kernel::RandomBitsOp>(op);
   }
   return std::max(perIteration, 1.0) * static_cast<double>(countElements(sizes));
 }

@@ -109,8 +109,12 @@ private:
     return {begin, b.min(b.add(begin, size), limit)};
   }
 
-  /// The rows of the packed left operand are a little apart, so that they use different cache sets.
-  int64_t getPackedRowStride() const { return slabDepth + 64 / bytes; }
+  /// The packed left operand keeps the direction that is contiguous in memory. Packed rows are a
+  /// little apart, so that they use different cache sets.
+  Value getPackedPosition(int64_t row, Value depth) {
+    return rows.isContiguous() ? b.add(b.mul(depth, llvm::PowerOf2Ceil(tileRows)), row)
+                               : b.add(depth, row * (slabDepth + 64 / bytes));
+  }
 
   void emitTask(Range run, Range block) {
     b.loop(b.index(0), b.index(k), slabDepth, [&](Value slabStart) {
@@ -144,7 +148,9 @@ private:
       b.store(loadRun(base, columns, column, tileColumns), packedRhs, position);
     };
     // Follow the operand's memory.
-    if (columns.isContiguous())
+    if (rhsDepth.isContiguous())
+      packTransposedRhs(slab, block);
+    else if (columns.isContiguous())
       b.loop(slab.begin, slab.end, 1, [&](Value depth) {
         b.loop(block.begin, block.end, tileColumns, [&](Value column) { pack(depth, column); });
       });
@@ -154,15 +160,53 @@ private:
       });
   }
 
-  /// Past the last row it packs that row again. Those sums are never stored.
-  void packLhs(Value firstRow, Range slab) {
-    auto bases = llvm::map_to_vector(llvm::seq(tileRows), [&](int64_t row) {
-      return b.offset(lhs, element, rows.getPosition(b, b.min(b.add(firstRow, row), m - 1)));
+  /// Each round of interleaving rotates the bits of an element's place in the square by one.
+  SmallVector<Value> transpose(SmallVector<Value> square) {
+    for (int64_t done = 1; done < lanes; done *= 2)
+      square = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t line) {
+        return b.interleave(square[line / 2], square[line / 2 + lanes / 2], line % 2 * lanes,
+                            lanes);
+      });
+    return square;
+  }
+
+  /// Past the last column it packs that column again. Those sums are never stored.
+  void packTransposedRhs(Range slab, Range block) {
+    b.loop(block.begin, block.end, tileColumns, [&](Value column) {
+      Value panel = b.offset(packedRhs, element, b.mul(b.sub(column, block.begin), slabDepth));
+      b.loop(b.index(0), b.index(tileColumns), lanes, [&](Value within) {
+        auto bases = getLineStarts(rhs, columns, b.add(column, within), lanes);
+        b.loop(slab.begin, slab.end, lanes, [&](Value depth) {
+          auto square = llvm::map_to_vector(
+              bases, [&](Value base) { return loadRun(base, rhsDepth, depth, lanes); });
+          Value corner = b.add(b.mul(b.sub(depth, slab.begin), tileColumns), within);
+          for (auto [step, line] : llvm::enumerate(transpose(square)))
+            b.store(line, panel, b.add(corner, static_cast<int64_t>(step) * tileColumns));
+        });
+      });
     });
+  }
+
+  SmallVector<Value> getLineStarts(Value matrix, const Side &side, Value first, int64_t count) {
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t line) {
+      Value index = b.min(b.add(first, line), side.getSize() - 1);
+      return b.offset(matrix, element, side.getPosition(b, index));
+    });
+  }
+
+  /// Past the last row it packs that row again, or zeros. Those sums are never stored.
+  void packLhs(Value firstRow, Range slab) {
+    if (rows.isContiguous())
+      return b.loop(slab.begin, slab.end, 1, [&](Value depth) {
+        Value base = b.offset(lhs, element, lhsDepth.getPosition(b, depth));
+        b.store(loadRun(base, rows, firstRow, tileRows), packedLhs,
+                getPackedPosition(0, b.sub(depth, slab.begin)));
+      });
+    auto bases = getLineStarts(lhs, rows, firstRow, tileRows);
     b.loop(slab.begin, slab.end, lanes, [&](Value depth) {
       for (auto [row, base] : llvm::enumerate(bases))
         b.store(loadRun(base, lhsDepth, depth, lanes), packedLhs,
-                b.add(b.sub(depth, slab.begin), static_cast<int64_t>(row) * getPackedRowStride()));
+                getPackedPosition(static_cast<int64_t>(row), b.sub(depth, slab.begin)));
     });
   }
 
@@ -180,7 +224,7 @@ private:
     return b.fold(b.index(0), depth, 1, zeros, [&](Value step, ValueRange sums) {
       Value right = b.load(type, panel, b.mul(step, tileColumns));
       return llvm::map_to_vector(llvm::seq(tileRows), [&](int64_t row) -> Value {
-        Value left = b.load(element, packedLhs, b.add(step, row * getPackedRowStride()));
+        Value left = b.load(element, packedLhs, getPackedPosition(row, step));
         return vector::FMAOp::create(b, b.splat(left, tileColumns), right, sums[row]);
       });
     });

@@ -10,7 +10,9 @@
 #include "vmesh/Codegen/HostEmitter.h"
 #include "vmesh/Passes.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace vmesh {
@@ -30,8 +32,8 @@ private:
     Value result;
     bool isKnown = true;
     TypeSwitch<Operation *>(original)
-        .Case([&](kernel::LoopsOp op) { launch(op, operands, emitLoops); })
-        .Case([&](kernel::MatmulOp op) { launch(op, operands, emitMatmul); })
+        .Case<kernel::LoopsOp, kernel::MatmulOp, kernel::TilesOp>(
+            [&](Operation *op) { launch(op, operands); })
         .Case([&](kernel::ScanOp op) {
           call("vmesh_rt_scan",
                {addStruct(getLines(op.getInputType(), op.getDim())),
@@ -50,23 +52,63 @@ private:
     return result;
   }
 
-  template <typename Op>
-  void launch(Op op, ValueRange operands,
-              KernelSize (*emit)(CodeBuilder &, Op, const KernelFrame &, VectorUnit)) {
+  struct Kernel {
+    LLVM::LLVMFuncOp function;
+    KernelSize size;
+  };
+
+  Kernel outline(Operation *original) {
     LLVM::LLVMFuncOp function = addFunction("vmesh_kernel", {pointer, i64, i64, pointer});
     function.setLinkage(LLVM::Linkage::Internal);
-    KernelSize size{};
-    {
-      OpBuilder::InsertionGuard guard(b);
-      b.setInsertionPointToStart(function.addEntryBlock(b));
-      KernelFrame frame{unpack(function.getArgument(0), op->getOperandTypes()),
-                        function.getArgument(1), function.getArgument(2), function.getArgument(3)};
-      size = emit(b, op, frame, unit);
-      LLVM::ReturnOp::create(b, ValueRange());
-    }
+    function.setNoInline(true);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(function.addEntryBlock(b));
+    KernelFrame frame{unpack(function.getArgument(0), original->getOperandTypes()),
+                      function.getArgument(1), function.getArgument(2), function.getArgument(3)};
+    KernelSize size = TypeSwitch<Operation *, KernelSize>(original)
+                          .Case([&](kernel::LoopsOp op) { return emitLoops(b, op, frame, unit); })
+                          .Case([&](kernel::MatmulOp op) { return emitMatmul(b, op, frame, unit); })
+                          .Case([&](kernel::TilesOp op) { return emitTiles(op, frame); });
+    LLVM::ReturnOp::create(b, ValueRange());
+    return {function, size};
+  }
+
+  void launch(Operation *op, ValueRange operands) {
+    auto [function, size] = outline(op);
     auto work = static_cast<int64_t>(std::min(size.work, 1e18));
     call("vmesh_rt_launch", {LLVM::AddressOfOp::create(b, function), pack(operands),
                              b.index(size.tasks), b.index(work)});
+  }
+
+  /// A task is a tile, and calls the kernels in it for all their tasks.
+  KernelSize emitTiles(kernel::TilesOp tiles, const KernelFrame &frame) {
+    Block &body = *tiles.getBody();
+    Value slots = addSlots(tiles);
+    double work = 0;
+    b.loop(frame.begin, frame.end, 1, [&](Value tile) {
+      IRMapping mapping;
+      mapping.map(body.getArgument(0), tile);
+      mapping.map(body.getArguments().drop_front(), frame.operands);
+      for (Operation &op : body) {
+        auto operands = llvm::map_to_vector(op.getOperands(),
+                                            [&](Value operand) { return mapping.lookup(operand); });
+        if (isa<kernel::LoopsOp, kernel::MatmulOp>(op)) {
+          auto [function, size] = outline(&op);
+          LLVM::CallOp::create(
+              b, function,
+              ValueRange{pack(operands, slots), b.index(0), b.index(size.tasks), frame.scratch});
+          work += size.work;
+        } else if (isa<kernel::ScratchOp>(op)) {
+          mapping.map(op.getResult(0),
+                      b.offset(frame.scratch, b.getI8Type(), b.index(rt::kPackingBytes)));
+        } else if (isa<kernel::ViewOp, memref::ViewOp>(op)) {
+          mapping.map(op.getResult(0), emitView(&op, operands));
+        } else {
+          b.clone(op, mapping);
+        }
+      }
+    });
+    return {tiles.getCount(), work * static_cast<double>(tiles.getCount())};
   }
 
   VectorUnit unit;
@@ -74,13 +116,15 @@ private:
 
 } // namespace
 
-static LogicalResult refuseGpuOps(ModuleOp module) {
+static LogicalResult refuseOtherStages(ModuleOp module) {
   WalkResult walked =
       module.walk([](Operation *op) -> WalkResult {
         auto matmul = dyn_cast<kernel::MatmulOp>(op);
         if (isa<kernel::CheckOp, kernel::LaunchOp>(op) || (matmul && matmul.widens()))
           return op->emitOpError()
                  << "is for a GPU; compile it for CUDA, or start from an earlier stage";
+        if (isa<memref::AllocOp>(op) && isa<kernel::TilesOp>(op->getParentOp()))
+          return op->emitOpError() << "has no CPU code; run --vmesh-plan-memory first";
         return success();
       });
   return failure(walked.wasInterrupted());
@@ -97,7 +141,7 @@ struct GenerateCpuPass : impl::GenerateCpuPassBase<GenerateCpuPass> {
     if (!llvm::is_contained({128U, 256U, 512U}, vectorBits) || vectorRegisters < 8 ||
         vectorRegisters > 32)
       return emitError(module.getLoc()) << "needs 8 to 32 vector registers of 128, 256 or 512 bits";
-    return failure(failed(cpu::refuseGpuOps(module)) ||
+    return failure(failed(cpu::refuseOtherStages(module)) ||
                    failed(cpu::CpuEmitter(module, {vectorBits, vectorRegisters}).emitModule()) ||
                    failed(cpu::expandMath(module)));
   }

@@ -23,6 +23,11 @@ KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &fram
 KernelSize emitMatmul(CodeBuilder &b, kernel::MatmulOp op, const KernelFrame &frame,
                       VectorUnit unit);
 
+/// The kernel.random_bits of `lanes` positions from `first` on, with one key.
+Value emitRandomRun(CodeBuilder &b, Value key, Value first, int64_t lanes);
+/// The same for a key and a position in each lane.
+Value emitRandomLanes(CodeBuilder &b, Value keys, Value positions);
+
 /// Replaces the math ops that LLVM would not vectorise, or would get wrong.
 LogicalResult expandMath(ModuleOp module);
 

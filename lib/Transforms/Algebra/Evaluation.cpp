@@ -251,7 +251,8 @@ private:
       return {spread(lhs, all) * spread(rhs, all), all};
     }
 
-    Indices indices = intersect(unite(unite(preferred, intersect(lhs.indices, rhs.indices)), all), kept);
+    Indices indices =
+        intersect(unite(unite(preferred, intersect(lhs.indices, rhs.indices)), all), kept);
     auto spell = [&](ArrayRef<Index> some) {
       std::string letters;
       for (int64_t position : locate(some, all))

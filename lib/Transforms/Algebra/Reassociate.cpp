@@ -2,7 +2,8 @@
 //
 // Before and after: no vmap is left, and placements are not chosen yet.
 //
-// 1. From a product, follow every use through views, scaling and addition, until each ends in a sum.
+// 1. From a product, follow every use through views, scaling and addition, until each ends in a
+// sum.
 //    If any other op needs the product, it must be built anyway, and is left alone.
 // 2. Write each of those sums as a polynomial in the product's factors.
 // 3. Build the polynomials, each in its cheapest order.
@@ -207,8 +208,7 @@ private:
   bool rewrite(const Web &web) {
     constexpr double kMargin = 0.9;
     built.clear();
-    auto values =
-        llvm::map_to_vector(web.sums, [&](Operation *sum) { return rebuild(sum, web); });
+    auto values = llvm::map_to_vector(web.sums, [&](Operation *sum) { return rebuild(sum, web); });
     double before = 0, after = 0;
     for (Operation *op : llvm::concat<Operation *const>(web.inner, web.sums))
       before += getCost(op);

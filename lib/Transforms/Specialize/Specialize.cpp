@@ -6,8 +6,7 @@
 // 1. Inline calls, since each may have other sizes.
 // 2. Note each op's signature while it still has its `?`s. A size of one would read as a broadcast.
 // 3. Let sizes flow forwards, until nothing changes. Then let them flow both ways, so that a
-// factory
-//    gets its size from its users.
+//    factory gets its size from its users.
 // 4. Verify, which finds the sizes that do not agree.
 //
 //===----------------------------------------------------------------------===//
@@ -214,6 +213,18 @@ LogicalResult specialize(func::FuncOp function, ArrayRef<Shape> argumentShapes) 
                  failed(inlineCalls(module)));
 }
 
+FailureOr<std::vector<Shape>> parseShapes(ArrayRef<std::string> texts, Location loc) {
+  std::vector<Shape> parsed;
+  for (StringRef text : texts) {
+    Shape &shape = parsed.emplace_back();
+    for (StringRef size : llvm::split(text, 'x'))
+      if (text != "scalar" && (size.getAsInteger(10, shape.emplace_back()) || shape.back() < 0))
+        return emitError(loc) << "a shape is written as 4x8, or as 'scalar', and not as '" << text
+                              << "'";
+  }
+  return parsed;
+}
+
 namespace {
 
 struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
@@ -223,15 +234,8 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
     auto function = module.lookupSymbol<func::FuncOp>(entry);
     if (!function || function.isExternal())
       return emitError(module.getLoc()) << "the module defines no function @" << entry;
-    std::vector<Shape> parsed;
-    for (StringRef text : shapes) {
-      Shape &shape = parsed.emplace_back();
-      for (StringRef size : llvm::split(text, 'x'))
-        if (text != "scalar" && (size.getAsInteger(10, shape.emplace_back()) || shape.back() < 0))
-          return emitError(module.getLoc())
-                 << "a shape is written as 4x8, or as 'scalar', and not as '" << text << "'";
-    }
-    return specialize(function, parsed);
+    FailureOr<std::vector<Shape>> parsed = parseShapes(shapes, module.getLoc());
+    return failed(parsed) ? failure() : specialize(function, *parsed);
   }
 
   void runOnOperation() override {

@@ -31,13 +31,19 @@ _CONSTANTS = (
 )
 
 
-def jit(function: Callable[..., Any], *, out_placements: PlacementLists | None = None) -> Jitted:
+def jit(
+    function: Callable[..., Any],
+    *,
+    out_placements: PlacementLists | None = None,
+    keep_order: bool = False,
+) -> Jitted:
     """Compiles a function of tensors, or a module, when it is first called.
 
     `out_placements` is one list of placements for all the tensors in the result, or a list for
-    each. None leaves a tensor as it falls.
+    each. None leaves a tensor as it falls. `keep_order` computes each sum of products as it is
+    written, though another order may be far cheaper.
     """
-    return Jitted(function, out_placements)
+    return Jitted(function, out_placements, keep_order=keep_order)
 
 
 class Jitted:
@@ -48,6 +54,7 @@ class Jitted:
         function: Callable[..., Any],
         out_placements: PlacementLists | None = None,
         *,
+        keep_order: bool = False,
         capacity: int = _MAX_PROGRAMS,
     ) -> None:
         if not callable(function):
@@ -55,7 +62,7 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function, self._out_placements = function, out_placements
         self._location = user_line()
-        self._capacity = capacity
+        self._keep_order, self._capacity = keep_order, capacity
         self._calls: dict[object, list[TracedCall]] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -101,7 +108,9 @@ class Jitted:
         for call in calls:
             if call.holds_for(tensors):
                 return call, tensors
-        call = TracedCall(self._function, args, kwargs, self._out_placements, self._location)
+        call = TracedCall(
+            self._function, args, kwargs, self._out_placements, self._location, self._keep_order
+        )
         # Beside it stay those that differ in a module's mode, as between train() and eval().
         self._calls.pop(key, None)
         self._calls[key] = [*calls[-3:], call]
@@ -110,6 +119,7 @@ class Jitted:
         return call, tensors
 
     def _inline(self, trace: Trace, args: Any, kwargs: Any) -> Any:
+        trace.keep_order |= self._keep_order
         result = self._function(*args, **kwargs)
         if self._out_placements is None:
             return result
@@ -143,8 +153,10 @@ class TracedCall:
         kwargs: Any,
         out_placements: PlacementLists | None,
         location: Location,
+        keep_order: bool = False,
     ) -> None:
         trace = Trace()
+        trace.keep_order = keep_order
         trace.interceptor = Interceptor(trace)
         arguments = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
         given = [trace.add_input(tensor) for tensor in arguments]

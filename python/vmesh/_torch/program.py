@@ -87,9 +87,8 @@ class Program:
 
     @functools.cached_property
     def compiled(self) -> Compiled:
-        return _compile(
-            _Source(self.module.text, repr(self.module.fallbacks), self.mesh, self.module)
-        )
+        module, keep_order = self.module, self._trace.keep_order
+        return _compile(_Source(module.text, repr(module.fallbacks), self.mesh, keep_order, module))
 
     @functools.cached_property
     def layouts(self) -> list[boundary.Layout]:
@@ -205,13 +204,15 @@ class _Source:
     text: str
     fallbacks: str
     mesh: Mesh | None
+    keep_order: bool
     module: Module = field(compare=False)
 
 
 # A vmap outside jit is traced at every call, and mostly gives the same text.
 @functools.lru_cache(maxsize=64)
 def _compile(source: _Source) -> Compiled:
-    return compile(source.text, custom_calls=source.module.fallbacks, mesh=source.mesh)
+    bodies = source.module.fallbacks
+    return compile(source.text, custom_calls=bodies, keep_order=source.keep_order, mesh=source.mesh)
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ class Trace:
         self.recorder = Recorder(self._capture_late)
         self.location = user_line()
         self.mesh: Mesh | None = None
+        self.keep_order = False
         self.inputs: list[Input] = []
         #: The modules that were called.
         self.modules: dict[nn.Module, None] = {}

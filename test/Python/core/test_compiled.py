@@ -236,3 +236,16 @@ def test_the_manuals_example_prints_what_it_says(monkeypatch, capsys):
     blocks = (EXAMPLES.parent / "docs/python.md").read_text().split("```")
     exec(blocks[1].removeprefix("python"), {})
     assert capsys.readouterr().out.strip() == blocks[3].strip()
+
+
+def test_unknown_sizes_follow_the_arguments():
+    text = doubling("!vmesh.tensor<?x3xi64, @mesh, [shard(0), replicate]>")
+    double = vmesh.compile(text)
+    for rows in (5, 1, 5):
+        x = np.arange(rows * 3).reshape(rows, 3)
+        assert_array_equal(double(x)[0].full(), 2 * x)
+    with pytest.raises(vmesh.CompileError, match=r"but got the shape \[5, 4\]"):
+        double(np.zeros((5, 4), np.int64))
+    with pytest.raises(AttributeError, match="pass shapes="):
+        double.explain()
+    assert vmesh.compile(text, shapes=[(7, 3)]).result_types[0].shape == (7, 3)

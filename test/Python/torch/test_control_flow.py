@@ -1,16 +1,18 @@
 """torch.cond and torch.while_loop, with conditions that differ by example."""
 
 import torch
+from sharded import S0, S1, assert_close, loop, put, whole
 from torch.func import grad
 
 import vmesh
-from sharded import S0, S1, assert_close, loop, put, whole
 
 
 def test_cond_and_its_gradient():
     def function(cond, w, x):
         # The branch that is not taken would give NaN, in its value and in its gradient.
-        return cond(x.sum() > 0, lambda x: x.sum().sqrt() * w, lambda x: (-x.sum()).log() + w * w, (x,))
+        return cond(
+            x.sum() > 0, lambda x: x.sum().sqrt() * w, lambda x: (-x.sum()).log() + w * w, (x,)
+        )
 
     def python_cond(condition, on_true, on_false, operands):
         return (on_true if condition else on_false)(*operands)
@@ -20,10 +22,14 @@ def test_cond_and_its_gradient():
     got = vmesh.jit(vmesh.vmap(lambda x: function(torch.cond, w, x)))(sharded)
     want = loop(lambda x: function(python_cond, w, x), x)
     assert_close(got, want)
-    assert_close(torch.autograd.grad(got.sum(), (w, sharded)), torch.autograd.grad(want.sum(), (w, x)))
+    assert_close(
+        torch.autograd.grad(got.sum(), (w, sharded)), torch.autograd.grad(want.sum(), (w, x))
+    )
 
     per_example = vmesh.vmap(grad(lambda x: function(torch.cond, w.detach(), x).sum()))
-    assert_close(per_example(sharded.detach()), loop(grad(lambda x: function(python_cond, w, x).sum()), x))
+    assert_close(
+        per_example(sharded.detach()), loop(grad(lambda x: function(python_cond, w, x).sum()), x)
+    )
 
 
 def test_a_branch_that_is_not_taken_raises_nothing():
@@ -43,7 +49,13 @@ def test_while_loop():
 
         return torch.while_loop(lambda count, n: n != 1, step, (0, n))[0]
 
-    assert vmesh.vmap(collatz)(put(torch.tensor([1, 6, 7, 2, 27]), S0)).tolist() == [0, 8, 16, 1, 111]
+    assert vmesh.vmap(collatz)(put(torch.tensor([1, 6, 7, 2, 27]), S0)).tolist() == [
+        0,
+        8,
+        16,
+        1,
+        111,
+    ]
 
 
 def test_each_turn_draws_anew():

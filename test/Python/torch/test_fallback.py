@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from sharded import S0, S1, R, assert_close, assert_names_marked_line, loop, put, refused, whole
 
 import vmesh
-from sharded import S0, S1, R, assert_close, assert_names_marked_line, loop, put, refused, whole
 
 CALLS = []
 
@@ -37,7 +37,9 @@ def test_a_custom_op_runs_once_for_each_example_and_warns_once():
     x, compiled = torch.randn(5, 3), vmesh.jit(vmesh.vmap(function))
     want = loop(function, x)
     CALLS.clear()
-    with pytest.warns(vmesh.FallbackWarning, match="fallback.*extremes|extremes.*fallback") as caught:
+    with pytest.warns(
+        vmesh.FallbackWarning, match="fallback.*extremes|extremes.*fallback"
+    ) as caught:
         results = [compiled(put(x, S0)) for _ in range(2)]
     assert_close(results, [want, want])
     assert len(caught) == 1
@@ -50,7 +52,9 @@ def test_a_custom_op_runs_once_for_each_example_and_warns_once():
 @pytest.mark.filterwarnings("ignore::vmesh.FallbackWarning")
 class TestQuietly:
     def test_linear_algebra_and_its_gradient(self):
-        function = torch.func.grad_and_value(lambda a: torch.linalg.eigvalsh(a @ a.T).square().sum())
+        function = torch.func.grad_and_value(
+            lambda a: torch.linalg.eigvalsh(a @ a.T).square().sum()
+        )
         x = torch.randn(5, 3, 3)
         assert_close(vmesh.vmap(function)(put(x, S0, S1)), loop(function, x), 1e-3)
 

@@ -5,11 +5,11 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
+from sharded import S0, S1, R, assert_close, assert_names_marked_line, put
 from torch import nn
 from torch.func import grad, hessian, jacfwd, jacrev, vjp
 
 import vmesh
-from sharded import S0, S1, R, assert_close, assert_names_marked_line, put
 
 
 def loss(w, x):
@@ -42,7 +42,9 @@ def outside(vmap, w, x):
 
 def captured_in_a_nest(vmap, w, x):
     def total(w):
-        return vmap(lambda a: vmap(lambda b: loss(w, a * b))(x).mean() * w.T[0, 0])(x).sum() + w.sum()
+        return (
+            vmap(lambda a: vmap(lambda b: loss(w, a * b))(x).mean() * w.T[0, 0])(x).sum() + w.sum()
+        )
 
     return grad(total)(w)
 
@@ -106,7 +108,11 @@ def test_transforms_around_a_compiled_call(function):
     w, x = torch.randn(4, 3), torch.randn(5, 4)
 
     def vmap(f, *dims):
-        return torch.vmap(f) if function is pullback_in_another_vmap and not dims else vmesh.vmap(f, *dims)
+        return (
+            torch.vmap(f)
+            if function is pullback_in_another_vmap and not dims
+            else vmesh.vmap(f, *dims)
+        )
 
     assert_close(function(vmap, w, x), function(torch.vmap, w, x), 1e-3)
 
@@ -181,7 +187,9 @@ def test_a_gradient_s_collective_names_the_forward_line():
     args = put(torch.randn(8, 8), R), put(torch.randn(8, 64), S1), put(torch.randn(8, 64), S1)
     compiled = vmesh.jit(pull)
     compiled(*args)
-    products = [line for line in compiled.mlir().splitlines() if "contract" in line or "matmul" in line]
+    products = [
+        line for line in compiled.mlir().splitlines() if "contract" in line or "matmul" in line
+    ]
     assert len(products) == 2
     for line in products:
         assert_names_marked_line(line.replace('":', ":"))

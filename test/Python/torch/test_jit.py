@@ -5,10 +5,10 @@ import collections
 import pytest
 import torch
 import torch.nn.functional as F
+from sharded import GRID, LINE, S0, S1, R, assert_close, assert_names_marked_line, loop, put
 from torch import nn
 
 import vmesh
-from sharded import GRID, LINE, S0, S1, R, assert_close, assert_names_marked_line, loop, put
 
 
 def counted(function):

@@ -2,16 +2,19 @@
 
 import pytest
 import torch
+from sharded import GRID, LINE, S0, S1, R, assert_close, put
 
 import vmesh
-from sharded import GRID, LINE, S0, S1, R, assert_close, put
 from vmesh import comm
 
 # What each rank does with its two rows, and the same for the ranks' blocks stacked in a first dim.
 COLLECTIVES = {
     "all_reduce": (comm.all_reduce, lambda x: x.sum(0).expand_as(x)),
     "all_gather": (comm.all_gather, lambda x: x.flatten(0, 1).expand(4, 8, 4)),
-    "reduce_scatter": (lambda x: comm.reduce_scatter(x, "avg", -1), lambda x: x.mean(0).t()[..., None]),
+    "reduce_scatter": (
+        lambda x: comm.reduce_scatter(x, "avg", -1),
+        lambda x: x.mean(0).t()[..., None],
+    ),
     "all_to_all": (lambda x: comm.all_to_all(x, 1, 0), lambda x: x.flatten(0, 1).t()[..., None]),
     "broadcast": (lambda x: comm.broadcast(x, root=2), lambda x: x[2].expand_as(x)),
     "permute": (comm.permute, lambda x: x.roll(1, 0)),
@@ -31,7 +34,9 @@ def test_collectives_and_their_gradients(name):
 
     function = vmesh.local_map(per_rank, LINE, in_placements=[S0], out_placements=[S0])
     got = vmesh.jit(torch.func.grad_and_value(lambda x: weigh(function(x))))(put(x.detach(), S0))
-    want = weigh((stacked(x.view(4, 2, 4) * w) * torch.arange(1, 5).view(4, 1, 1)).sin().flatten(0, 1))
+    want = weigh(
+        (stacked(x.view(4, 2, 4) * w) * torch.arange(1, 5).view(4, 1, 1)).sin().flatten(0, 1)
+    )
     x_gradient, w_gradient = torch.autograd.grad(want, (x, w))
     assert_close(got, (x_gradient, want), 1e-3)
     assert_close(torch.autograd.grad(got[1], w), (w_gradient,), 1e-3)

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
+from sharded import GRID, LINE, S0, S1, R, assert_close, put, refused
 from torch import nn
 
 import vmesh
-from sharded import GRID, LINE, S0, S1, R, assert_close, put, refused
 
 OUTSIDE = torch.zeros(3)
 

@@ -6,10 +6,10 @@ import math
 
 import pytest
 import torch
+from sharded import GRID, LINE, S0, S1, R, assert_close, put, whole
 from torch import nn
 
 import vmesh
-from sharded import GRID, LINE, S0, S1, R, assert_close, put, whole
 from vmesh._torch import program
 
 
@@ -30,13 +30,18 @@ def test_eager_ops_and_their_gradients():
     def function(x, w):
         y = (x @ w + 1.5).relu()
         y[:, 0] *= 2
-        return torch.cat([y, x.t().exp().t().view(-1, 4)], 1).softmax(-1).max(1).values.sum() + (w[:, 0] @ x.t())[0]
+        return (
+            torch.cat([y, x.t().exp().t().view(-1, 4)], 1).softmax(-1).max(1).values.sum()
+            + (w[:, 0] @ x.t())[0]
+        )
 
     x, w = torch.randn(5, 4, requires_grad=True), torch.randn(4, 3, requires_grad=True)
     sharded = put(x, S0)
     got, want = function(sharded, w), function(x, w)
     assert_close(got, want)
-    assert_close(torch.autograd.grad(got.full_tensor(), (sharded, w)), torch.autograd.grad(want, (x, w)))
+    assert_close(
+        torch.autograd.grad(got.full_tensor(), (sharded, w)), torch.autograd.grad(want, (x, w))
+    )
 
 
 def test_views_share_memory():
@@ -123,7 +128,10 @@ def test_a_meta_module_is_filled_into_its_shards():
         torch.manual_seed(0)
         with torch.device("meta"):
             model = nn.Sequential(
-                nn.Embedding(7, 8, padding_idx=2), nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Linear(8, 7)
+                nn.Embedding(7, 8, padding_idx=2),
+                nn.Linear(8, 8),
+                nn.BatchNorm1d(8),
+                nn.Linear(8, 7),
             )
         model[3].weight = model[0].weight
         return vmesh.distribute_module(model, mesh, placements)

@@ -7,9 +7,9 @@ import types
 
 import pytest
 import torch
+from sharded import GRID, ROOT, S0, R, assert_close, put
 
 import vmesh
-from sharded import GRID, ROOT, S0, R, assert_close, put
 
 
 def example(name):

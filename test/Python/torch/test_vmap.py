@@ -3,10 +3,10 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from sharded import S0, S1, S2, R, assert_close, loop, put, whole
 from torch import nn
 
 import vmesh
-from sharded import S0, S1, S2, R, assert_close, loop, put, whole
 
 
 @pytest.mark.parametrize("batch", [8, 7, 5])

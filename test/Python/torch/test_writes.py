@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from sharded import S0, S1, R, assert_close, loop, put
 
 import vmesh
-from sharded import S0, S1, R, assert_close, loop, put
 
 
 def through_views(x):

@@ -10,4 +10,7 @@ namespace vmesh {
 /// Without any shapes, the arguments keep theirs. Calls are inlined, unless the module has no `?`.
 LogicalResult specialize(func::FuncOp function, ArrayRef<Shape> argumentShapes = {});
 
+/// Each is written as 4x8, or as `scalar`.
+FailureOr<std::vector<Shape>> parseShapes(ArrayRef<std::string> texts, Location loc);
+
 } // namespace vmesh

@@ -86,6 +86,10 @@ LogicalResult ReduceOp::verifyRegions() {
 }
 
 LogicalResult TilesOp::verifyRegions() {
+  for (Operation &op : *getBody())
+    if (!isa<LoopsOp, MatmulOp, ViewOp, ScratchOp, memref::AllocOp, memref::ViewOp>(op) &&
+        op.getName().getDialectNamespace() != "arith")
+      return op.emitOpError() << "cannot be part of a tile";
   return verifyLoopRegion(*this, getCount(), getOperandTypes());
 }
 

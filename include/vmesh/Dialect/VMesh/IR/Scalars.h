@@ -43,6 +43,9 @@ SmallVector<Value> delinearize(Builder &b, Value position, ArrayRef<int64_t> sha
 /// The scalar forms of vmesh.fold_in and vmesh.random_bits. `width` is 32 or 64.
 Value foldIn(Builder &b, Value key, Value data);
 Value randomBits(Builder &b, Value key, Value position, unsigned width);
+/// The 32 random bits at positions 4 * counter to 4 * counter + 3. For a scalar they are i32. For
+/// vectors of keys and counters they are the low halves of i64 lanes, whose high halves are junk.
+std::array<Value, 4> randomWords(Builder &b, Value key, Value counter);
 
 Value erfinv(Builder &b, Value x);
 
