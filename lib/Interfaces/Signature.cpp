@@ -9,8 +9,10 @@ namespace vmesh {
 constexpr unsigned kUnnamed = ~0U;
 
 SignatureBuilder::SignatureBuilder(Operation *op) {
+  // Until it is imported as a tensor, a message's peer may be an index.
   for (Value operand : op->getOperands())
-    signature.operands.emplace_back(getNdim(operand), kUnnamed);
+    signature.operands.emplace_back(isa<ShapedType>(operand.getType()) ? getNdim(operand) : 0,
+                                    kUnnamed);
   for (Value result : op->getResults())
     signature.results.emplace_back(getNdim(result), kUnnamed);
 }

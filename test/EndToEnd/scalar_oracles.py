@@ -11,7 +11,7 @@ import numpy as np
 from programs import DTYPES
 
 FLOATS = ["f16", "bf16", "f32", "f64"]
-INTEGERS = [element for element in DTYPES if element not in ("i1", *FLOATS)]
+INTEGERS = [element for element in DTYPES if np.dtype(DTYPES[element]).kind in "iu"]
 
 erf = np.vectorize(math.erf, otypes=["f8"])
 

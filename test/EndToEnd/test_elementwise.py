@@ -121,7 +121,7 @@ def test_casts(sources, target, rng):
             limits = 2.0 ** np.array([7, 8, 15, 16, 31, 32, 63, 64])
             parts.append(cast(np.concatenate([limits, limits - 1, -limits, -limits - 1]), source))
         operands = Operands(program, source, np.concatenate(parts))
-        for element in [*DTYPES, "bf16"]:
+        for element in ["i1", *INTEGERS, *FLOATS]:
             if element != source:
                 operands.expect(program.cast(operands.values[0], element), operands.arrays[0])
     program.check(*target)

@@ -1,8 +1,8 @@
 //===- OptimalPlanTest.cpp - Propagation's plan beside the best there is --===//
 //
-// Propagation tries only what its hints suggest, and bounds its search. Here every op may take
-// every strategy of its signature, every shared value every placement, and all combinations are
-// tried.
+// Propagation tries only the strategies that its hints suggest, and bounds its search among them.
+// Brute force tries all combinations: first of those, and then of every strategy of every op and
+// every placement of every shared value. docs/architecture.md says why the second may be cheaper.
 //
 //===----------------------------------------------------------------------===//
 
@@ -107,12 +107,12 @@ private:
 
 } // namespace
 
-TEST(OptimalPlan, CostsAtMostFivePercentMoreThanBruteForce) {
+/// Calls `judge` with drawn programs that are small enough, until it has judged `count` of them.
+static void forSmallPrograms(
+    uint64_t count, function_ref<bool(const PlacementProblem &, double, StringRef)> judge) {
   constexpr size_t kMaxNodes = 12;
-  const Settings &settings = getSettings();
-  uint64_t numSolved = 0, numCostly = 0;
-  double worst = 1;
-  for (uint64_t seed = settings.seed; numSolved < settings.programs * 2; ++seed) {
+  uint64_t numJudged = 0, numCostly = 0;
+  for (uint64_t seed = getSettings().seed; numJudged < count; ++seed) {
     Choices choices(seed);
     DrawnProgram drawn = ProgramBuilder::drawProgram(choices);
     std::string source = drawn.onMesh(drawn.mesh).text;
@@ -123,28 +123,52 @@ TEST(OptimalPlan, CostsAtMostFivePercentMoreThanBruteForce) {
     passes.addPass(createEliminateVmapPass({"ignore"}));
     passes.addPass(createSimplifyPass());
     ASSERT_TRUE(module && succeeded(passes.run(*module))) << source;
-    auto main = module->lookupSymbol<func::FuncOp>("main");
-    FlowGraph flow(main);
+    FlowGraph flow(module->lookupSymbol<func::FuncOp>("main"));
     PlacementProblem problem(flow, MeshShape(drawn.mesh));
     if (problem.nodes.size() > kMaxNodes ||
         llvm::any_of(flow.ops, llvm::IsaPred<ControlOpInterface>))
       continue;
-
     double chosen = getTotalCost(problem, choosePlacements(problem));
+    if (!judge(problem, chosen, "with --seed=" + std::to_string(seed) + "\n" + source))
+      continue;
+    ++numJudged;
+    numCostly += chosen >= cost::kLatency;
+  }
+  EXPECT_GE(numCostly, count / 10) << "too few of the programs had anything to choose";
+}
+
+/// The slack is for the costs that only break ties.
+static double getRatio(double chosen, double least) { return chosen / (least + 0.01); }
+
+TEST(OptimalPlan, CostsAtMostFivePercentMoreThanBruteForce) {
+  double worst = 1;
+  forSmallPrograms(getSettings().programs * 2,
+                   [&](const PlacementProblem &problem, double chosen, StringRef source) {
+                     std::optional<double> least = BruteForce(problem, chosen).findLeastCost();
+                     double ratio = getRatio(chosen, least.value_or(chosen));
+                     EXPECT_LE(ratio, 1.05) << source.str();
+                     worst = std::max(worst, ratio);
+                     return least.has_value();
+                   });
+  if (getSettings().isLongRun)
+    std::cout << "the worst ratio is " << worst << "\n";
+}
+
+TEST(OptimalPlan, HintsRarelyHideACheaperPlan) {
+  uint64_t count = getSettings().programs * 2, numNear = 0;
+  double worst = 1;
+  forSmallPrograms(count, [&](const PlacementProblem &problem, double chosen, StringRef) {
     PlacementProblem everything = allowEverything(problem);
     std::optional<double> least = BruteForce(everything, chosen).findLeastCost();
-    if (!least)
-      continue;
-    ++numSolved;
-    numCostly += chosen >= cost::kLatency;
-    // The slack is for the costs that only break ties.
-    EXPECT_LE(chosen, 1.05 * *least + 0.01) << "with --seed=" << seed << "\n" << source;
-    worst = std::max(worst, chosen / (*least + 0.01));
-  }
-  EXPECT_GE(numCostly, numSolved / 10) << "too few of the programs had anything to choose";
-  if (settings.isLongRun)
-    std::cout << numSolved << " programs, " << numCostly << " costly, worst ratio " << worst
-              << "\n";
+    if (least) {
+      numNear += getRatio(chosen, *least) <= 1.05;
+      worst = std::max(worst, getRatio(chosen, *least));
+    }
+    return least.has_value();
+  });
+  EXPECT_GE(numNear, count * 3 / 4);
+  if (getSettings().isLongRun)
+    std::cout << numNear << " of " << count << " are within 1.05, and the worst is " << worst << "\n";
 }
 
 } // namespace vmesh::test

@@ -72,6 +72,8 @@ static LogicalResult convertToNvvm(gpu::GPUModuleOp kernels) {
   cf::populateControlFlowToLLVMConversionPatterns(converter, rest);
   ub::populateUBToLLVMConversionPatterns(converter, rest);
   configureGpuToNVVMConversionLegality(all);
+  all.addLegalOp<LLVM::SqrtOp, LLVM::FAbsOp, LLVM::FFloorOp, LLVM::FCeilOp, LLVM::RoundEvenOp,
+                 LLVM::CopySignOp, LLVM::FMAOp>();
   if (failed(applyPartialConversion(kernels, exact, std::move(instructions))) ||
       failed(applyPartialConversion(kernels, all, std::move(rest))))
     return failure();
@@ -179,6 +181,18 @@ static Expected<std::string> buildImage(gpu::GPUModuleOp kernels, StringRef form
     return *ptx + '\0';
   SmallVector<Spill> spills;
   Expected<std::string> fatbin = assembleFatbin(*ptx, base, architectures, spills);
+  // The assembler may spill by choice, to fit more blocks on a multiprocessor. Forbid that.
+  bool isRelaxed = false;
+  for (const Spill &spill : spills) {
+    Operation *kernel = kernels.lookupSymbol(spill.kernel);
+    StringRef fewestBlocks = NVVM::NVVMDialect::getMinctasmAttrName();
+    if (kernel && !kernel->hasAttr(fewestBlocks)) {
+      kernel->setAttr(fewestBlocks, mlir::Builder(kernel).getI32IntegerAttr(1));
+      isRelaxed = true;
+    }
+  }
+  if (fatbin && isRelaxed)
+    return buildImage(kernels, format, architectures);
   for (const Spill &spill : spills) {
     Operation *kernel = kernels.lookupSymbol(spill.kernel);
     emitWarning((kernel ? kernel : kernels)->getLoc())

@@ -99,8 +99,11 @@ private:
 
   void infer(Operation *op) {
     current = op;
-    if (auto signature = signatures.find(op); signature != signatures.end())
+    if (auto signature = signatures.find(op); signature != signatures.end()) {
       inferFromFactors(op, signature->second);
+      if (Attribute channel = signature->second.channel)
+        inferFromChannel(op, channel);
+    }
     if (auto sized = dyn_cast<SizeOpInterface>(op))
       sized.inferSizes(*this);
     if (auto control = dyn_cast<ControlOpInterface>(op))
@@ -113,6 +116,14 @@ private:
     if (isa<func::ReturnOp>(op))
       giveShapes(op->getOperands(), function.getResultTypes());
     inferUpstreamSizes(op, *this);
+  }
+
+  /// A receive has the size of the last send on its channel.
+  void inferFromChannel(Operation *op, Attribute channel) {
+    if (op->getNumResults() == 0)
+      lastSent[channel] = op->getOperand(0);
+    else if (Value sent = lastSent.lookup(channel))
+      tie(sent, op->getResult(0));
   }
 
   void giveShapes(ValueRange values, TypeRange types) {
@@ -173,6 +184,7 @@ private:
   BlackBoxes &boxes;
   DenseMap<Operation *, Signature> signatures;
   DenseSet<Operation *> sizedCallees;
+  DenseMap<Attribute, Value> lastSent;
   /// Going forwards, an op sizes only its own results and the arguments of its regions.
   Operation *current = nullptr;
   bool isBackwards = false, changed = false, hasFailed = false;

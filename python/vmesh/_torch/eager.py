@@ -45,6 +45,10 @@ def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
     # Under inference_mode these come whole, and their schemas do not say if they copy.
     if op.is_view and op._can_decompose():
         return op.decompose(*args, **kwargs)
+    if op.is_view and torch.is_inference_mode_enabled() and not args[0].is_inference():
+        # A view shares its base's count of versions, which an inference tensor does not have.
+        with torch.inference_mode(False):
+            return _view(op, args, kwargs)
     if op.is_view:
         return _view(op, args, kwargs)
     if torch.Tag.inplace_view in op.tags:

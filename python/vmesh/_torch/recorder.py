@@ -81,8 +81,8 @@ class Recorder(TorchDispatchMode):
         self._decomposing: set[OpOverload] = set()
         self._location = user_line()
         self._depth = 0
-        self._tape_positions: list[int] = []
-        self._tape_locations: list[Location] = []
+        self._tape_positions = [torch.autograd._get_sequence_nr()]
+        self._tape_locations = [self._location]
 
     # Tensors and their values.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,6 +33,13 @@ class _State(threading.local):
 
 
 _state = _State()
+# A trace changes settings of PyTorch's that all threads share, and must put them back in order.
+_settings_lock = threading.RLock()
+os.register_at_fork(
+    before=_settings_lock.acquire,
+    after_in_parent=_settings_lock.release,
+    after_in_child=_settings_lock.release,
+)
 
 
 def current_trace() -> Trace | None:
@@ -73,10 +81,13 @@ class Trace:
     def active(self) -> Iterator[None]:
         self._is_transformed = torch._C._are_functorch_transforms_active()
         with contextlib.ExitStack() as stack:
+            stack.enter_context(_settings_lock)
             stack.callback(setattr, _state, "trace", _state.trace)
             _state.trace = self
             stack.callback(nn.modules.module.register_module_forward_pre_hook(self._called).remove)
             stack.enter_context(temporarily_clear_interpreter_stack())
+            # torch.cond and torch.while_loop would hand their bodies to Dynamo.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
             # The fused kernels, of attention and of RNNs, would each take the fallback.
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
@@ -102,7 +113,8 @@ class Trace:
             memory, layout, views = memory_of(tensor)
             type_ = TensorType.of(tensor)
             stand_in = self.recorder.new_fake(type_, like=tensor if views else None)
-            stand_in.requires_grad_(needs_gradient(tensor))
+            # The method of this name is refused inside a torch.func transform.
+            stand_in.requires_grad = needs_gradient(tensor)
         if layout.mesh:
             self.use_mesh(layout.mesh)
         if owner := self._owners.get(id(memory)) if may_alias else None:

@@ -10,7 +10,7 @@
 // CHECK: kernel.scratch : memref<524288xi8>
 // CHECK: kernel.matmul
 // CHECK: kernel.loops [2, 256, 256]
-// CHECK: kernel.matmul
+// CHECK: kernel.matmul {{.*}}
 // CHECK-NEXT: }
 // CHECK-NEXT: return
 func.func @main(%q: !q, %k: !q, %v: !q) -> !q {

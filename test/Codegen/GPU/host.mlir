@@ -12,8 +12,8 @@ func.func @ring(%x: tensor<8xf32>) -> tensor<8xf32> attributes {vmesh.per_rank =
   %rank = comm.rank @mesh[x] : tensor<i64>
   %one = vmesh.full 1 : tensor<i64>
   %peer = vmesh.xor %rank, %one : tensor<i64>
-  comm.send %x to %peer on @mesh[x] tag = 0 : tensor<8xf32>
-  %y = comm.recv from %peer on @mesh[x] tag = 0 : tensor<8xf32>
+  comm.send %x to %peer : tensor<i64> on @mesh[x] tag = 0 : tensor<8xf32>
+  %y = comm.recv from %peer : tensor<i64> on @mesh[x] tag = 0 : tensor<8xf32>
   return %y : tensor<8xf32>
 }
 

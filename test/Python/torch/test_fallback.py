@@ -1,5 +1,7 @@
 """Ops with no translation run in PyTorch, on the examples that each rank holds."""
 
+import warnings
+
 import pytest
 import torch
 from sharded import S0, S1, R, assert_close, assert_names_marked_line, loop, put, refused, whole
@@ -49,8 +51,10 @@ def test_a_custom_op_runs_once_for_each_example_and_warns_once():
     assert_names_marked_line(report.fallbacks[0].location)
 
 
-@pytest.mark.filterwarnings("ignore::vmesh.FallbackWarning")
 class TestQuietly:
+    @pytest.fixture(autouse=True)
+    def _quiet(self):
+        warnings.simplefilter("ignore", vmesh.FallbackWarning)
     def test_linear_algebra_and_its_gradient(self):
         function = torch.func.grad_and_value(
             lambda a: torch.linalg.eigvalsh(a @ a.T).square().sum()

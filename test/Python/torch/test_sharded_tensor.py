@@ -28,7 +28,7 @@ def test_shards_and_placements():
 
 def test_eager_ops_and_their_gradients():
     def function(x, w):
-        y = (x @ w + 1.5).relu()
+        y = (x @ w).relu() + 1.5
         y[:, 0] *= 2
         return (
             torch.cat([y, x.t().exp().t().view(-1, 4)], 1).softmax(-1).max(1).values.sum()

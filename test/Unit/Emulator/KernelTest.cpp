@@ -276,6 +276,7 @@ TEST_F(EmulatedKernel, ABarrierWaitsForTheThreadsThatHaveNotExited) {
   EXPECT_OK(run(diverge(kBarrier, "")).code);
   EXPECT_TRUE(
       says(run(diverge(kBarrier, "") + kBarrier), CUDA_ERROR_ILLEGAL_INSTRUCTION, "never reaches"));
+  restart();
   EXPECT_EQ(compute(R"(%p = icmp ult i32 %t, 700
                        %r = call i32 @llvm.nvvm.barrier.cta.red.popc.aligned.all(i32 0, i1 %p))",
                     1024),

@@ -26,6 +26,9 @@ namespace {
 struct Modulus {
   explicit Modulus(const ComplexExpr &z)
       : greater(max(abs(z.re), abs(z.im))), ratio(min(abs(z.re), abs(z.im)) / greater) {
+    // An infinite part decides, even beside a NaN.
+    greater = select(abs(z.re).equals(INFINITY) | abs(z.im).equals(INFINITY),
+                     greater.scalar(INFINITY), greater);
     ratio = select(greater.equals(0) | greater.equals(INFINITY), ratio.scalar(0), ratio);
   }
 
