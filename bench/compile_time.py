@@ -1,4 +1,4 @@
-"""The time from each workload's MLIR to a function that can be called, afresh and from the cache."""
+"""The time from each workload's MLIR to a callable function, afresh and from the cache."""
 
 import os
 import statistics

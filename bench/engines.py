@@ -1,7 +1,7 @@
 """Times workloads in one engine, and emits a row for each: engines.py ENGINE WORKLOAD ...
 
-A row has the sum of the results' magnitudes, and some of their elements, which show that the engines
-did the same work.
+A row has the sum of the results' magnitudes, and some of their elements, which show that the
+engines did the same work.
 """
 
 import datetime

@@ -1,7 +1,7 @@
 """DP-SGD on GPT-2 from `transformers`, whose code is used as it is.
 
-The examples are split over dp and the weights over tp. Each example's gradient is clipped, and noise
-is added to their sum. The example shows the mechanics, and keeps no account of the privacy spent.
+The examples are split over dp and the weights over tp. Each example's gradient is clipped, and
+noise is added to their sum. This shows the mechanics, and keeps no account of the privacy spent.
 
     python examples/dp_sgd.py           # downloads distilbert/distilgpt2
     python examples/dp_sgd.py --tiny    # a small random model
@@ -78,7 +78,7 @@ def make_step(model: nn.Module, rate: float, max_norm: float, noise: float) -> A
         for name, weight in weights.items():
             total = gradients[name].sum(0) + noise * max_norm * torch.randn_like(weight)
             weight.sub_(total, alpha=rate / len(batch))
-        return losses.mean()
+        return torch.mean(losses)
 
     return vmesh.jit(step)
 

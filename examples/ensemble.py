@@ -1,4 +1,4 @@
-"""Trains five classifiers at once. The models are split over one axis, and the data over another."""
+"""Trains five classifiers at once. The models are split over one axis, the data over another."""
 
 import torch
 import torch.nn.functional as F

@@ -1,8 +1,11 @@
 """Runs clang-tidy on the sources that have changed since they last passed.
 
-A file takes seconds, so a pass is remembered under a hash of all that could change the verdict: the
-source, the project's headers that it reaches (generated ones too), its compile command, the checks
-and the version of clang-tidy.
+Walking MLIR's headers takes ten times as long as any source of ours, so the sources of a folder are
+checked as one unit. Those whose file-local names clash with the others' make a second unit.
+
+A pass is remembered under a hash of all that could change the verdict: the source, the project's
+headers that it reaches (generated ones too), its compile command, the checks and the version of
+clang-tidy.
 
     python scripts/clang_tidy.py [SOURCE ...]
 """
@@ -12,9 +15,12 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from tree import BUILD, ROOT, c_family_sources
@@ -22,10 +28,15 @@ from tree import BUILD, ROOT, c_family_sources
 CLANG_TIDY = "clang-tidy-22"
 PASSED = ROOT / ".cache" / "clang-tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-# The tests compile their C files themselves, so CMake has no command for those.
 # These include a header that vmesh-compile writes. The tests build them with warnings as errors.
 NEED_A_LIBRARY = {"moments.c", "call_ends.c"}
+# The tests and the benchmark compile their C files themselves, so CMake has no command for those.
 C_FLAGS = ["-std=c11", f"-I{ROOT / 'include'}"]
+# Nor has it one for the stand-ins of a build without CUDA, or for the kernels that it embeds.
+FLAGS_BY_FOLDER = {
+    "Absent": [f"-I{ROOT / 'include'}"],
+    "Kernels": ["--target=nvptx64-nvidia-cuda", "-march=sm_75", "-ffreestanding"],
+}
 
 
 @functools.cache
@@ -60,34 +71,72 @@ def _fingerprint(source: Path, command: str) -> str:
     return digest.hexdigest()
 
 
-def _check(source: Path) -> bool:
-    name = source.relative_to(ROOT)
-    if source.suffix == ".c":
-        command, flags = " ".join(C_FLAGS), ["--", *C_FLAGS]
-    elif source in _compile_commands():
-        command, flags = _compile_commands()[source], ["-p", str(BUILD)]
-    else:
-        print(f"{name}: no CMake target compiles this file", flush=True)
-        return False
+@dataclass(frozen=True)
+class _Source:
+    path: Path
+    flags: tuple[str, ...]
+    fingerprint: str
 
-    record, fingerprint = PASSED / f"{name}.sha256", _fingerprint(source, command)
-    if record.is_file() and record.read_text() == fingerprint:
-        return True
-    done = subprocess.run([CLANG_TIDY, "--quiet", source, *flags], capture_output=True, text=True)
+    @property
+    def record(self) -> Path:
+        return PASSED / f"{self.path.relative_to(ROOT)}.sha256"
+
+
+def _describe(path: Path) -> _Source:
+    if path.suffix == ".c":
+        return _Source(path, tuple(C_FLAGS), _fingerprint(path, " ".join(C_FLAGS)))
+    if path.parent.name in FLAGS_BY_FOLDER:
+        flags = ["-std=c++20", *FLAGS_BY_FOLDER[path.parent.name]]
+    else:
+        words = shlex.split(_compile_commands()[path])
+        flags = words[1 : words.index("-o")]
+    return _Source(path, tuple(flags), _fingerprint(path, " ".join(flags)))
+
+
+def _check(sources: list[_Source]) -> bool:
+    first = sources[0]
+    with tempfile.TemporaryDirectory() as scratch:
+        unit = Path(scratch, "unit.cpp")
+        unit.write_text("".join(f'#include "{x.path}" // NOLINT\n' for x in sources))
+        command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+        command.append("--extra-arg=-ferror-limit=0")
+        command += [str(unit if len(sources) > 1 else first.path), "--", *first.flags]
+        done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
+    name = (first.path.parent if len(sources) > 1 else first.path).relative_to(ROOT)
+    clashing = re.findall(r"^(/[^:]+):.*\[clang-diagnostic-error]", done.stdout, re.MULTILINE)
+    if clashing and len(sources) > 1:
+        apart = [x for x in sources[1:] if str(x.path) in clashing] or sources[len(sources) // 2 :]
+        print(f"clang-tidy {name}: names clash in", *(x.path.name for x in apart), flush=True)
+        verdicts = [_check(part) for part in ([x for x in sources if x not in apart], apart)]
+        return all(verdicts)
     if done.returncode:
         print(f"clang-tidy {name}: failed\n{done.stdout}{done.stderr}", flush=True)
         return False
     print(f"clang-tidy {name}", flush=True)
-    record.parent.mkdir(parents=True, exist_ok=True)
-    record.write_text(fingerprint)
+    for source in sources:
+        source.record.parent.mkdir(parents=True, exist_ok=True)
+        source.record.write_text(source.fingerprint)
     return True
 
 
-def check(sources: list[Path]) -> bool:
+def check(paths: list[Path]) -> bool:
     """Whether all pass. A header is checked through the sources that include it."""
-    units = [path for path in sources if path.suffix != ".h" and path.name not in NEED_A_LIBRARY]
+    units: dict[object, list[_Source]] = {}
+    verdicts = []
+    for path in paths:
+        if path.suffix == ".h" or path.name in NEED_A_LIBRARY:
+            continue
+        has_flags = path.suffix == ".c" or path.parent.name in FLAGS_BY_FOLDER
+        if not has_flags and path not in _compile_commands():
+            print(f"{path.relative_to(ROOT)}: no CMake target compiles this file", flush=True)
+            verdicts.append(False)
+            continue
+        source = _describe(path)
+        if not source.record.is_file() or source.record.read_text() != source.fingerprint:
+            key = path if path.suffix == ".c" else (path.parent, source.flags)
+            units.setdefault(key, []).append(source)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        verdicts = list(pool.map(_check, units))
+        verdicts += pool.map(_check, sorted(units.values(), key=len, reverse=True))
     return all(verdicts)
 
 

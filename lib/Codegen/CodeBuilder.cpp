@@ -110,6 +110,21 @@ void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) 
     LLVM::StoreOp::create(*this, value, address, getAlignment(value.getType()));
 }
 
+void CodeBuilder::stream(Value value, Value pointer, Value position, int64_t alignment) {
+  Value moved = reinterpret(value, getMovedType(value.getType()));
+  Value address = offset(pointer, getElementTypeOrSelf(moved), position);
+  Value excess = arith::AndIOp::create(
+      *this, LLVM::PtrToIntOp::create(*this, getI64Type(), address), index(alignment - 1));
+  // Unless it is volatile, LLVM merges it with the plain store.
+  branch(
+      less(excess, 1),
+      [&] {
+        LLVM::StoreOp::create(*this, moved, address, alignment, /*isVolatile=*/true,
+                              /*isNonTemporal=*/true);
+      },
+      [&] { store(value, pointer, position); });
+}
+
 Value CodeBuilder::gather(VectorType type, Value pointer, Value positions, Value mask) {
   if (auto moved = cast<VectorType>(getMovedType(type)); moved != type)
     return reinterpret(gather(moved, pointer, positions, mask), type);

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from vmesh._mesh import Mesh
     from vmesh._placement import Partial, Placement, Replicate, Shard
     from vmesh._report import Report
+    from vmesh._torch import ShardedTensor as ShardedTensor
+    from vmesh._torch import comm as comm
+    from vmesh._torch import distribute_module as distribute_module
+    from vmesh._torch import redistribute as redistribute
+    from vmesh._torch.jit import jit as jit
+    from vmesh._torch.local_map import local_map as local_map
+    from vmesh._torch.vmap import vmap as vmap
 
 __all__ = [
     "ArrayType",

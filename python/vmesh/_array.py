@@ -112,7 +112,8 @@ class ShardedArray:
         rank = self._choose_rank(rank)
         layout, shape = self._layout, self._layout.local_shape(rank)
         if self.mesh.device != "cuda":
-            return Host(self._read_buffer(rank)[(*map(slice, shape), ...)], layout.element).export()
+            real: Any = (*map(slice, shape), ...)
+            return Host(self._read_buffer(rank)[real], layout.element).export()
         view = _native.view_as_dlpack(
             self._shards.address(rank),
             shape,
@@ -174,7 +175,7 @@ def distribute(array: Any, mesh: Mesh, placements: Iterable[Placement]) -> Any:
 
 def cut_global(host: Host, layout: Layout) -> ShardedArray:
     shards = _native.Array.allocate(layout.world, layout.native)
-    shards.distribute(np.require(host.bits, requirements="CA"))
+    shards.distribute(np.require(host.bits, requirements=["C", "A"]))
     return ShardedArray(layout, shards)
 
 
@@ -182,7 +183,7 @@ def borrow_global(host: Host, layout: Layout) -> ShardedArray:
     """Shares the array's memory if it can. Ranks may then share it too, so none may write it."""
     if layout.offsets_in_global is None:
         return cut_global(host, layout)
-    bits = np.require(host.bits, requirements="CA")
+    bits = np.require(host.bits, requirements=["C", "A"])
     start = bits.ctypes.data
     return _adopt(layout, [start + offset for offset in layout.offsets_in_global], bits)
 
@@ -228,7 +229,7 @@ def _pad(host: Host, layout: Layout, rank: int) -> NDArray[Any]:
     """The shard itself, if it can serve as the rank's buffer."""
     _check_shard(host.bits.shape, host.element, layout, rank)
     if host.bits.shape == layout.padded:
-        return np.require(host.bits, requirements="CAW")
+        return np.require(host.bits, requirements=["C", "A", "W"])
     buffer = np.zeros(layout.padded, layout.element.storage)
     buffer[tuple(map(slice, host.bits.shape))] = host.bits
     return buffer

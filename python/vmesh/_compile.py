@@ -69,13 +69,13 @@ class Compiled:
             results = self._bodies.guard(lambda: self._program.call(self._world, shards, seed))
         else:
             results = self._program.call(self._world, shards, seed)
+        if not self._donated:
+            return tuple(map(ShardedArray, self._result_layouts, results))
         return tuple(
-            [
-                ShardedArray(layout, result) if result else arguments[donor or 0]
-                for layout, result, donor in zip(
-                    self._result_layouts, results, self.donors, strict=True
-                )
-            ]
+            ShardedArray(layout, result) if donor is None else arguments[donor]
+            for layout, result, donor in zip(
+                self._result_layouts, results, self.donors, strict=True
+            )
         )
 
     def explain(self) -> Report:
@@ -228,9 +228,10 @@ def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 
 def _check_seed(seed: int) -> int:
-    if not -(2**63) <= operator.index(seed) < 2**64:
+    number = operator.index(seed)
+    if not -(1 << 63) <= number < 1 << 64:
         raise ValueError(f"the seed must fit in 64 bits, but is {seed}")
-    return operator.index(seed) % 2**64
+    return number % (1 << 64)
 
 
 def _choose_device(device: str | None, mesh: Mesh | None) -> str:

@@ -12,6 +12,6 @@ def main() -> None:
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execv(tool, [tool, *sys.argv[1:]])
+        os.execv(tool, [str(tool), *sys.argv[1:]])
     except OSError as error:
         sys.exit(f"cannot run {tool}: {error.strerror}")

@@ -70,7 +70,8 @@ class Program:
     def results(self) -> list[tuple[_Described, int]]:
         """Each with its donor, or -1."""
 
-    def call(self, world: World, arguments: list[Array], seed: int, /) -> list[Array | None]:
+    # A result that has a donor is None.
+    def call(self, world: World, arguments: list[Array], seed: int, /) -> list[Any]:
         """A result with a donor is None."""
 
 class Imported:

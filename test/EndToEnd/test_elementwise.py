@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import scalar_oracles as oracles
-from programs import DTYPES, ROOT, Program
+from programs import ROOT, Program
 from scalar_oracles import FLOATS, INTEGERS, cast, ordinary_values, special_values
 
 # Overflow, NaN and division by zero are what these tests are about.

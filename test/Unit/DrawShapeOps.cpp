@@ -18,7 +18,7 @@ static void drawTranspose(ProgramBuilder &b, Name op) {
   emitMove(b, op, x, " dims = " + spellDims(dims), select(x.type.shape, dims));
 }
 
-static void drawBroadcast(ProgramBuilder &b, Name op) {
+static void drawBroadcastOp(ProgramBuilder &b, Name op) {
   Tensor x = b.pick();
   Shape sizes = x.type.shape;
   for (int64_t &size : sizes)
@@ -62,7 +62,7 @@ static void drawRedistribute(ProgramBuilder &b, Name op) {
 
 OpTable listShapeOps() {
   return {
-      {"vmesh.transpose", 5, drawTranspose},       {"vmesh.broadcast", 6, drawBroadcast},
+      {"vmesh.transpose", 5, drawTranspose},       {"vmesh.broadcast", 6, drawBroadcastOp},
       {"vmesh.reshape", 9, drawReshape},           {"vmesh.dynamic_slice", 5, drawDynamicSlice},
       {"vmesh.redistribute", 8, drawRedistribute},
   };

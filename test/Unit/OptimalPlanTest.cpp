@@ -108,8 +108,9 @@ private:
 } // namespace
 
 /// Calls `judge` with drawn programs that are small enough, until it has judged `count` of them.
-static void forSmallPrograms(
-    uint64_t count, function_ref<bool(const PlacementProblem &, double, StringRef)> judge) {
+static void
+forSmallPrograms(uint64_t count,
+                 function_ref<bool(const PlacementProblem &, double, StringRef)> judge) {
   constexpr size_t kMaxNodes = 12;
   uint64_t numJudged = 0, numCostly = 0;
   for (uint64_t seed = getSettings().seed; numJudged < count; ++seed) {
@@ -168,7 +169,8 @@ TEST(OptimalPlan, HintsRarelyHideACheaperPlan) {
   });
   EXPECT_GE(numNear, count * 3 / 4);
   if (getSettings().isLongRun)
-    std::cout << numNear << " of " << count << " are within 1.05, and the worst is " << worst << "\n";
+    std::cout << numNear << " of " << count << " are within 1.05, and the worst is " << worst
+              << "\n";
 }
 
 } // namespace vmesh::test

@@ -21,7 +21,7 @@ using Bytes = std::vector<std::byte>;
 using Body = std::function<void(Communicator &)>;
 
 constexpr int64_t kRanks = 6, kMaxBytes = 4099;
-constexpr AxisSet kOuter = 0b01, kInner = 0b10, kBoth = 0b11;
+constexpr AxisSet kOuterAxis = 0b01, kInnerAxis = 0b10, kBothAxes = 0b11;
 const MeshShape kMesh(Shape{2, 3});
 
 /// The least that a wire may be. It buffers nothing, so a send ends only when it has been received.
@@ -153,8 +153,9 @@ protected:
     std::string failure = runRanks(body);
     for (const std::string &part : parts)
       EXPECT_NE(failure.find(part), std::string::npos) << failure;
-    EXPECT_EQ(runRanks([](Communicator &self) { EXPECT_EQ(sumRanks(self, {.axes = kBoth}), 15); }),
-              "");
+    EXPECT_EQ(
+        runRanks([](Communicator &self) { EXPECT_EQ(sumRanks(self, {.axes = kBothAxes}), 15); }),
+        "");
   }
 
   Network network;
@@ -200,6 +201,7 @@ void unifyNans(ElementType element, Bytes &bytes) {
 
 /// The inputs are random bits, so floats are of every size and some are NaN.
 std::vector<Bytes> runDrawnCalls(Communicator &self) {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every rank must draw the same calls.
   std::mt19937 common(0), own(self.getRank());
   std::vector<Bytes> outputs;
   for (int number = 0; number < 150; ++number) {
@@ -215,7 +217,7 @@ std::vector<Bytes> runDrawnCalls(Communicator &self) {
 }
 
 Message letter(int64_t peer, int64_t tag, int64_t count = 1) {
-  return {kBoth, peer % kRanks, tag, {ElementType::I64, {count}}, "p.mlir:4:1: error: "};
+  return {kBothAxes, peer % kRanks, tag, {ElementType::I64, {count}}, "p.mlir:4:1: error: "};
 }
 
 } // namespace
@@ -236,7 +238,7 @@ TEST_P(Wires, NoRankSendsALargeTensorTwiceOver) {
   for (CollectiveKind kind : {AllReduce, Broadcast}) {
     network.bytesSent = {};
     runRanks([&](Communicator &self) {
-      EXPECT_EQ(sumRanks(self, {.kind = kind, .axes = kBoth, .peer = 4}, kCount),
+      EXPECT_EQ(sumRanks(self, {.kind = kind, .axes = kBothAxes, .peer = 4}, kCount),
                 kind == AllReduce ? 15 : 4);
     });
     EXPECT_LT(std::ranges::max(network.bytesSent), 2 * kBytes);
@@ -250,7 +252,7 @@ TEST_P(Wires, MessagesPassEachOtherAndCollectives) {
     for (int64_t tag : {1, 2, 1, 3})
       self.send(letter(tag == 3 ? rank : rank + 1, tag, kCount),
                 Shape(kCount, 10 * rank + tag).data());
-    EXPECT_EQ(sumRanks(self, {.axes = kInner}), rank < 3 ? 3 : 12);
+    EXPECT_EQ(sumRanks(self, {.axes = kInnerAxis}), rank < 3 ? 3 : 12);
     for (int64_t tag : {3, 2, 1, 1}) {
       Shape got(kCount);
       int64_t source = tag == 3 ? rank : previous;
@@ -268,8 +270,9 @@ TEST_P(Wires, AFailingRankStopsAll) {
           for (int round = 0; !self.hasFailed(); ++round) {
             if (round == failingRound && self.getRank() == round % kRanks)
               self.fail("out of range");
-            sumRanks(self, {round % 3 ? AllReduce : Permute, round % 2 ? kOuter : kInner}, 9000);
-            sumRanks(self, {.kind = Permute, .axes = kBoth, .peer = 1});
+            sumRanks(self, {round % 3 ? AllReduce : Permute, round % 2 ? kOuterAxis : kInnerAxis},
+                     9000);
+            sumRanks(self, {.kind = Permute, .axes = kBothAxes, .peer = 1});
           }
         },
         {"out of range"});
@@ -278,7 +281,7 @@ TEST_P(Wires, AFailingRankStopsAll) {
 TEST_P(Wires, MisuseIsReported) {
   expectFailure(
       [](Communicator &self) {
-        sumRanks(self, {.axes = kBoth,
+        sumRanks(self, {.axes = kBothAxes,
                         .combiner = self.getRank() == 4 ? Combiner::Max : Combiner::Sum,
                         .site = self.getRank() == 4 ? "p.mlir:2:1: error: " : ""});
       },
@@ -286,7 +289,7 @@ TEST_P(Wires, MisuseIsReported) {
   expectFailure(
       [](Communicator &self) {
         if (self.getRank() != 5)
-          sumRanks(self, {.axes = kInner, .site = "p.mlir:3:1: error: "});
+          sumRanks(self, {.axes = kInnerAxis, .site = "p.mlir:3:1: error: "});
       },
       {"p.mlir:3:1: error: deadlock", "rank 5 has finished"});
   int64_t word = 0;
@@ -312,7 +315,7 @@ TEST_P(Wires, TheOthersLearnOfARankThatDies) {
     if (rank == network.deadRank)
       return;
     std::string failure =
-        runRank(rank, [](Communicator &self) { sumRanks(self, {.axes = kBoth}); });
+        runRank(rank, [](Communicator &self) { sumRanks(self, {.axes = kBothAxes}); });
     EXPECT_NE(failure.find("has lost rank 3: connection closed"), std::string::npos) << failure;
   });
 }

@@ -36,6 +36,8 @@ public:
   /// `type` is a scalar, or a vector that is contiguous in memory. A null mask is all lanes.
   Value load(Type type, Value pointer, Value position, Value mask = {});
   void store(Value value, Value pointer, Value position, Value mask = {});
+  /// Stores a vector past the caches, if its address has the alignment that this needs.
+  void stream(Value value, Value pointer, Value position, int64_t alignment);
   Value gather(VectorType type, Value pointer, Value positions, Value mask = {});
 
   /// The type in which values of `type` are loaded, stored and carried round a loop.

@@ -83,6 +83,11 @@ public:
     return countElements(outerSizes);
   }
 
+  bool hasStreamed() const {
+    return llvm::any_of(body.getOps<kernel::StoreOp>(),
+                        [&](kernel::StoreOp store) { return isStreamed(store); });
+  }
+
 private:
   //===--------------------------------------------------------------------===//
   // Decisions
@@ -138,6 +143,16 @@ private:
       weight += op->getName().getDialectNamespace() == "math" ? kMathWeight : !isIndexing;
     });
     return unit.bits / 32 * (weight <= kShortCode ? 4 : weight <= kLongCode ? 2 : 1);
+  }
+
+  /// A result that no cache can hold is written past them, which saves reading its old contents.
+  /// That pays only for whole cache lines.
+  bool isStreamed(kernel::StoreOp store) const {
+    constexpr int64_t kUncachedBytes = 12 << 20, kLineBytes = 64;
+    Value buffer = store.getBuffer();
+    int64_t bytes = getElementType(buffer).getIntOrFloatBitWidth() / 8;
+    return !store.getCombiner() && !store.getCondition() && buffer.hasOneUse() &&
+           width * bytes % kLineBytes == 0 && getNumElements(buffer) * bytes >= kUncachedBytes;
   }
 
   /// Enough leading loops to give every thread some tasks, but none past a hoisted reduction, which
@@ -300,7 +315,18 @@ private:
     OpRebuild copy{b, {}, {isVector ? VectorType::get(scope.lanes, type) : type}};
     for (Value operand : op->getOperands())
       copy.operands.push_back(isVector ? getVector(operand, scope) : scope.values.at(operand));
+    if (isVector && isa<arith::SelectOp>(op) && !varies(op->getOperand(0), scope))
+      copy.operands[0] = spreadCondition(scope.values.at(op->getOperand(0)), scope.lanes);
     return copy.clone(op)->getResult(0);
+  }
+
+  /// LLVM would make a branch of a select by a broadcast condition, and data is hard to predict.
+  Value spreadCondition(Value condition, int64_t lanes) {
+    Type i32 = b.getI32Type();
+    Value count = b.mul(arith::ExtUIOp::create(b, i32, condition), lanes);
+    Value numbers = arith::ConstantOp::create(
+        b, b.getI32VectorAttr(llvm::to_vector(llvm::seq(static_cast<int32_t>(lanes)))));
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::slt, numbers, b.splat(count, lanes));
   }
 
   Value emitRandom(Value key, Value position, const Scope &scope) {
@@ -328,7 +354,11 @@ private:
           scope.vectorLoop ? getVector(op.getValue(), scope) : scope.values.at(op.getValue());
       if (op.getCombiner())
         value = b.combineStored(op, emitLoad(op.getBuffer(), op.getPosition(), scope), value);
-      b.store(value, scope.values.at(op.getBuffer()), scope.values.at(op.getPosition()));
+      Value buffer = scope.values.at(op.getBuffer()), position = scope.values.at(op.getPosition());
+      if (scope.vectorLoop && scope.lanes == width && isStreamed(op))
+        b.stream(value, buffer, position, unit.bits / 8);
+      else
+        b.store(value, buffer, position);
     };
     if (op.getCondition())
       b.branch(scope.values.at(op.getCondition()), write);
@@ -360,7 +390,12 @@ static double countWork(Block &block, ArrayRef<int64_t> sizes) {
 
 KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &frame,
                      VectorUnit unit) {
-  return {LoopEmitter(b, op, unit).emit(frame), countWork(*op.getBody(), op.getSizes())};
+  LoopEmitter emitter(b, op, unit);
+  int64_t tasks = emitter.emit(frame);
+  // Streamed stores are ordered with nothing else.
+  if (emitter.hasStreamed())
+    LLVM::FenceOp::create(b, LLVM::AtomicOrdering::seq_cst);
+  return {tasks, countWork(*op.getBody(), op.getSizes())};
 }
 
 } // namespace vmesh::cpu

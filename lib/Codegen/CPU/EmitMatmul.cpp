@@ -88,7 +88,7 @@ public:
   }
 
 private:
-  static constexpr int64_t kTileRows = 6;
+  static constexpr int64_t kTileRows = 6, kUnrolledSteps = 4, kPrefetchedSteps = 12;
   static constexpr int64_t kSlabRowBytes = 2048;
   static constexpr int64_t kBlockBytes = 256 << 10;
   static_assert(kBlockBytes <= rt::kPackingBytes / 2);
@@ -213,20 +213,32 @@ private:
   void prefetchTile(Value firstRow, Value column) {
     for (int64_t row : llvm::seq(tileRows))
       for (int64_t skip = 0; skip < tileColumns; skip += 64 / bytes)
-        LLVM::Prefetch::create(
-            b, b.offset(out, element, b.add(b.add(b.mul(firstRow, n), column), row * n + skip)),
-            /*rw=*/0, /*hint=*/3, /*cache=*/1);
+        prefetch(out, b.add(b.add(b.mul(firstRow, n), column), row * n + skip));
+  }
+
+  void prefetch(Value buffer, Value position) {
+    LLVM::Prefetch::create(b, b.offset(buffer, element, position), /*rw=*/0, /*hint=*/3,
+                           /*cache=*/1);
   }
 
   SmallVector<Value> sumTile(Value panel, Value depth) {
     auto type = VectorType::get(tileColumns, element);
     SmallVector<Value> zeros(tileRows, scalar::real(b, type, 0));
-    return b.fold(b.index(0), depth, 1, zeros, [&](Value step, ValueRange sums) {
-      Value right = b.load(type, panel, b.mul(step, tileColumns));
-      return llvm::map_to_vector(llvm::seq(tileRows), [&](int64_t row) -> Value {
-        Value left = b.load(element, packedLhs, getPackedPosition(row, step));
-        return vector::FMAOp::create(b, b.splat(left, tileColumns), right, sums[row]);
-      });
+    int64_t unrolled = std::gcd(std::gcd(k, slabDepth), kUnrolledSteps);
+    return b.fold(b.index(0), depth, unrolled, zeros, [&](Value first, ValueRange before) {
+      SmallVector<Value> sums(before);
+      for (int64_t done : llvm::seq(unrolled)) {
+        Value step = b.add(first, done), position = b.mul(step, tileColumns);
+        for (int64_t skip = 0; skip < tileColumns; skip += 64 / bytes)
+          prefetch(panel, b.add(position, kPrefetchedSteps * tileColumns + skip));
+        Value right = b.load(type, panel, position);
+        for (auto [row, sum] : llvm::enumerate(sums)) {
+          Value left =
+              b.load(element, packedLhs, getPackedPosition(static_cast<int64_t>(row), step));
+          sum = vector::FMAOp::create(b, b.splat(left, tileColumns), right, sum);
+        }
+      }
+      return sums;
     });
   }
 

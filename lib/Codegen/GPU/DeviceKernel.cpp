@@ -205,14 +205,12 @@ int64_t DeviceKernel::getKnownFactor(Value position) {
   int64_t factor = 1;
   if (std::optional<int64_t> constant = getConstantIntValue(position))
     factor = std::gcd(*constant % kVectorBytes, kVectorBytes);
-  else if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op))
+  else if (isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
     factor = std::min(ofOperand(0), ofOperand(1));
   else if (isa_and_nonnull<arith::MulIOp>(op))
     factor = std::min(ofOperand(0) * ofOperand(1), kVectorBytes);
   else if (isa_and_nonnull<arith::ExtUIOp>(op))
     factor = ofOperand(0);
-  else if (isa_and_nonnull<arith::MinSIOp, arith::MaxSIOp>(op))
-    factor = std::min(ofOperand(0), ofOperand(1));
   return knownFactors[position] = factor;
 }
 

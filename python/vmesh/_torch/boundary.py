@@ -53,6 +53,9 @@ class Storage:
     layout: Layout
 
 
+_CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
+
+
 class OnMesh(Tensor):
     """The data of a ShardedTensor, whose behaviour is built on the layers above this one."""
 
@@ -66,7 +69,7 @@ class OnMesh(Tensor):
     def wrap(storage: Storage, views: tuple[View, ...] = (), like: Tensor | None = None) -> OnMesh:
         """`like` has the shape and the strides that the views lead to."""
         kind = storage.layout
-        device = "cuda" if kind.mesh and kind.mesh.device == "cuda" else "cpu"
+        device = _CUDA if kind.mesh and kind.mesh.device == "cuda" else _CPU
         if like is None:
             tensor = Tensor._make_wrapper_subclass(
                 OnMesh.concrete, kind.shape, dtype=kind.dtype, device=device
@@ -98,7 +101,7 @@ def needs_gradient(tensor: Tensor, level: float = float("inf")) -> bool:
 
 
 def memory_of(tensor: Tensor) -> tuple[object, Layout, tuple[View, ...]]:
-    """What `tensor` shares with its aliases, the type of that, and the views that it takes of it."""
+    """What `tensor` shares with its aliases, the type of that, and its views of it."""
     if isinstance(tensor, OnMesh):
         return tensor._storage, tensor._storage.layout, tensor._views
     *wrappers, base = layers(tensor)

@@ -1,5 +1,6 @@
 """Runs one ATen op on sharded tensors, outside any compiled function."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ _FACTORIES = frozenset(
     )
 )
 # An optimiser gives these a new number at every step. Each is written with the number as a tensor.
-_SCALED = {
+_SCALED: dict[object, Callable[..., Any]] = {
     aten.add: lambda x, y, alpha=None: x + (y if alpha is None else alpha * y),
     aten.sub: lambda x, y, alpha=None: x - (y if alpha is None else alpha * y),
     aten.mul: lambda x, y: x * y,

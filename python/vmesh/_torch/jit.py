@@ -25,6 +25,8 @@ from vmesh._torch.trace import Trace, current_trace
 
 # A function that is called with ever new numbers must not fill the memory.
 _MAX_PROGRAMS = 256
+# A small call is mostly Python, so its path avoids generators and needless frames.
+_is_tensor = functools.partial(type(Tensor).__instancecheck__, Tensor)
 _CONSTANTS = (
     *(types.NoneType, bool, int, float, complex, str, bytes),
     *(enum.Enum, torch.dtype, torch.device, torch.Size),
@@ -90,7 +92,7 @@ class Jitted:
         return call.program.module.text if stage == "source" else call.program.compiled.mlir(stage)
 
     def lookup(self, args: Any, kwargs: Any) -> tuple[TracedCall, Sequence[Tensor]]:
-        if not kwargs and all(isinstance(arg, Tensor) for arg in args):
+        if not kwargs and all(map(_is_tensor, args)):
             tensors, rest = args, None
         else:
             flat, structure = pytree.tree_flatten((args, kwargs))
@@ -179,6 +181,7 @@ class TracedCall:
                     outputs.append(Output(fake, placements))
             self.program = Program(trace, given, outputs, list(trace.recorder.effects))
         trace.forget_memory()
+        self._only_result = positions[0].index if positions and self._structure.is_leaf() else None
         self._leaves = [positions.pop(0) if isinstance(leaf, Tensor) else leaf for leaf in flat]
         self._modules = [_ModuleState(module) for module in trace.modules]
         self._description = _describe([*arguments, *self.program.captured])
@@ -187,15 +190,15 @@ class TracedCall:
         captured = self.program.captured
         if captured and _describe([*arguments, *captured]) != self._description:
             return False
-        return all(state.holds() for state in self._modules)
+        return all(map(_ModuleState.holds, self._modules))
 
     def run(self, arguments: Sequence[Tensor]) -> Any:
         tensors = [*arguments, *self.program.captured]
         tensors += self.program(tensors)
+        if self._only_result is not None:
+            return tensors[self._only_result]
         flat = [tensors[x.index] if isinstance(x, _Position) else x for x in self._leaves]
-        return (
-            flat[0] if self._structure.is_leaf() else pytree.tree_unflatten(flat, self._structure)
-        )
+        return pytree.tree_unflatten(flat, self._structure)
 
 
 class _ModuleState:

@@ -35,7 +35,7 @@ class LinearOp(ABC):
     def __call__(self, tensor: Tensor) -> Tensor:
         tensor = localise(self.trace, tensor)
         with torch._C.DisableTorchFunction():
-            result: Tensor = _Apply.apply(self, tensor)  # type: ignore[no-untyped-call]
+            result: Tensor = _Apply.apply(self, tensor)
         return result
 
 

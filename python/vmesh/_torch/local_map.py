@@ -138,8 +138,8 @@ def local_map(
 ) -> Callable[..., Any]:
     """Runs `func` on each rank's shards along `axes`, by default all. It may use vmesh.comm.
 
-    The placements have one entry for each of `axes`. They are one list for all the tensors among the
-    positional arguments, or the results, or a list for each. Other tensors are seen whole.
+    The placements have one entry for each of `axes`. They are one list for all the tensors among
+    the positional arguments, or the results, or a list for each. Other tensors are seen whole.
     """
     if not isinstance(mesh, Mesh):
         raise TypeError(f"expected a vmesh.Mesh, but got {mesh!r}")

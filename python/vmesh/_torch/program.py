@@ -114,13 +114,13 @@ class Program:
             for n, x in enumerate(self.inputs)
             if x.buffer in buffers and self.is_differentiable
         }
-        results: Sequence[Tensor] = _Call.apply(_Run(self, seed, before), *tensors)  # type: ignore[no-untyped-call]
+        results: Sequence[Tensor] = _Call.apply(_Run(self, seed, before), *tensors)
         return results
 
     def run(self, tensors: Sequence[Tensor], seed: int) -> list[Tensor]:
         arrays = self.compiled(*[boundary.unwrap(tensors[n]) for n in self._read], seed=seed)
-        for position, array in zip(self._updated, arrays[len(self._outputs) :], strict=True):
-            boundary.store(tensors[position], array)
+        for result, position in enumerate(self._updated, len(self._outputs)):
+            boundary.store(tensors[position], arrays[result])
         return list(map(boundary.wrap, arrays, self.layouts))
 
     def _draw_seed(self) -> int:
@@ -253,7 +253,7 @@ class _Call(torch.autograd.Function):
             raise refusal("torch.vmap cannot vary a compiled call's random values; use vmesh.vmap")
         pairs = list(zip(tensors, dims[1:], strict=True))
         rows = [
-            _Call.apply(run, *(x if dim is None else x.select(dim, n) for x, dim in pairs))  # type: ignore[no-untyped-call]
+            _Call.apply(run, *(x if dim is None else x.select(dim, n) for x, dim in pairs))
             for n in range(info.batch_size)
         ]
         return tuple(torch.stack(column) for column in zip(*rows, strict=True)), 0

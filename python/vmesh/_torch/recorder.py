@@ -354,7 +354,7 @@ class Recorder(TorchDispatchMode):
 
     def _record(self, op: OpOverload, args: Any, kwargs: Any, result: Any) -> list[Var]:
         strided = (
-            self.new_fake(TensorType.of(args[0]), args[0]) if "as_strided" in op.name() else None
+            self.new_fake(TensorType.of(args[0]), args[0]) if "as_strided" in str(op) else None
         )
         args, kwargs = map_leaves(self._read, Tensor, (args, kwargs))
         is_random = torch.Tag.nondeterministic_seeded in op.tags
@@ -443,7 +443,7 @@ def _run_fake(op: OpOverload, args: Any, kwargs: Any) -> Any:
 def _depends_on_data(op: OpOverload, error: Exception) -> CompileError:
     if isinstance(error, DynamicOutputShapeException):
         return refusal(
-            f"the shape of the result of {op} depends on data, and a compiled function's shapes are "
+            f"the shape of the result of {op} depends on data, and compiled shapes are "
             "fixed; keep the shape and mask with torch.where, use torch.nonzero_static, or do this "
             "outside vmesh, on .full_tensor()"
         )

@@ -93,7 +93,7 @@ class TracedScope(Scope):
         if self in self.recorder.place_of(layers(tensor)[-1]).born:
             return tensor
         if id(tensor) not in self._shared:
-            self._shared[id(tensor)] = tensor, _Share.apply(self, tensor)  # type: ignore[no-untyped-call]
+            self._shared[id(tensor)] = tensor, _Share.apply(self, tensor)
         return self._shared[id(tensor)][1]
 
 
@@ -121,7 +121,7 @@ class _Cross(torch.autograd.Function):
     @staticmethod
     def cross(op: Enter | Exit, tensor: Tensor) -> Tensor:
         with torch._C.DisableTorchFunction():
-            crossed: Tensor = _Cross.apply(op, tensor)  # type: ignore[no-untyped-call]
+            crossed: Tensor = _Cross.apply(op, tensor)
         return crossed
 
     @staticmethod
@@ -187,7 +187,7 @@ class _Share(torch.autograd.Function):
 
     @staticmethod
     def vmap(_: Any, dims: Any, scope: TracedScope, tensor: Tensor) -> tuple[Tensor, int]:
-        return _Share.apply(scope, tensor), dims[1]  # type: ignore[no-untyped-call]
+        return _Share.apply(scope, tensor), dims[1]
 
 
 def escaped(scope: Scope) -> Exception:

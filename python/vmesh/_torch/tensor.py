@@ -46,7 +46,7 @@ class ShardedTensor(OnMesh):
             return self.redistribute([Replicate()] * len(self.mesh.shape))
         if not (self.requires_grad and torch.is_grad_enabled()):
             return eager.gather(self)
-        full: Tensor = _Gather.apply(self)  # type: ignore[no-untyped-call]
+        full: Tensor = _Gather.apply(self)
         return full
 
     def to_local(self, rank: int | None = None) -> Tensor:
@@ -80,7 +80,7 @@ class ShardedTensor(OnMesh):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         if current_trace():
             return f"ShardedTensor({list(self.shape)}, {self.dtype})"
         return repr(eager.array_of(self)).replace("ShardedArray", "ShardedTensor", 1)
@@ -125,9 +125,9 @@ def redistribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) ->
     """The same values under these placements. Inside a compiled function it is a constraint."""
     trace = current_trace()
     if trace is None:
-        return _redistribute(
-            tensor, mesh, checked(placements, mesh.shape, tensor.ndim, "redistribute")
-        )  # type: ignore[no-any-return]
+        wanted = checked(placements, mesh.shape, tensor.ndim, "redistribute")
+        moved: Tensor = _redistribute(tensor, mesh, wanted)
+        return moved
     trace.use_mesh(mesh)
     return constrain(trace, tensor, checked(placements, mesh.shape, tensor.ndim, "redistribute"))
 

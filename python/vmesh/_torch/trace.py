@@ -92,7 +92,7 @@ class Trace:
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
             torch._C._set_mkldnn_enabled(False)
-            # Or else the gradient of a write to a view is taken with as_strided, which cannot shard.
+            # Or else the gradient of a write to a view uses as_strided, which cannot shard.
             stack.enter_context(torch.autograd._force_original_view_tracking(True))
             for mode in (self.recorder.fake_mode, self.recorder, self.interceptor):
                 stack.enter_context(mode)

@@ -55,6 +55,7 @@ class TestQuietly:
     @pytest.fixture(autouse=True)
     def _quiet(self):
         warnings.simplefilter("ignore", vmesh.FallbackWarning)
+
     def test_linear_algebra_and_its_gradient(self):
         function = torch.func.grad_and_value(
             lambda a: torch.linalg.eigvalsh(a @ a.T).square().sum()

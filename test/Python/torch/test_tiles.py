@@ -1,4 +1,4 @@
-"""Kernels that run one tile at a time give the values of eager PyTorch, and keep no whole buffer."""
+"""Kernels that run one tile at a time give eager PyTorch's values, and keep no whole buffer."""
 
 import pytest
 import torch
