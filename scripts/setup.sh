@@ -13,6 +13,7 @@ BUILD_PACKAGES=(
   cmake=cmake
   ninja-build=ninja
   ccache=ccache
+  zlib1g-dev=/usr/include/zlib.h
   libgtest-dev=/usr/include/gtest/gtest.h
   libopenmpi-dev=mpicc
   openmpi-bin=mpirun

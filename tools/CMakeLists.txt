@@ -1,8 +1,13 @@
 vmesh_library(VMeshToolsShared Shared LINK VMeshExecutionEngine)
 target_include_directories(VMeshToolsShared PUBLIC Shared)
 
-vmesh_executable(vmesh-opt vmesh-opt LINK VMeshPipelines)
+vmesh_executable(vmesh-opt vmesh-opt LINK VMeshToolsShared)
 vmesh_executable(vmesh-run vmesh-run LINK VMeshToolsShared VMeshReference VMeshEmulator ${CMAKE_DL_LIBS})
+# A wheel has zlib already, among the static libraries that LLVM needs.
+if(NOT SKBUILD)
+  find_package(ZLIB REQUIRED)
+  target_link_libraries(vmesh-run PUBLIC ZLIB::ZLIB)
+endif()
 vmesh_executable(vmesh-lsp-server vmesh-lsp-server LINK VMeshPipelines)
 
 vmesh_executable(vmesh-compile vmesh-compile LINK VMeshToolsShared)

@@ -14,6 +14,7 @@
 #include <bit>
 #include <cerrno>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <fcntl.h>
@@ -74,6 +75,8 @@ public:
       return malformed;
 
     const auto *code = std::ranges::find(kTypeCodes, descr->substr(1));
+    if ((*descr)[1] == 'O')
+      return Error{"it holds pickled objects, which vmesh never loads; save an array of numbers"};
     if (code == kTypeCodes.end())
       return Error{"its elements are of type '" + std::string(*descr) +
                    "', and vmesh reads booleans, integers, floats and complex numbers"};
@@ -163,13 +166,6 @@ static Result<Header> readHeader(std::FILE *file) {
   return HeaderParser(text).parse();
 }
 
-static bool exceedsLimits(const Shape &shape) {
-  double count = 1;
-  for (int64_t size : shape)
-    count *= static_cast<double>(std::max<int64_t>(size, 1));
-  return count > static_cast<double>(kMaxElements);
-}
-
 static Result<Array> fromFortranOrder(const Array &stored) {
   Result<Array> array = Array::allocate(stored.getType());
   if (!array)
@@ -191,42 +187,58 @@ static Error describeTruncation(const ArrayType &type, int64_t present) {
           std::to_string(type.getByteSize()) + " bytes, and it holds " + std::to_string(present)};
 }
 
-/// Turns elements as the file stores them into a native, row-major array.
-static Result<Array> decode(Array stored, const Header &header) {
-  std::byte *data = stored.data();
-  int64_t width = getByteWidth(getPartType(header.type.element)),
-          bytes = stored.getType().getByteSize();
-  if (header.swapBytes)
-    for (int64_t offset = 0; offset < bytes; offset += width)
-      std::reverse(data + offset, data + offset + width);
-  if (header.type.element == ElementType::Bool)
-    for (std::byte &value : stored.elements<std::byte>())
-      value = std::byte{value != std::byte{0}};
-  return header.fortranOrder ? fromFortranOrder(stored) : std::move(stored);
+bool isWithinLimits(const Shape &shape) {
+  double count = 1;
+  for (int64_t size : shape)
+    count *= size < 0 ? INFINITY : static_cast<double>(std::max<int64_t>(size, 1));
+  return count <= static_cast<double>(kMaxElements);
 }
 
-/// Leaves the file at its first element.
-static Result<OpenFile> openNpy(const std::string &path) {
-  OpenFile npy{{std::fopen(path.c_str(), "rb"), std::fclose}};
+Array decodeElements(Array stored, bool swapBytes) {
+  const ArrayType &type = stored.getType();
+  std::byte *data = stored.data();
+  int64_t width = getByteWidth(getPartType(type.element));
+  for (int64_t offset = 0, bytes = swapBytes ? type.getByteSize() : 0; offset < bytes;
+       offset += width)
+    std::reverse(data + offset, data + offset + width);
+  if (type.element == ElementType::Bool)
+    for (std::byte &value : stored.elements<std::byte>())
+      value = std::byte{value != std::byte{0}};
+  return stored;
+}
+
+/// Turns elements as the file stores them into a native, row-major array.
+static Result<Array> decode(Array stored, const Header &header) {
+  Array native = decodeElements(std::move(stored), header.swapBytes);
+  return header.fortranOrder ? fromFortranOrder(native) : std::move(native);
+}
+
+/// Takes the file, which may be null, and leaves it at its first element. A pipe has no size.
+static Result<OpenFile> startReading(std::FILE *file, std::optional<int64_t> size) {
+  OpenFile npy{{file, std::fclose}};
   if (!npy.file)
     return Error{std::strerror(errno)};
   Result<Header> header = readHeader(npy.file.get());
   if (!header)
     return header.getError();
-  if (exceedsLimits(header->type.shape))
+  if (!isWithinLimits(header->type.shape))
     return Error{"its shape has too many elements"};
   npy.header = *header;
   npy.start = std::ftell(npy.file.get());
-  // A damaged header must not make us allocate. A pipe has no size, and is checked as it is read.
-  struct stat status{};
-  if (fstat(fileno(npy.file.get()), &status) == 0 && S_ISREG(status.st_mode) &&
-      status.st_size - npy.start < header->type.getByteSize())
-    return describeTruncation(header->type, status.st_size - npy.start);
+  // A damaged header must not make us allocate.
+  if (size && *size - npy.start < header->type.getByteSize())
+    return describeTruncation(header->type, *size - npy.start);
   return npy;
 }
 
-Result<Array> readNpy(const std::string &path) {
-  Result<OpenFile> npy = openNpy(path);
+static Result<OpenFile> openNpy(const std::string &path) {
+  struct stat status{};
+  bool hasSize = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  return startReading(std::fopen(path.c_str(), "rb"),
+                      hasSize ? std::optional<int64_t>(status.st_size) : std::nullopt);
+}
+
+static Result<Array> readWhole(Result<OpenFile> npy) {
   if (!npy)
     return npy.getError();
   const ArrayType &type = npy->header.type;
@@ -238,6 +250,13 @@ Result<Array> readNpy(const std::string &path) {
   if (got != type.getByteSize())
     return describeTruncation(type, got);
   return decode(std::move(*stored), npy->header);
+}
+
+Result<Array> readNpy(const std::string &path) { return readWhole(openNpy(path)); }
+
+Result<Array> parseNpy(std::string_view bytes) {
+  return readWhole(startReading(fmemopen(const_cast<char *>(bytes.data()), bytes.size(), "rb"),
+                                std::ssize(bytes)));
 }
 
 /// Opening a pipe might wait for ever, so the file's kind is checked first.
@@ -323,7 +342,7 @@ Result<std::string> makeNpyHeader(const ArrayType &type) {
   std::string_view code = kTypeCodes[static_cast<size_t>(type.element)];
   if (code.empty())
     return Error{".npy files cannot hold " + std::string(getName(type.element)) +
-                 "; convert with vmesh.cast"};
+                 "; write a .safetensors file, or convert with vmesh.cast"};
   std::string dict = "{'descr': '";
   dict += getByteWidth(type.element) == 1 ? '|' : kNativeOrder;
   dict += std::string(code) + "', 'fortran_order': False, 'shape': (";

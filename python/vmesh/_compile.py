@@ -203,7 +203,7 @@ def compile(
     """
     name = "<module>"
     if isinstance(text, os.PathLike):
-        name, text = os.fspath(text), Path(text).read_text("utf-8", "surrogateescape")
+        name, text = os.fspath(text), Path(text).read_text("utf-8-sig", "surrogateescape")
     if not isinstance(text, str):
         raise TypeError(f"expected a module's text or its Path, but got {type(text).__name__}")
     _check_choice("fallback", fallback, get_args(Fallback))

@@ -84,3 +84,26 @@ def test_an_index_out_of_range_is_still_an_error():
     p.output(p.vmap(body, [ids, table], [0, None], chunk_size=2))
     with pytest.raises(_tools.ToolError, match="index 7 is out of range for a dim of size 3"):
         p.check()
+
+
+def test_a_loop_also_gives_what_is_the_same_for_every_chunk(target):
+    text = """
+    func.func @main(%x: tensor<5xi64>, %turns: tensor<i64>) -> (tensor<5xi64>, tensor<5xi64>) {
+      %ys, %counts = vmesh.vmap (%x) in_dims = [0] out_dims = [0, 0] chunk_size = 2 {
+      ^bb0(%start: tensor<i64>):
+        %zero = vmesh.full 0 : tensor<i64>
+        %one = vmesh.full 1 : tensor<i64>
+        %first = vmesh.compare lt %zero, %turns : (tensor<i64>, tensor<i64>) -> tensor<i1>
+        %done, %count, %y = vmesh.while (%first, %zero, %start) {
+        ^bb0(%goes: tensor<i1>, %i: tensor<i64>, %value: tensor<i64>):
+          %next = vmesh.add %i, %one : tensor<i64>
+          %again = vmesh.compare lt %next, %turns : (tensor<i64>, tensor<i64>) -> tensor<i1>
+          %twice = vmesh.add %value, %value : tensor<i64>
+          vmesh.yield %again, %next, %twice : tensor<i1>, tensor<i64>, tensor<i64>
+        } : (tensor<i1>, tensor<i64>, tensor<i64>) -> (tensor<i1>, tensor<i64>, tensor<i64>)
+        vmesh.yield %y, %count : tensor<i64>, tensor<i64>
+      } : (tensor<5xi64>) -> (tensor<5xi64>, tensor<5xi64>)
+      return %ys, %counts : tensor<5xi64>, tensor<5xi64>
+    }"""
+    ys, counts = _tools.run(text, [np.arange(5), np.int64(3)], 2, *target).results
+    assert (ys.tolist(), counts.tolist()) == ([0, 8, 16, 24, 32], [3] * 5)

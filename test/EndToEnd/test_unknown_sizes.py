@@ -86,7 +86,7 @@ def test_upstream_ops(rng, sizes):
 
 
 def test_per_rank_code(rng):
-    known = example("ring")
+    known = example("ring", (2, 3))
     shape = [int(size) for size in re.search(r"vmesh.tensor<([\dx]+)xf32", known)[1].split("x")]
     unknown = re.sub(r"(?<=[<x])\d+(?=x)", "?", known)
     x = rng.standard_normal(shape, np.float32)

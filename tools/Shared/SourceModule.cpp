@@ -15,6 +15,8 @@ std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path, raw_ostr
   std::unique_ptr<llvm::MemoryBuffer> text = openInputFile(path, &problem);
   if (!text)
     llvm::WithColor::error(errors, path) << problem << "\n";
+  else if (StringRef rest = text->getBuffer(); rest.consume_front("\xEF\xBB\xBF"))
+    return llvm::MemoryBuffer::getMemBufferCopy(rest, text->getBufferIdentifier());
   return text;
 }
 

@@ -1,5 +1,6 @@
 //===- vmesh-opt.cpp - mlir-opt, with vmesh's dialects and passes ---------===//
 
+#include "SourceModule.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
@@ -8,6 +9,7 @@
 #include "mlir/InitAllPasses.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/ToolOutputFile.h"
 
@@ -28,18 +30,21 @@ int main(int argc, char **argv) {
       registerAndParseCLIOptions(argc, argv, "The vmesh optimizer\n", registry);
 
   MlirOptMainConfig given = MlirOptMainConfig::createFromCLOptions(), config = given;
-  if (given.shouldShowDialects() || given.shouldListPasses() || !implicitReplication)
+  if (given.shouldShowDialects() || given.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, inputPath, outputPath, registry));
 
+  llvm::InitLLVM init(argc, argv);
   // The flag holds for whichever passes follow, so the marks go on before the first of them.
   config.setPassPipelineSetupFn([&](PassManager &passes) {
-    passes.addPass(createCheckPass({.implicitReplication = true}));
+    if (implicitReplication)
+      passes.addPass(createCheckPass({.implicitReplication = true}));
     return given.setupPassPipeline(passes);
   });
+  std::unique_ptr<llvm::MemoryBuffer> input = readSource(inputPath, llvm::errs());
+  if (!input)
+    return EXIT_FAILURE;
   std::string problem;
-  std::unique_ptr<llvm::MemoryBuffer> input = openInputFile(inputPath, &problem);
-  std::unique_ptr<llvm::ToolOutputFile> output =
-      input ? openOutputFile(outputPath, &problem) : nullptr;
+  std::unique_ptr<llvm::ToolOutputFile> output = openOutputFile(outputPath, &problem);
   if (!output) {
     llvm::errs() << problem << "\n";
     return EXIT_FAILURE;

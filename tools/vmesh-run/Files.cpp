@@ -1,7 +1,9 @@
-//===- Files.cpp - The arguments and results of a run, as .npy files ------===//
+//===- Files.cpp - The arguments and results of a run, as files -----------===//
 
 #include "Files.h"
 
+#include "Archives.h"
+#include "Narrowing.h"
 #include "vmesh/Runtime/Npy.h"
 
 #include "llvm/Support/Signals.h"
@@ -13,45 +15,72 @@ Error Inputs::cannotRead(size_t index, const Error &why) const {
           why.message};
 }
 
-Status Inputs::open(const std::string &path, const ArrayType &expected) {
+static bool isNpy(const std::string &path) {
+  return ArrayPath(path).format == ArrayPath::Format::Npy;
+}
+
+bool Inputs::isReadInParts(size_t index) const {
+  return !processes.isAlone() && isNpy(paths[index]);
+}
+
+Result<ArrayType> Inputs::readType(const std::string &path) {
+  if (isNpy(path))
+    return rt::readNpyType(path);
+  Result<Array> array = readFromArchive(ArrayPath(path));
+  return array ? Result<ArrayType>(array->getType()) : array.getError();
+}
+
+Result<ElementType> Inputs::open(const std::string &path, const ArrayType &expected) {
   size_t index = paths.size();
   paths.push_back(path);
-  auto readWhole = [&]() -> Result<ArrayType> {
-    Result<Array> array = rt::readNpy(path);
-    if (!array)
-      return array.getError();
-    return arrays.emplace_back(std::move(*array)).getType();
-  };
-  Result<ArrayType> type = processes.isAlone() ? readWhole() : rt::readNpyType(path);
+  Result<Array> array = Array();
+  if (!isReadInParts(index))
+    array = isNpy(path) ? rt::readNpy(path) : readFromArchive(ArrayPath(path));
+  if (!array)
+    return cannotRead(index, array.getError());
+  Result<ArrayType> type = isReadInParts(index) ? rt::readNpyType(path) : array->getType();
   if (!type)
     return cannotRead(index, type.getError());
-  if (*type != expected)
+  if (type->shape != expected.shape || !servesFor(type->element, expected.element))
     return Error{"argument #" + std::to_string(index) + " is " + expected.str() + ", but '" + path +
                  "' holds " + type->str()};
-  return {};
+  if (!isReadInParts(index))
+    array = narrow(std::move(*array), expected.element);
+  if (!array)
+    return cannotRead(index, array.getError());
+  arrays.push_back(std::move(*array));
+  return storedTypes.emplace_back(type->element);
 }
 
 Status Inputs::load(size_t index, rt::ShardedArray &argument) const {
-  if (processes.isAlone())
+  if (!isReadInParts(index))
     return argument.distribute(arrays[index].data());
   const rt::ShardedArrayType &type = argument.getType();
   Result<Array> part =
-      rt::readNpyPart(paths[index], type.element, type.geometry, processes.getRank());
+      rt::readNpyPart(paths[index], storedTypes[index], type.geometry, processes.getRank());
+  if (part)
+    part = narrow(std::move(*part), type.element);
   if (!part)
     return cannotRead(index, part.getError());
   return argument.distributePart(processes.getRank(), *part);
 }
 
 Status Outputs::open(const std::string &path, const ArrayType &type) {
-  if (Result<std::string> header = rt::makeNpyHeader(type); !header)
+  ArrayPath named(path);
+  // A .npy under another name is still written, as NumPy loads it whatever it is called.
+  bool isSafetensors = named.format == ArrayPath::Format::Safetensors;
+  Result<std::string> header =
+      isSafetensors ? makeSafetensorsHeader(named.name, type) : rt::makeNpyHeader(type);
+  if (!header)
     return Error{"cannot write '" + path + "': " + header.getError().message};
   paths.push_back(path);
-  return processes.isFirst() ? files.open(path) : Status();
+  headers.push_back(*header);
+  return processes.isFirst() ? files.open(isSafetensors ? named.file : path) : Status();
 }
 
 llvm::LogicalResult Outputs::share() {
   for (size_t index = 0; index < paths.size() && !processes.isAlone(); ++index) {
-    std::string file = processes.isFirst() ? files.getTemporary(index) : "";
+    std::string file = processes.isFirst() && isNpy(paths[index]) ? files.getTemporary(index) : "";
     if (failed(processes.share(file)))
       return llvm::failure();
     // The first process may be the one that is killed.
@@ -66,7 +95,7 @@ Status Outputs::deliver(size_t index, const Array &result) {
   llvm::StringRef elements(reinterpret_cast<const char *>(result.data()),
                            result.getType().getByteSize());
   if (!paths.empty())
-    return files.write(index, {*rt::makeNpyHeader(result.getType()), elements});
+    return files.write(index, {headers[index], elements});
   llvm::outs() << "result " << index << ": " << result.getType().str() << "\n"
                << result.str() << "\n";
   return {};

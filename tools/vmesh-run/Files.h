@@ -1,6 +1,7 @@
-//===- Files.h - The arguments and results of a run, as .npy files --------===//
+//===- Files.h - The arguments and results of a run, as files -------------===//
 //
-// A process that is alone reads and writes whole arrays. One of many touches only its own part.
+// A process that is alone reads and writes whole arrays. One of many touches only its own part of
+// a .npy file.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,17 +19,22 @@ class Inputs {
 public:
   explicit Inputs(const Processes &processes) : processes(processes) {}
 
-  /// Adds the next argument.
-  Status open(const std::string &path, const ArrayType &expected);
+  static Result<ArrayType> readType(const std::string &path);
+
+  /// Adds the next argument, and gives the type of the elements in its file.
+  Result<ElementType> open(const std::string &path, const ArrayType &expected);
   /// Only for a process that is alone.
   llvm::ArrayRef<Array> getArrays() const { return arrays; }
   Status load(size_t index, rt::ShardedArray &argument) const;
 
 private:
+  bool isReadInParts(size_t index) const;
   Error cannotRead(size_t index, const Error &why) const;
 
   const Processes &processes;
   std::vector<std::string> paths;
+  std::vector<ElementType> storedTypes;
+  /// Those that are read in parts have no memory here.
   std::vector<Array> arrays;
 };
 
@@ -51,7 +57,7 @@ public:
 private:
   Processes &processes;
   OutputFiles files;
-  std::vector<std::string> paths;
+  std::vector<std::string> paths, headers;
   /// For each result, the file in which each process writes its part; or empty.
   std::vector<std::string> sharedFiles;
 };

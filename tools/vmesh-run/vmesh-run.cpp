@@ -1,13 +1,13 @@
 //===- vmesh-run.cpp - Compiles a module in memory, and runs it -----------===//
 
 #include "Files.h"
+#include "Narrowing.h"
 #include "SourceModule.h"
 #include "Worlds.h"
 #include "vmesh/Emulator/Emulator.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
 #include "vmesh/Runtime/GlobalCall.h"
-#include "vmesh/Runtime/Npy.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
 #include "llvm/Support/DynamicLibrary.h"
@@ -57,7 +57,7 @@ private:
                                    [](Type argument) { return hasUnknownSize(argument); }))
       return shapes;
     for (const std::string &path : flags.inputs) {
-      Result<ArrayType> stored = rt::readNpyType(path);
+      Result<ArrayType> stored = Inputs::readType(path);
       if (!stored)
         return emitError(function.getLoc())
                << "cannot read the shape of '" << path << "': " << stored.getError().message;
@@ -94,9 +94,15 @@ private:
     if (!flags.outputs.empty() && flags.outputs.size() != type.getNumResults())
       return emitError(loc) << "@" << flags.entry << " gives " << type.getNumResults()
                             << " result(s), but got " << flags.outputs.size() << " --output";
-    for (auto [path, argument] : llvm::zip_equal(flags.inputs, type.getInputs()))
-      if (failed(check(inputs.open(path, toArrayType(argument)))))
+    for (auto [path, argument] : llvm::zip_equal(flags.inputs, type.getInputs())) {
+      ArrayType wanted = toArrayType(argument);
+      Result<ElementType> stored = inputs.open(path, wanted);
+      if (failed(check(stored)))
         return failure();
+      if (rounds(*stored, wanted.element) && processes.isFirst())
+        llvm::WithColor::note(llvm::errs(), path)
+            << "its " << getName(*stored) << " is rounded to " << getName(wanted.element) << "\n";
+    }
     for (auto [path, result] : llvm::zip(flags.outputs, type.getResults()))
       if (failed(check(outputs.open(path, toArrayType(result)))))
         return failure();

@@ -8,6 +8,13 @@ namespace vmesh::rt {
 
 /// Reads format versions 1 to 3, in either byte order and in C or Fortran order.
 Result<Array> readNpy(const std::string &path);
+/// The same for a file's contents.
+Result<Array> parseNpy(std::string_view bytes);
+
+/// Whether a shape that a file claims can be that of a tensor.
+bool isWithinLimits(const Shape &shape);
+/// Puts elements from a file into the host's byte order, and makes every true boolean a one.
+Array decodeElements(Array stored, bool swapBytes);
 
 /// For a process that holds only some ranks. These need a regular file.
 Result<ArrayType> readNpyType(const std::string &path);

@@ -28,7 +28,7 @@ Result<std::vector<T>> gatherFromHosts(Communicator &host, AxisSet axes, std::sp
             .element = ElementType::U8,
             .concatDim = 0,
             .inputShape = shape},
-           mine.data(), all.data());
+           static_cast<const void *>(mine.data()), static_cast<void *>(all.data()));
   if (Status running = checkRunning(host); !running)
     return running.getError();
   return all;

@@ -33,15 +33,17 @@ static bool isReached(Operation *op, function_ref<bool(Value)> holds) {
 }
 
 ChunkPlan::ChunkPlan(ArrayRef<InChunksOp> starts) {
-  DenseSet<Operation *> late;
+  DenseSet<Operation *> early, late;
   auto isChunked = [&](Value value) { return dims.contains(value); };
+  // A branch or a loop may also give values that are the same for every chunk.
+  auto isInside = [&](Value value) { return early.contains(value.getDefiningOp()); };
   auto isLate = [&](Value value) { return late.contains(value.getDefiningOp()); };
   for (Operation *op = starts.front(); op; op = op->getNextNode()) {
     auto start = dyn_cast<InChunksOp>(op);
     bool isStart = llvm::is_contained(starts, start);
     bool mustWait = op->hasTrait<OpTrait::IsTerminator>() || isReached(op, isLate) ||
                     (!inside.empty() && keepsItsPlace(op));
-    if (!mustWait && !isStart && !isReached(op, isChunked))
+    if (!mustWait && !isStart && !isReached(op, isInside))
       continue;
     if (!mustWait && isStart && !isChunked(start.getInput())) {
       Signature signature = start.getSignature();
@@ -54,6 +56,7 @@ ChunkPlan::ChunkPlan(ArrayRef<InChunksOp> starts) {
       continue;
     }
     inside.push_back(op);
+    early.insert(op);
     if (auto cut = cuts.find(op);
         cut != cuts.end() && cut->second.getFactor().kind == FactorKind::Reduced)
       late.insert(op);

@@ -3,6 +3,9 @@
 
 vmesh.mesh @mesh <x = 4>
 
+// CHECK: gpu.module @vmesh_kernels attributes {format = "bitcode"}
+// CHECK: llvm.call @__nv_tanhf
+
 // The host works out its peers, so it need not wait for the device.
 // CHECK-LABEL: llvm.func @vmesh_entry_ring(
 // CHECK: llvm.call @vmesh_rt_index_in_group
@@ -50,6 +53,3 @@ func.func @branch_on_data(%c: tensor<i1>, %x: tensor<8xf32>) -> tensor<8xf32> {
   }
   return %y : tensor<8xf32>
 }
-
-// CHECK: gpu.module @vmesh_kernels attributes {format = "bitcode"}
-// CHECK: llvm.call @__nv_tanhf
