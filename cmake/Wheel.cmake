@@ -2,7 +2,7 @@
 #
 # LLVM is linked once, statically, into libvmesh_compiler. So are the tools, each with its `main`
 # renamed, and the programs in bin/ only call those. No source is compiled with other flags than in
-# ./dev build, so a compiler cache serves both, and the wheel holds the code that was tested.
+# ./dev build, so the wheel holds the code that was tested.
 
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 if(NOT archives MATCHES "libMLIRIR\\.a" OR NOT archives MATCHES "libLLVMCore\\.a")

@@ -159,13 +159,13 @@ private:
 } // namespace
 
 vmesh_error *vmesh_call(vmesh_world *world, const vmesh_program *program,
-                        vmesh_array *const *arguments, int64_t num_arguments, vmesh_array **results,
-                        int64_t num_results, uint64_t seed) {
+                        vmesh_array *const *arguments, int64_t numArguments, vmesh_array **results,
+                        int64_t numResults, uint64_t seed) {
   if (!world || !program)
     return wrap(isNull(world ? "the program" : "the world"));
   std::lock_guard lock(world->shared->turn);
   Call call(*world, program->program);
-  Status own = call.prepare(arguments, num_arguments, results, num_results);
+  Status own = call.prepare(arguments, numArguments, results, numResults);
   if (Status ready = agree(unwrap(world).getPeers(), own); !ready)
     return wrap(ready);
   if (Status ran = call.run(seed); !ran)

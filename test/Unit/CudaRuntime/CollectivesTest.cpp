@@ -105,7 +105,7 @@ protected:
   Collective call;
   Script onDevice{*gpus, 2, [&](const Frame &frame) { frame.run(call, 0, 1); }, kRoom};
   Script onHost{*threads, 2, [&](const Frame &frame) { frame.run(call, 0, 1); }, kRoom};
-  std::mt19937_64 random{1};
+  std::mt19937_64 random{1}; // NOLINT(bugprone-random-generator-seed)
 };
 
 TEST_P(CudaCollectives, CombineEveryTypeInEveryWay) {
