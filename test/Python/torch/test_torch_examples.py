@@ -1,5 +1,6 @@
 """The examples that use PyTorch, and the code in the README and the guide."""
 
+import copy
 import os
 import re
 import runpy
@@ -7,6 +8,7 @@ import types
 
 import pytest
 import torch
+import torch.nn.functional as F
 from sharded import GRID, ROOT, S0, R, assert_close, put
 
 import vmesh
@@ -39,7 +41,10 @@ needs_download = pytest.mark.skipif(
 def test_per_example_gradients_of_gpt2(tiny):
     dp_sgd = example("dp_sgd")
     model, ids = dp_sgd.load(tiny)
-    plain = dict(model.eval().named_parameters())
+    # In f32, PyTorch's log_softmax over 50,257 words puts errors of 1e-3 into these gradients. The
+    # model's own loss is in f32 whatever its weights are.
+    exact = copy.deepcopy(model.eval()).double()
+    plain = dict(exact.named_parameters())
     vmesh.distribute_module(model, GRID, dp_sgd.TENSOR_PARALLEL)
     weights = {name: weight.detach() for name, weight in model.named_parameters()}
     loss, batch = dp_sgd.loss_of(model), put(ids[:3], S0, R)
@@ -49,9 +54,10 @@ def test_per_example_gradients_of_gpt2(tiny):
     report = function.explain(weights, batch)
     assert not report.fallbacks
     assert all(collective.axes == ("tp",) for collective in report.collectives)
-    wanted = [torch.autograd.grad(loss(plain, row), list(plain.values())) for row in ids[:3]]
+    losses = (F.cross_entropy(exact(row[None]).logits[0, :-1], row[1:]) for row in ids[:3])
+    wanted = [torch.autograd.grad(each, list(plain.values())) for each in losses]
     for name, *rows in zip(plain, *wanted, strict=True):
-        assert_close(gradients.pop(name), torch.stack(rows), 2e-4)
+        assert_close(gradients.pop(name), torch.stack(rows).float(), 2e-4)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
