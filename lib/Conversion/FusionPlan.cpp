@@ -152,10 +152,10 @@ bool FusionPlan::shouldFuse(ElementalOpInterface op, const Signature &signature)
   if (!reduces(signature))
     return true;
   // Ahead of a collective it can share one reading of its input with the reductions beside it.
-  if (forGpu)
-    return collectivesAfter.lookup(uses[0].root) == laterCollectives;
-  // Outside all of a kernel's loops, a reduction would be repeated by every thread.
-  return cast<ShapedType>(result.getType()).getNumElements() > 1;
+  if (collectivesAfter.lookup(uses[0].root) != laterCollectives)
+    return false;
+  // Outside all of a kernel's loops, a reduction would be repeated by every thread of a CPU.
+  return forGpu || getNumElements(result) > 1;
 }
 
 bool FusionPlan::mayRepeat(ElementalOpInterface op, const Signature &signature,

@@ -64,8 +64,7 @@ static LogicalResult checkLocal(func::FuncOp function) {
 
 static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols, bool isForGpu) {
   splitComplex(function);
-  if (isForGpu)
-    sumSquaresBeforeCollectives(function);
+  sumSquaresBeforeCollectives(function);
   function.walk(MatmulLayout::reorderResult);
   function.walk([](WhileOp loop) {
     if (loop.getMasked())

@@ -1,10 +1,10 @@
 //===- TileKernels.cpp - Run a sequence of kernels one tile at a time -----===//
 //
-// Before: each kernel runs whole, so a large result leaves the cache before the next reads it.
+// Before: each kernel runs whole, so a large buffer leaves the cache before the next reads it.
 // After:  such kernels are in a kernel.tiles. A buffer that only they use is one tile large, which
 //         is how attention runs without its score matrix.
 //
-// 1. Start from a kernel that writes a large buffer.
+// 1. Start from a kernel that uses a large buffer.
 // 2. For a number of tiles, take the kernels after it for as long as all agree on how to slice
 //    each buffer that any of them writes.
 // 3. Choose the number that keeps the most in the cache, and of those the least.
@@ -41,7 +41,7 @@ struct Group {
   int64_t count = 0;
   /// The buffers that no kernel outside the group uses.
   SmallVector<Value> locals;
-  /// The size of the buffers that one kernel writes and another uses: the sum, and the greatest.
+  /// The size of the buffers that two kernels share: the sum, and the greatest.
   int64_t sharedBytes = 0, largestBytes = 0;
 
   bool fitsCache() const { return largestBytes / count <= kCachedBytes; }
@@ -54,7 +54,14 @@ static int64_t getBytes(Value buffer) {
 }
 
 static bool uses(const Tileable &kernel, Value buffer) {
-  return llvm::is_contained(kernel.getOp()->getOperands(), buffer);
+  return isa<MemRefType>(buffer.getType()) &&
+         llvm::is_contained(kernel.getOp()->getOperands(), buffer);
+}
+
+/// Whether a tile of `later` would find the buffer where a tile of `earlier` has left it.
+static bool share(const Tileable &earlier, const Tileable &later, Value buffer, int64_t count) {
+  return uses(earlier, buffer) && uses(later, buffer) && earlier.slices(buffer, count) &&
+         later.slices(buffer, count);
 }
 
 /// The most kernels that can share `count` tiles, up to the last that gains by it.
@@ -67,13 +74,13 @@ static Kernels takeKernels(Kernels candidates, int64_t count) {
       for (Value buffer : next->getOp()->getOperands()) {
         if (!uses(*earlier, buffer) || !(earlier->writes(buffer) || next->writes(buffer)))
           continue;
-        if (!earlier->slices(buffer, count) || !next->slices(buffer, count))
+        if (!share(*earlier, *next, buffer, count))
           return candidates.take_front(taken);
       }
     }
     auto gains = [&](Value buffer) {
       return llvm::any_of(candidates.take_front(position), [&](const auto &earlier) {
-        return earlier->writes(buffer) && getBytes(buffer) >= kLargeBytes;
+        return share(*earlier, *next, buffer, count) && getBytes(buffer) >= kLargeBytes;
       });
     };
     if (llvm::any_of(next->getOp()->getOperands(), gains))
@@ -91,7 +98,7 @@ static Group makeGroup(Kernels candidates, int64_t count) {
   for (auto [position, kernel] : llvm::enumerate(group.kernels))
     for (const auto &later : group.kernels.drop_front(position + 1))
       for (Value buffer : kernel->getOp()->getOperands())
-        if (kernel->writes(buffer) && uses(*later, buffer))
+        if (share(*kernel, *later, buffer, count))
           shared.insert(buffer);
   int64_t room = kernel::kMostTileBytes;
   for (Value buffer : shared) {
@@ -99,7 +106,8 @@ static Group makeGroup(Kernels candidates, int64_t count) {
     group.largestBytes = std::max(group.largestBytes, getBytes(buffer));
     auto bytes = static_cast<int64_t>(llvm::alignTo(getBytes(buffer) / count, Buffer::kAlignment));
     auto alloc = buffer.getDefiningOp<memref::AllocOp>();
-    if (alloc && bytes <= room && llvm::all_of(buffer.getUsers(), isInGroup) &&
+    bool isWritten = llvm::any_of(group.kernels, [&](const auto &k) { return k->writes(buffer); });
+    if (alloc && isWritten && bytes <= room && llvm::all_of(buffer.getUsers(), isInGroup) &&
         alloc->getBlock() == group.kernels.front()->getOp()->getBlock()) {
       group.locals.push_back(buffer);
       room -= bytes;
@@ -112,7 +120,7 @@ static Group chooseGroup(Kernels candidates) {
   const Tileable &first = *candidates.front();
   Group best;
   if (llvm::none_of(first.getOp()->getOperands(), [&](Value buffer) {
-        return first.writes(buffer) && getBytes(buffer) >= kLargeBytes;
+        return isa<MemRefType>(buffer.getType()) && getBytes(buffer) >= kLargeBytes;
       }))
     return best;
   for (int64_t count : first.getCounts()) {

@@ -54,7 +54,7 @@ TEST_F(EmulatedKernel, EachThreadOfEachBlockRunsOnce) {
   // Makes %n6 the thread's number in the grid, from its slowest coordinate to its fastest.
   int step = 0;
   for (std::string level : {"ctaid", "tid"})
-    for (std::string axis : {"z", "y", "x"}) {
+    for (const char *axis : {"z", "y", "x"}) {
       std::string last = step ? "%n" + std::to_string(step) : "0", n = std::to_string(++step);
       std::string name = level + "." + axis + "()\n";
       body.append("%e").append(n).append(" = call i32 @llvm.nvvm.read.ptx.sreg.n").append(name);
@@ -225,7 +225,7 @@ TEST_F(EmulatedKernel, EveryMissingBarrierIsCaught) {
 
 // Here the values come out right, in the order in which the emulator runs the threads.
 TEST_F(EmulatedKernel, ARaceIsCaughtWhicheverSideRunsFirst) {
-  for (std::string writer : {"0", "63"}) {
+  for (const char *writer : {"0", "63"}) {
     std::string body =
         swapThroughTile(0, kBarrier) + kBarrier + "%writes = icmp eq i32 %t, " + writer + R"(
         br i1 %writes, label %write, label %read

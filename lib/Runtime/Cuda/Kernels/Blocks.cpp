@@ -44,7 +44,7 @@ struct Column {
 
   template <typename Accumulator, typename Step>
   Accumulator fold(Step step) const {
-    auto total = static_cast<Accumulator>((*this)[0]);
+    auto total = static_cast<Accumulator>(+(*this)[0]);
     for (Index block = 1; block < size; ++block)
       total = step(total, static_cast<Accumulator>((*this)[block]));
     return total;
@@ -83,10 +83,12 @@ Value combine(Column<T, Value> column, Combiner combiner) {
     return column.template fold<Summed>(kAdd);
   case Combiner::Prod:
     return column.template fold<Summed>([](Summed a, Summed b) { return a * b; });
+  // NOLINTBEGIN(misc-redundant-expression): b != b finds a NaN.
   case Combiner::Max:
     return column.template fold<Value>([](Value a, Value b) { return b > a || b != b ? b : a; });
   case Combiner::Min:
     return column.template fold<Value>([](Value a, Value b) { return b < a || b != b ? b : a; });
+  // NOLINTEND(misc-redundant-expression)
   case Combiner::Avg:
     break;
   }
@@ -94,6 +96,8 @@ Value combine(Column<T, Value> column, Combiner combiner) {
 }
 
 } // namespace
+
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
 
 /// Combines `size` blocks of `count` elements, in order.
 #define COMBINE(name, T, Value, Summed)                                                            \
@@ -134,3 +138,5 @@ TRANSPOSE(2, unsigned short)
 TRANSPOSE(4, unsigned)
 TRANSPOSE(8, Wide)
 TRANSPOSE(16, Bytes16)
+
+// NOLINTEND(bugprone-macro-parentheses)
