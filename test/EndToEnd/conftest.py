@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cuda_tools import require_cuda
+from upstream import BATCH
 
 # VMESH_TEST_TARGETS=cuda-emulated runs every test's program on the emulator, which is slow.
 TARGETS = os.environ.get("VMESH_TEST_TARGETS", "cpu,reference").split(",")
@@ -26,3 +27,9 @@ def cuda():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def draw(rng):
+    """Makes a batch of small whole numbers, whose sums are exact in any order."""
+    return lambda *shape, dtype=np.float32: rng.integers(-4, 5, (BATCH, *shape)).astype(dtype)
