@@ -13,11 +13,15 @@ config.name = "vmesh"
 config.test_format = lit.formats.ShTest()
 config.test_source_root = os.path.dirname(__file__)
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["EndToEnd", "Inputs", "Unit"]
+config.excludes = ["EndToEnd", "Fuzz", "Inputs", "Unit"]
 
 # FileCheck, not, count and split-file come from the LLVM that vmesh was built with.
 config.environment["PATH"] = os.pathsep.join(
     [config.vmesh_tools_dir, config.llvm_tools_dir, config.environment["PATH"]]
+)
+
+config.environment.update(
+    (name, value) for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")
 )
 
 config.substitutions.append(("%python", shlex.quote(sys.executable)))

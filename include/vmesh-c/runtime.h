@@ -143,6 +143,12 @@ int64_t vmesh_program_donor(const vmesh_program *program, int64_t result);
 vmesh_error *vmesh_call(vmesh_world *world, const vmesh_program *program,
                         vmesh_array *const *arguments, int64_t num_arguments, vmesh_array **results,
                         int64_t num_results, uint64_t seed);
+/* The same, but it fails on all ranks soon after `must_stop` returns nonzero. That is called often,
+ * and from several threads at once, so it should only read an atomic flag. */
+vmesh_error *vmesh_call_interruptible(vmesh_world *world, const vmesh_program *program,
+                                      vmesh_array *const *arguments, int64_t num_arguments,
+                                      vmesh_array **results, int64_t num_results, uint64_t seed,
+                                      int32_t (*must_stop)(void *context), void *context);
 
 /* NOLINTEND(readability-identifier-naming) */
 

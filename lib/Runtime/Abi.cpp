@@ -19,18 +19,33 @@ int64_t vmesh_rt_index_in_group(Rank *rank, int64_t axes) {
 
 void vmesh_rt_launch(Rank *anyRank, KernelFn kernel, void *const *operands, int64_t tasks,
                      int64_t work) {
-  constexpr int64_t kWorkWorthAThread = 1 << 16;
+  constexpr int64_t kWorkWorthAThread = 1 << 16, kWorkBetweenInterrupts = 1 << 29;
   auto *rank = static_cast<CpuRank *>(anyRank);
-  if (rank->communicator.hasFailed())
+  if (!rank->isRunning())
     return;
-  int64_t threads = std::min({rank->workers->size(), tasks, work / kWorkWorthAThread});
-  if (threads <= 1)
-    return kernel(operands, 0, tasks, rank->scratch.data());
-  rank->workers->run([&](int64_t member) {
-    if (member < threads)
-      kernel(operands, tasks * member / threads, tasks * (member + 1) / threads,
+  int64_t threads =
+      std::max<int64_t>(1, std::min({rank->workers->size(), tasks, work / kWorkWorthAThread}));
+  int64_t pieces = std::max<int64_t>(1, work / kWorkBetweenInterrupts / threads);
+  std::atomic<bool> isCutShort = false;
+  auto runShare = [&](int64_t member) {
+    if (member >= threads)
+      return;
+    int64_t begin = tasks * member / threads, end = tasks * (member + 1) / threads;
+    for (int64_t step = (end - begin + pieces - 1) / pieces; begin < end; begin += step) {
+      kernel(operands, begin, std::min(end, begin + step),
              rank->scratch.data() + member * kScratchBytes);
-  });
+      if (begin + step < end && rank->interrupt.isAsked()) {
+        isCutShort = true;
+        return;
+      }
+    }
+  };
+  if (threads == 1)
+    runShare(0);
+  else
+    rank->workers->run(std::ref(runShare));
+  if (isCutShort)
+    rank->failAsInterrupted();
 }
 
 void vmesh_rt_collective(Rank *rank, const CollectiveHeader *header, const void *input,
@@ -80,7 +95,7 @@ void vmesh_rt_receive(Rank *rank, const MessageHeader *header, void *data, int64
     rank->communicator.receive(*message, data);
 }
 
-int64_t vmesh_rt_is_running(Rank *rank) { return !rank->communicator.hasFailed(); }
+int64_t vmesh_rt_is_running(Rank *rank) { return rank->isRunning(); }
 
 void vmesh_rt_fail(Rank *rank, const char *message, int64_t witness, const char *site) {
   // After a failure kernels are skipped, so what later checks see means nothing.
@@ -95,7 +110,7 @@ void vmesh_rt_fail(Rank *rank, const char *message, int64_t witness, const char 
 void vmesh_rt_custom_call(Rank *rank, vmesh_custom_call body, void *const *buffers,
                           const int64_t *types, int64_t numOperands, int64_t numResults,
                           const char *site) {
-  if (rank->communicator.hasFailed())
+  if (!rank->isRunning())
     return;
   std::vector<vmesh_tensor> tensors;
   for (int64_t i = 0; i < numOperands + numResults; ++i) {

@@ -66,8 +66,8 @@ public:
     return {};
   }
 
-  Status run(const Program &program, std::span<ShardedArray *const> tensors,
-             uint64_t seed) override {
+  Status run(const Program &program, std::span<ShardedArray *const> tensors, uint64_t seed,
+             Interrupt interrupt) override {
     // Other processes may have begun the run, and see this as its failure.
     if (Status grown = growArenas(program.type.arenaBytes); !grown)
       return agree(getPeers(), grown);
@@ -75,6 +75,7 @@ public:
     team->run([&](int64_t member) {
       CpuRank &rank = ranks[member];
       rank.seed = seed;
+      rank.interrupt = interrupt;
       rank.buffers.clear();
       for (ShardedArray *tensor : tensors)
         rank.buffers.push_back(tensor->getShard(localRanks[member]));

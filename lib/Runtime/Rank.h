@@ -5,6 +5,7 @@
 #include "vmesh/Base/Buffer.h"
 #include "vmesh/Runtime/Communicator.h"
 #include "vmesh/Runtime/ThreadTeam.h"
+#include "vmesh/Runtime/World.h"
 
 namespace vmesh::rt {
 
@@ -13,7 +14,20 @@ class Rank {
 public:
   explicit Rank(Communicator &communicator) : communicator(communicator) {}
 
+  /// False once any rank has failed. An interrupt fails this one.
+  bool isRunning() {
+    if (interrupt.isAsked())
+      failAsInterrupted();
+    return !communicator.hasFailed();
+  }
+
+  void failAsInterrupted() {
+    if (!communicator.hasFailed())
+      communicator.fail("error: the call was interrupted");
+  }
+
   Communicator &communicator;
+  Interrupt interrupt;
   uint64_t seed = 0;
   /// Whether host code has asked for the seed, and so may do other work for another.
   bool hasGivenSeed = false;

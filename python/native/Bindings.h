@@ -25,6 +25,24 @@ void check(vmesh_error *error, const char *kind = "RunError");
 /// Calls `work` without the GIL. The interpreter does not begin to shut down until it is back.
 vmesh_error *runUnlocked(const std::function<vmesh_error *()> &work);
 
+/// Lives for one call, and tells it when to stop.
+class Interruption {
+public:
+  Interruption();
+  Interruption(const Interruption &) = delete;
+  ~Interruption();
+
+  /// For vmesh_call_interruptible.
+  static int32_t isAsked(void *self);
+  /// As `check`, but an interrupted call raises what stopped it.
+  void check(vmesh_error *error) const;
+  /// Stops every call that has begun.
+  static void beginExit();
+
+private:
+  bool heedsCtrlC, heedsExit;
+};
+
 /// Raises if this thread is in the body of a custom call, whose world would wait for it for ever.
 void checkOutsideCustomCall();
 

@@ -56,6 +56,7 @@ NB_MODULE(_native, module) {
   });
   module.def("begin_exit", [] {
     exitingThread = std::this_thread::get_id();
+    Interruption::beginExit();
     return callsInFlight;
   });
   bindCompiler(module);

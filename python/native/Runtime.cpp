@@ -193,10 +193,13 @@ public:
     std::vector<ArrayHandle> results = takeSpares();
     for (const ArrayHandle &result : results)
       outputs.push_back(result.get());
-    runInTurn([&] {
-      return vmesh_call(running, get(), inputs.data(), std::ssize(inputs), outputs.data(),
-                        std::ssize(outputs), seed);
-    });
+    checkOutsideCustomCall();
+    Interruption interruption;
+    interruption.check(runUnlocked([&] {
+      return vmesh_call_interruptible(running, get(), inputs.data(), std::ssize(inputs),
+                                      outputs.data(), std::ssize(outputs), seed,
+                                      Interruption::isAsked, &interruption);
+    }));
     for (size_t i = 0; i < results.size(); ++i)
       if (!results[i])
         results[i].reset(outputs[i]);

@@ -14,7 +14,7 @@ _Tensor: TypeAlias = tuple[int, list[int], int]
 
 def identity() -> str: ...
 def begin_exit() -> int:
-    """Lets no other thread start a call. Returns how many calls are still running."""
+    """Stops the calls of other threads, and lets them start none. Returns how many still run."""
 
 class Compiler:
     def __init__(self, text: bytes, name: bytes, /) -> None: ...
@@ -70,7 +70,6 @@ class Program:
     def results(self) -> list[tuple[_Described, int]]:
         """Each with its donor, or -1."""
 
-    # A result that has a donor is None.
     def call(self, world: World, arguments: list[Array], seed: int, /) -> list[Any]:
         """A result with a donor is None."""
 

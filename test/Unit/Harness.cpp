@@ -256,7 +256,7 @@ static Result<Arrays> runAwkwardly(rt::World &world, const rt::Program &code,
     tensors.push_back(donor ? &storage[*donor] : &storage.emplace_back(*array));
   }
 
-  if (Status status = world.run(code, tensors, seed); !status)
+  if (Status status = world.run(code, tensors, seed, {}); !status)
     return status.getError();
 
   for (auto [i, shards] : llvm::enumerate(given))

@@ -15,7 +15,7 @@ public:
   Status setArguments(std::span<const Array> arguments);
   /// Puts back the arguments that a run may have overwritten.
   Status restoreDonated(std::span<const Array> arguments);
-  Status run(uint64_t seed) { return world->run(*program, tensors, seed); }
+  Status run(uint64_t seed) { return world->run(*program, tensors, seed, {}); }
   Result<std::vector<Array>> getResults() const;
 
   ShardedArray &getArgument(size_t index) const { return *tensors[index]; }

@@ -19,6 +19,14 @@ class Transport;
 /// Bytes on a rank's device.
 using Memory = std::shared_ptr<std::byte>;
 
+/// How the caller of a run asks it to stop. Any of the run's threads may call `test`.
+struct Interrupt {
+  int32_t (*test)(void *context) = nullptr;
+  void *context = nullptr;
+
+  bool isAsked() const { return test && test(context) != 0; }
+};
+
 class World {
 public:
   virtual ~World() = default;
@@ -41,8 +49,8 @@ public:
   /// Returns when the results are ready. `tensors` holds the arguments and then the results, and a
   /// result with a donor is the same array as its donor. `program` must be for this mesh and
   /// device. The message of a failure in the program starts with its source location.
-  virtual Status run(const Program &program, std::span<ShardedArray *const> tensors,
-                     uint64_t seed) = 0;
+  virtual Status run(const Program &program, std::span<ShardedArray *const> tensors, uint64_t seed,
+                     Interrupt interrupt) = 0;
 };
 
 Result<std::unique_ptr<World>> createCpuWorld(std::unique_ptr<Transport> transport);

@@ -38,7 +38,9 @@ public:
     return findMemory();
   }
 
-  Status run(uint64_t seed) { return world.run(program, tensors, seed); }
+  Status run(uint64_t seed, Interrupt interrupt) {
+    return world.run(program, tensors, seed, interrupt);
+  }
 
   void deliver(vmesh_array **results) {
     // An array may be both a donor and another result, so all are read before any is changed.
@@ -161,6 +163,14 @@ private:
 vmesh_error *vmesh_call(vmesh_world *world, const vmesh_program *program,
                         vmesh_array *const *arguments, int64_t numArguments, vmesh_array **results,
                         int64_t numResults, uint64_t seed) {
+  return vmesh_call_interruptible(world, program, arguments, numArguments, results, numResults,
+                                  seed, nullptr, nullptr);
+}
+
+vmesh_error *vmesh_call_interruptible(vmesh_world *world, const vmesh_program *program,
+                                      vmesh_array *const *arguments, int64_t numArguments,
+                                      vmesh_array **results, int64_t numResults, uint64_t seed,
+                                      int32_t (*mustStop)(void *), void *context) {
   if (!world || !program)
     return wrap(isNull(world ? "the program" : "the world"));
   std::lock_guard lock(world->shared->turn);
@@ -168,7 +178,7 @@ vmesh_error *vmesh_call(vmesh_world *world, const vmesh_program *program,
   Status own = call.prepare(arguments, numArguments, results, numResults);
   if (Status ready = agree(unwrap(world).getPeers(), own); !ready)
     return wrap(ready);
-  if (Status ran = call.run(seed); !ran)
+  if (Status ran = call.run(seed, {mustStop, context}); !ran)
     return wrap(ran);
   call.deliver(results);
   return nullptr;

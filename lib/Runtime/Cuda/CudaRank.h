@@ -17,8 +17,8 @@ public:
   CudaRank(const CudaRank &) = delete;
   ~CudaRank() { recover(); }
 
-  /// `buffers` and `seed` must be set, but for the arena. Returns when the device has finished, or
-  /// as soon as any rank has failed.
+  /// `buffers`, `seed` and `interrupt` must be set, but for the arena. Returns when the device has
+  /// finished, or as soon as any rank has failed.
   void run(const Program &program);
   /// After a failed run, ends whatever it left on the device. All ranks must do so at once.
   void recover();
@@ -28,7 +28,7 @@ public:
   /// Does `work` unless the run has failed, and fails the run with its error.
   template <typename Work>
   void attempt(const char *site, Work work) {
-    if (!communicator.hasFailed())
+    if (isRunning())
       transfers->report(work(), site);
   }
 

@@ -96,13 +96,14 @@ public:
     return getDeviceOf(rank).read(host, device, bytes);
   }
 
-  Status run(const Program &program, std::span<ShardedArray *const> tensors,
-             uint64_t seed) override {
+  Status run(const Program &program, std::span<ShardedArray *const> tensors, uint64_t seed,
+             Interrupt interrupt) override {
     if (program.device != DeviceKind::Cuda)
       return Error{"the program was compiled for the CPU, and cannot run on a GPU"};
     Status outcome = runOnRanks([&](int64_t member, Communicator &) {
       CudaRank &rank = *ranks[member];
       rank.seed = seed;
+      rank.interrupt = interrupt;
       rank.buffers.clear();
       for (ShardedArray *tensor : tensors)
         rank.buffers.push_back(tensor->getShard(localRanks[member]));

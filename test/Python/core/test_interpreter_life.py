@@ -5,6 +5,11 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
+import pytest
+
+import vmesh
+
 PRELUDE = """
 import os, sys, threading
 import numpy as np
@@ -89,3 +94,77 @@ def test_a_mesh_has_one_set_of_threads_which_ends_with_its_last_user():
         # A thread that has been joined may stay in /proc for a moment.
         print(any(count() == idle or time.sleep(0.01) for _ in range(1000)))
     """) == ["True True", "True"]
+
+
+ENDLESS = """
+        import signal, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        endless = vmesh.compile(EXAMPLES.parent / "test/Inputs/endless.mlir", device=DEVICE)
+        on_rank = lambda rank: np.float32(np.arange(4) == 2 * rank)
+        press = lambda: threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+"""
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda-emulated"])
+def test_ctrl_c_ends_a_call_and_the_mesh_stays_usable(device):
+    try:
+        vmesh.distribute(np.ones(1), vmesh.Mesh(dp=1, device=device), [vmesh.Replicate()])
+    except vmesh.RunError:
+        pytest.skip("this build has no CUDA")
+    script = """
+        for rank in 0, 1:
+            try:
+                press()
+                endless(on_rank(rank))
+            except KeyboardInterrupt:
+                print("interrupted", endless(np.full(4, -1, np.float32))[0].full().sum())
+        try:
+            press()
+            time.sleep(60)
+        except KeyboardInterrupt:
+            print("and outside a call")
+    """
+    said = run(ENDLESS.replace("DEVICE", repr(device)) + script)
+    assert said == ["interrupted -4.0", "interrupted -4.0", "and outside a call"]
+
+
+def test_a_handler_of_the_users_lets_the_call_finish():
+    assert run("""
+        import signal
+        signal.signal(signal.SIGINT, lambda *_: print("noted"))
+        def body(row):
+            if row[0] == 0:
+                os.kill(os.getpid(), signal.SIGINT)
+            return row
+        rows = vmesh.compile(calling_per_row(8), custom_calls={"body": body}, fallback="ignore")
+        print(rows(np.arange(24, dtype=np.float32).reshape(8, 3))[0].full().sum())
+    """) == ["noted", "276.0"]
+
+
+def test_exit_ends_a_daemon_threads_endless_call():
+    script = """
+        threading.Thread(target=endless, args=[on_rank(1)], daemon=True).start()
+        time.sleep(0.3)
+        print("leaving")
+    """
+    assert run(ENDLESS.replace("DEVICE", "'cpu'") + script) == ["leaving"]
+
+
+def test_the_workers_of_a_data_loader_call_while_their_parent_does():
+    assert (
+        run("""
+        import torch
+        def collate(batch):
+            return torch.from_numpy(embedding(ids, tables)[0].full())
+        def keep_busy():
+            while True:
+                embedding(ids, tables)
+        threading.Thread(target=keep_busy, daemon=True).start()
+        for _ in range(3):
+            loader = torch.utils.data.DataLoader(
+                range(4), num_workers=2, collate_fn=collate, multiprocessing_context="fork"
+            )
+            print([(rows.numpy() == expected).all().item() for rows in loader])
+    """)
+        == ["[True, True, True, True]"] * 3
+    )

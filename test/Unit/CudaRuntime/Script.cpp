@@ -102,7 +102,7 @@ std::string Script::run(uint64_t seed) {
   std::vector<ShardedArray *> tensors = {&first};
   for (ShardedArray &array : arrays)
     tensors.push_back(&array);
-  return getMessage(world.run(program, tensors, seed));
+  return getMessage(world.run(program, tensors, seed, {}));
 }
 
 } // namespace vmesh::test
