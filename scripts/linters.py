@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import clang_tidy
+import layers
 from tree import BUILD, ROOT, RUFF, c_family_sources
 
 
@@ -33,6 +34,7 @@ LINTERS: dict[str, Callable[[], bool]] = {
     "ruff-format": lambda: _succeeds(RUFF, "format", "--quiet", "--diff"),
     "mypy": lambda: _succeeds(sys.executable, "-m", "mypy", "--no-error-summary"),
     "shellcheck": lambda: _succeeds("shellcheck", "-x", "-a", "dev", ".ci/run"),
+    "layers": layers.check,
     "docs": _docs_are_current,
     "clang-tidy": lambda: clang_tidy.check(c_family_sources()),
 }

@@ -10,6 +10,7 @@
 #include "Objects.h"
 #include "Report.h"
 #include "vmesh/Passes.h"
+#include "vmesh/Pipelines/Nesting.h"
 #include "vmesh/Runtime/Handles.h"
 #include "vmesh/Transforms/Specialize/Specialize.h"
 
@@ -119,8 +120,12 @@ static vmesh_error *run(vmesh_compiler *compiler,
   context.printOpOnDiagnostic(false);
   capi::Report report;
   context.getDiagEngine().registerHandler([&](Diagnostic &said) { report.addDiagnostic(said); });
-  OwningOpRef<ModuleOp> module =
-      parseSourceString<ModuleOp>(compiler->text, &context, compiler->name);
+  OwningOpRef<ModuleOp> module;
+  if (std::optional<TooDeep> deep = findTooDeep(compiler->text))
+    emitError(FileLineColLoc::get(&context, compiler->name, deep->line, deep->column),
+              deep->message);
+  else
+    module = parseSourceString<ModuleOp>(compiler->text, &context, compiler->name);
   if (module)
     followPasses(*module, compiler->step);
   bool isMade = module && succeeded(giveShapes(*module, *compiler, report)) &&

@@ -1,16 +1,13 @@
 """Starts programs under mpirun."""
 
 import shutil
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from programs import ROOT
+from processes import BIN, finish
 
-BIN = ROOT / "build/bin"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe"]
 # These spare each start the search for fast networks, and each failure a second of waiting.
 QUICK = ["--mca", "pml", "ob1", "--mca", "odls_base_sigkill_timeout", "0"]
@@ -19,23 +16,6 @@ needs_mpi = pytest.mark.skipif(
     not shutil.which("mpirun") or not list(BIN.parent.glob("lib*/libvmesh_mpi.so")),
     reason="this build has no MPI",
 )
-
-
-@contextmanager
-def started(command, **options):
-    """The job is ended if the test leaves it running."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
-    with subprocess.Popen(list(map(str, command)), text=True, **pipes, **options) as job:
-        try:
-            yield job
-        finally:
-            job.terminate()
-
-
-def finish(command, stdin="", **options):
-    with started(command, **options) as job:
-        stdout, stderr = job.communicate(stdin, timeout=120)
-    return subprocess.CompletedProcess(command, job.returncode, stdout, stderr)
 
 
 class Job:

@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mpi import BIN, MPIRUN, QUICK, finish, needs_mpi
+from mpi import MPIRUN, QUICK, needs_mpi
+from processes import BIN, finish
 from programs import ROOT, example
 from test_custom_call import PROGRAM as CALLS_ROW_ENDS
+
+pytestmark = pytest.mark.unsanitized
 
 CC = shutil.which("clang-22") or "cc"
 ROW_ENDS = Path(__file__).with_name("row_ends.c")

@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 
 from gpu_kit import BIN, WORKLOADS, Kit
-from mpi import finish
+from processes import finish
 
-pytestmark = pytest.mark.skipif(not (BIN / "vmesh-kit").exists(), reason="this build has no CUDA")
+pytestmark = [
+    pytest.mark.skipif(not (BIN / "vmesh-kit").exists(), reason="this build has no CUDA"),
+    pytest.mark.unsanitized,
+]
 
 
 @pytest.fixture(scope="module")

@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mpi import BIN, MPIRUN, QUICK, Job, finish, needs_mpi, started
+from mpi import MPIRUN, QUICK, Job, needs_mpi
+from processes import BIN, finish, started
 from programs import ROOT, Program, example
 from test_examples import EXAMPLES
 from vmesh import _tools
 
-pytestmark = needs_mpi
+pytestmark = [needs_mpi, pytest.mark.unsanitized]
 
 # Each rank says who it is, and then the ranks sum for ever.
 ENDLESS = """\

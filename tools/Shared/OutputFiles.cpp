@@ -9,6 +9,8 @@
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <csignal>
+
 namespace vmesh {
 
 namespace fs = llvm::sys::fs;
@@ -53,6 +55,8 @@ Status OutputFiles::open(const std::string &path) {
     return cannotWrite(path, problem.message());
   std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
   llvm::sys::RemoveFileOnSignal(temporary);
+  // LLVM has just made this a crash. Ignored, a limit on a file's size is like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   files.push_back({std::string(target), temporary});
   return {};
 }

@@ -2,6 +2,7 @@
 
 #include "SourceModule.h"
 
+#include "vmesh/Pipelines/Nesting.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
 #include "mlir/Parser/Parser.h"
@@ -13,9 +14,16 @@ namespace vmesh {
 std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path, raw_ostream &errors) {
   std::string problem;
   std::unique_ptr<llvm::MemoryBuffer> text = openInputFile(path, &problem);
-  if (!text)
+  if (!text) {
     llvm::WithColor::error(errors, path) << problem << "\n";
-  else if (StringRef rest = text->getBuffer(); rest.consume_front("\xEF\xBB\xBF"))
+    return nullptr;
+  }
+  if (std::optional<TooDeep> deep = findTooDeep(text->getBuffer())) {
+    errors << text->getBufferIdentifier() << ":" << deep->line << ":" << deep->column << ": ";
+    llvm::WithColor::error(errors) << deep->message << "\n";
+    return nullptr;
+  }
+  if (StringRef rest = text->getBuffer(); rest.consume_front("\xEF\xBB\xBF"))
     return llvm::MemoryBuffer::getMemBufferCopy(rest, text->getBufferIdentifier());
   return text;
 }

@@ -8,7 +8,8 @@
 
 namespace vmesh {
 
-/// Null, after a message, if the file cannot be read. `-` is standard input.
+/// Null, after a message, if the file cannot be read or is too deep to parse. `-` is standard
+/// input.
 std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path, raw_ostream &errors);
 
 class SourceModule {

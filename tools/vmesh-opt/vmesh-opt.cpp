@@ -1,5 +1,6 @@
 //===- vmesh-opt.cpp - mlir-opt, with vmesh's dialects and passes ---------===//
 
+#include "OutputFiles.h"
 #include "SourceModule.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Pipelines/Pipelines.h"
@@ -7,13 +8,32 @@
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
-#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/ToolOutputFile.h"
+#include "llvm/Support/WithColor.h"
 
 using namespace vmesh;
+
+/// Unlike mlir-opt's, a failure leaves the old file, which may be the input.
+static LogicalResult writeOutput(const std::string &path,
+                                 function_ref<LogicalResult(raw_ostream &)> make) {
+  if (path == "-")
+    return make(llvm::outs());
+  OutputFiles files;
+  Status status = files.open(path);
+  std::string contents;
+  llvm::raw_string_ostream out(contents);
+  if (status && failed(make(out)))
+    return failure();
+  if (status)
+    status = files.write(0, {contents});
+  if (status)
+    status = files.commit();
+  if (!status)
+    llvm::WithColor::error(llvm::errs(), "vmesh-opt") << status.getError().message << "\n";
+  return success(static_cast<bool>(status));
+}
 
 int main(int argc, char **argv) {
   // Not a global: in a wheel all the tools share one library, and another has this flag too.
@@ -43,14 +63,7 @@ int main(int argc, char **argv) {
   std::unique_ptr<llvm::MemoryBuffer> input = readSource(inputPath, llvm::errs());
   if (!input)
     return EXIT_FAILURE;
-  std::string problem;
-  std::unique_ptr<llvm::ToolOutputFile> output = openOutputFile(outputPath, &problem);
-  if (!output) {
-    llvm::errs() << problem << "\n";
-    return EXIT_FAILURE;
-  }
-  if (failed(MlirOptMain(output->os(), std::move(input), registry, config)))
-    return EXIT_FAILURE;
-  output->keep();
-  return EXIT_SUCCESS;
+  return asMainReturnCode(writeOutput(outputPath, [&](raw_ostream &out) {
+    return MlirOptMain(out, std::move(input), registry, config);
+  }));
 }

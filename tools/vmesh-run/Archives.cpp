@@ -217,8 +217,11 @@ Result<Array> readFromArchive(const ArrayPath &path) {
                                           /*RequiresNullTerminator=*/false);
   if (!file)
     return Error{file.getError().message()};
-  return (path.format == ArrayPath::Format::Npz ? readNpz : readSafetensors)((*file)->getBuffer(),
-                                                                             path.name);
+  return parseArchive(path, (*file)->getBuffer());
+}
+
+Result<Array> parseArchive(const ArrayPath &path, std::string_view bytes) {
+  return (path.format == ArrayPath::Format::Npz ? readNpz : readSafetensors)(bytes, path.name);
 }
 
 } // namespace vmesh

@@ -17,6 +17,8 @@ struct ArrayPath {
 };
 
 Result<Array> readFromArchive(const ArrayPath &path);
+/// The same for the file's contents.
+Result<Array> parseArchive(const ArrayPath &path, std::string_view bytes);
 
 /// The bytes that precede the elements, in a file of one tensor.
 Result<std::string> makeSafetensorsHeader(const std::string &name, const ArrayType &type);

@@ -1,7 +1,11 @@
 import io
 import os
+import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,6 +112,41 @@ def test_writers_of_one_entry_leave_it_whole(folder, compiles):
     compiles.clear()
     check_doubling()
     assert (compiles, len(list(folder.iterdir()))) == ([], 1)
+
+
+def start_compiling(prelude):
+    """Compiles and checks a few programs in a process of its own."""
+    script = f"""{prelude}
+from test_compile_cache import check_doubling
+for size in range(1, 12):
+    check_doubling(size)"""
+    return subprocess.Popen([sys.executable, "-B", "-c", script], cwd=Path(__file__).parent)
+
+
+def test_processes_share_a_cache_that_is_too_small_for_them(folder, monkeypatch):
+    monkeypatch.setenv("VMESH_CACHE_MIB", "0.02")
+    assert [job.wait(120) for job in [start_compiling("") for _ in range(3)]] == [0, 0, 0]
+    assert 0 < sum(path.stat().st_size for path in folder.iterdir()) <= 0.02 * 2**20
+
+
+def test_a_full_disk_leaves_no_entry_and_is_no_error(folder):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
+    assert start_compiling(limit).wait(120) == 0
+    assert not list(folder.iterdir())
+
+
+def test_a_kill_halfway_through_an_entry_leaves_none(folder, compiles):
+    kill = """import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"""
+    assert start_compiling(kill).wait(120) == -signal.SIGXFSZ
+    assert [(path.suffix == ".vmesh", path.stat().st_size) for path in folder.iterdir()] == [
+        (False, 500)
+    ]
+    check_doubling(1)
+    check_doubling(1)
+    assert len(compiles) == 1
 
 
 def test_an_object_must_be_whole_and_of_this_build():

@@ -111,6 +111,11 @@ def test_refused_compiles(text, options, error, words):
         vmesh.compile(text, **options)
 
 
+def test_text_that_is_too_deep_to_parse():
+    with pytest.raises(vmesh.CompileError, match="<module>:2:400: error: brackets nest more"):
+        vmesh.compile("module attributes {a.b =\n" + "[" * 100_000)
+
+
 def test_a_fallback_warns_at_its_line_and_is_explained():
     with pytest.warns(vmesh.FallbackWarning, match='@body.*fallback="ignore"') as caught:
         compiled = vmesh.compile(calling_per_row(7), custom_calls={"body": np.sin})
