@@ -109,6 +109,7 @@ def GenerateCpuPass : VMesh_Pass<"vmesh-generate-cpu"> {
   let options = [
     Option<"vectorBits", "vector-bits", "unsigned", "256", "The width of a vector register">,
     Option<"vectorRegisters", "vector-registers", "unsigned", "16", "How many there are">,
+    Option<"streamStores", "stream-stores", "bool", "true", "Write large results past the caches">,
   ];
   let dependentDialects = [
     "::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"

@@ -73,6 +73,8 @@ Value CodeBuilder::ramp(Value first, int64_t stride, int64_t lanes) {
 }
 
 Value CodeBuilder::window(Value first, Value second, int64_t start, int64_t count) {
+  if (start == 0 && count == cast<VectorType>(first.getType()).getNumElements())
+    return first;
   return vector::ShuffleOp::create(*this, first, second,
                                    llvm::to_vector(llvm::seq(start, start + count)));
 }
@@ -123,6 +125,11 @@ void CodeBuilder::stream(Value value, Value pointer, Value position, int64_t ali
                               /*isNonTemporal=*/true);
       },
       [&] { store(value, pointer, position); });
+}
+
+void CodeBuilder::prefetch(Value pointer, Type element, Value position) {
+  LLVM::Prefetch::create(*this, offset(pointer, element, position), /*rw=*/0, /*hint=*/3,
+                         /*cache=*/1);
 }
 
 Value CodeBuilder::gather(VectorType type, Value pointer, Value positions, Value mask) {

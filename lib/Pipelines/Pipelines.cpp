@@ -61,7 +61,7 @@ void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
   passes.addPass(createTileKernelsPass());
   passes.addPass(createPlanMemoryPass());
   passes.addPass(createGenerateCpuPass(
-      {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers)}));
+      {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers), unit.streams}));
   expandToBranches(passes);
   convertToLlvm(passes);
 }
@@ -135,7 +135,7 @@ static cpu::VectorUnit chooseVectorUnit(const CpuFlags &flags) {
   if (auto host = llvm::expectedToOptional(cpu::createTargetMachine("native")))
     unit = cpu::getVectorUnit(**host);
   return {flags.vectorBits ? flags.vectorBits : unit.bits,
-          flags.vectorRegisters ? flags.vectorRegisters : unit.registers};
+          flags.vectorRegisters ? flags.vectorRegisters : unit.registers, unit.streams};
 }
 
 void registerPassesAndPipelines() {

@@ -1,11 +1,9 @@
 """reduce, contract and matmul against NumPy."""
 
-import platform
-from pathlib import Path
-
 import numpy as np
 import pytest
 
+from host import has_avx2
 from programs import Program
 
 COMBINERS = {"sum": np.sum, "avg": np.mean, "max": np.max, "min": np.min, "prod": np.prod}
@@ -13,10 +11,6 @@ COMBINERS = {"sum": np.sum, "avg": np.mean, "max": np.max, "min": np.min, "prod"
 RUNS = pytest.mark.parametrize(
     ("mesh", "name"), [((1, 1), "cpu"), ((2, 3), "cpu"), ((2, 3), "reference")], ids=str
 )
-
-
-def has_avx2():
-    return platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text()
 
 
 def reduce_case(program, combiner, x, dims, **tolerance):
@@ -104,6 +98,8 @@ def matmul_program(mesh, rng):
         (((7,), (3, 7, 4)), np.float32),
         # Several register tiles and several blocks of the summed dim, each with a remainder.
         (((31, 1100), (1100, 131)), np.float32),
+        # With AVX-512, a tile of three registers.
+        (((13, 67), (67, 48)), np.float32),
         (((13, 67), (67, 35)), np.float64),
         (((13, 300), (300, 35)), np.float16),
         (((13, 67), (67, 35)), np.int32),

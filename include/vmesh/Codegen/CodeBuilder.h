@@ -38,6 +38,8 @@ public:
   void store(Value value, Value pointer, Value position, Value mask = {});
   /// Stores a vector past the caches, if its address has the alignment that this needs.
   void stream(Value value, Value pointer, Value position, int64_t alignment);
+  /// Asks for the cache line of an element, which need not exist.
+  void prefetch(Value pointer, Type element, Value position);
   Value gather(VectorType type, Value pointer, Value positions, Value mask = {});
 
   /// The type in which values of `type` are loaded, stored and carried round a loop.

@@ -21,6 +21,8 @@
 namespace vmesh::cpu {
 namespace {
 
+constexpr int64_t kLineBytes = 64;
+
 struct Loop {
   Value index;
   int64_t size;
@@ -32,14 +34,18 @@ struct Scope {
   DenseMap<Value, Value> values;
   Value vectorLoop;
   int64_t lanes = 1;
+  /// The innermost loop that runs an iteration at a time.
+  Loop scalarLoop = {};
 
-  Scope with(Value index, Value value) const {
+  Scope with(Loop loop, Value value) const {
     Scope inner = *this;
-    inner.values[index] = value;
+    inner.values[loop.index] = value;
+    inner.scalarLoop = loop;
     return inner;
   }
   Scope withVector(Value index, Value first, int64_t width) const {
-    Scope inner = with(index, first);
+    Scope inner = *this;
+    inner.values[index] = first;
     inner.vectorLoop = index;
     inner.lanes = width;
     return inner;
@@ -77,7 +83,7 @@ public:
     auto outerSizes = llvm::map_to_vector(outer, [](Loop loop) { return loop.size; });
     b.loop(frame.begin, frame.end, 1, [&](Value task) {
       for (auto [loop, i] : llvm::zip_equal(outer, scalar::delinearize(b, task, outerSizes)))
-        scope.values[loop.index] = i;
+        scope = scope.with(loop, i);
       emitNest(ArrayRef(loops).drop_front(outer.size()), scope);
     });
     return countElements(outerSizes);
@@ -148,10 +154,10 @@ private:
   /// A result that no cache can hold is written past them, which saves reading its old contents.
   /// That pays only for whole cache lines.
   bool isStreamed(kernel::StoreOp store) const {
-    constexpr int64_t kUncachedBytes = 12 << 20, kLineBytes = 64;
+    constexpr int64_t kUncachedBytes = 12 << 20;
     Value buffer = store.getBuffer();
     int64_t bytes = getElementType(buffer).getIntOrFloatBitWidth() / 8;
-    return !store.getCombiner() && !store.getCondition() && buffer.hasOneUse() &&
+    return unit.streams && !store.getCombiner() && !store.getCondition() && buffer.hasOneUse() &&
            width * bytes % kLineBytes == 0 && getNumElements(buffer) * bytes >= kUncachedBytes;
   }
 
@@ -184,7 +190,7 @@ private:
                      b.index(llvm::divideCeilSigned(loops[0].size, width)));
     } else {
       b.loop(b.index(0), b.index(loops[0].size), 1,
-             [&](Value i) { emitNest(loops.drop_front(), scope.with(loops[0].index, i)); });
+             [&](Value i) { emitNest(loops.drop_front(), scope.with(loops[0], i)); });
     }
   }
 
@@ -246,7 +252,7 @@ private:
     Loop loop = loops.front();
     if (loops.size() > 1 || scope.vectorLoop)
       return accumulate(r, loop.size, [&](Value i) {
-        return reduceOver(r, loops.drop_front(), scope.with(loop.index, i));
+        return reduceOver(r, loops.drop_front(), scope.with(loop, i));
       });
 
     int64_t whole = loop.size / r.ownWidth, rest = loop.size % r.ownWidth;
@@ -262,18 +268,27 @@ private:
   /// A long sum of floats goes block by block, so that its terms are not lost beside a large total.
   Value accumulate(Reduction r, int64_t count, function_ref<Value(Value)> emitTerm) {
     constexpr int64_t kBlock = 1024;
+    if (count == 0)
+      return r.identity;
+    // Unless a vector's length is a power of two, LLVM carries it round a loop lane by lane.
+    int64_t lanes = cast<VectorType>(r.identity.getType()).getNumElements();
+    auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(lanes));
+    auto pad = [&](Value vector) { return b.window(vector, r.identity, 0, padded); };
     auto run = [&](Value begin, Value end, int64_t step, function_ref<Value(Value)> term) {
-      return b.fold(begin, end, step, r.identity, [&](Value i, ValueRange total) {
+      return b.fold(begin, end, step, pad(r.identity), [&](Value i, ValueRange total) {
         return SmallVector<Value>{combine(r, total[0], term(i))};
       })[0];
     };
-    if (count == 0)
-      return r.identity;
-    if (count <= kBlock || !r.op.getType().isFloat() || r.op.getCombiner() != Combiner::Sum)
-      return run(b.index(0), b.index(count), 1, emitTerm);
-    return run(b.index(0), b.index(count), kBlock, [&](Value start) {
-      return run(start, b.min(b.add(start, kBlock), count), 1, emitTerm);
-    });
+    auto runBlock = [&](Value begin, Value end) {
+      return run(begin, end, 1, [&](Value i) { return pad(emitTerm(i)); });
+    };
+    bool isOneBlock =
+        count <= kBlock || !r.op.getType().isFloat() || r.op.getCombiner() != Combiner::Sum;
+    Value total = isOneBlock ? runBlock(b.index(0), b.index(count))
+                             : run(b.index(0), b.index(count), kBlock, [&](Value start) {
+                                 return runBlock(start, b.min(b.add(start, kBlock), count));
+                               });
+    return b.window(total, total, 0, lanes);
   }
 
   //===--------------------------------------------------------------------===//
@@ -344,8 +359,42 @@ private:
     if (stride == 0)
       return b.load(element, pointer, scope.values.at(position));
     auto type = VectorType::get(scope.lanes, element);
-    return stride == 1 ? b.load(type, pointer, scope.values.at(position))
-                       : b.gather(type, pointer, getVector(position, scope));
+    if (stride != 1)
+      return b.gather(type, pointer, getVector(position, scope));
+    prefetchLookup(buffer, position, scope);
+    return b.load(type, pointer, scope.values.at(position));
+  }
+
+  /// No hardware can guess which row of a table comes next, but the indices tell.
+  void prefetchLookup(Value table, Value position, const Scope &scope) {
+    constexpr int64_t kCachedBytes = 1 << 20, kRowsAhead = 8;
+    Type element = getElementType(table);
+    int64_t bytes = element.getIntOrFloatBitWidth() / 8;
+    auto [loop, size] = scope.scalarLoop;
+    if (size <= 2 * kRowsAhead || getNumElements(table) * bytes <= kCachedBytes ||
+        dependence.getStride(position, loop))
+      return;
+    SmallVector<Operation *> slice;
+    llvm::SmallDenseSet<Value> needed = {position};
+    for (Operation &op : llvm::reverse(*cast<BlockArgument>(loop).getOwner())) {
+      if (op.getNumResults() == 1 && needed.contains(op.getResult(0)) &&
+          dependence.dependsOn(op.getResult(0), loop)) {
+        slice.push_back(&op);
+        needed.insert_range(op.getOperands());
+      }
+    }
+    auto isOneLane = [&](Operation *op) {
+      return op->getNumRegions() == 0 && getLaneStride(op->getResult(0), scope);
+    };
+    if (llvm::none_of(slice, llvm::IsaPred<kernel::LoadOp>) || !llvm::all_of(slice, isOneLane))
+      return;
+    Scope ahead = scope;
+    ahead.values[loop] = b.min(b.add(scope.values.at(loop), kRowsAhead), size - 1);
+    ahead.vectorLoop = nullptr;
+    for (Operation *op : llvm::reverse(slice))
+      ahead.values[op->getResult(0)] = emitOp(op, ahead);
+    for (int64_t skip = 0; skip < scope.lanes; skip += kLineBytes / bytes)
+      b.prefetch(scope.values.at(table), element, b.add(ahead.values.at(position), skip));
   }
 
   void emitStore(kernel::StoreOp op, const Scope &scope) {

@@ -64,8 +64,9 @@ public:
     int64_t vectors = (unit.registers - 1) / (kTileRows + 1);
     tileColumns = lanes * splitEvenly(llvm::divideCeilSigned(n, lanes), vectors, 1);
     slabDepth = splitEvenly(k, kSlabRowBytes / bytes, lanes);
+    int64_t blockBytes = unit.bits >= 512 ? kWideBlockBytes : kBlockBytes;
     blockColumns =
-        splitEvenly(n, kBlockBytes / bytes / slabDepth / tileColumns * tileColumns, tileColumns);
+        splitEvenly(n, blockBytes / bytes / slabDepth / tileColumns * tileColumns, tileColumns);
     int64_t blocks = lhsBatch.getSize() * llvm::divideCeilSigned(n, blockColumns);
     runRows = splitEvenly(m, blocks >= kEnoughTasks ? kLongRun : kShortRun, tileRows);
   }
@@ -88,10 +89,12 @@ public:
   }
 
 private:
-  static constexpr int64_t kTileRows = 6, kUnrolledSteps = 4, kPrefetchedSteps = 12;
+  static constexpr int64_t kTileRows = 6, kUnrolledSteps = 4;
+  static constexpr int64_t kPrefetchedSteps = 12, kPrefetchedRows = 2;
   static constexpr int64_t kSlabRowBytes = 2048;
-  static constexpr int64_t kBlockBytes = 256 << 10;
-  static_assert(kBlockBytes <= rt::kPackingBytes / 2);
+  /// Half the least L2 cache of the chips that have 512-bit vectors, and of most others.
+  static constexpr int64_t kWideBlockBytes = 512 << 10, kBlockBytes = 256 << 10;
+  static_assert(kWideBlockBytes <= rt::kPackingBytes / 2);
   /// A longer run packs the right operand less often, and a shorter one gives more tasks.
   static constexpr int64_t kLongRun = 1020, kShortRun = 192, kEnoughTasks = 4;
 
@@ -125,17 +128,18 @@ private:
         b.loop(block.begin, block.end, tileColumns, [&](Value column) {
           Value panel = b.offset(packedRhs, element, b.mul(b.sub(column, block.begin), slabDepth));
           prefetchTile(row, column);
-          storeTile(sumTile(panel, b.sub(slab.end, slab.begin)), row, column, slab);
+          storeTile(sumTile(panel, slab, getRowsToPrefetch(row, b.sub(column, block.begin))), row,
+                    column, slab);
         });
       });
     });
   }
 
-  /// `width` elements of `side` from `first` on. Those past its end are zero.
-  Value loadRun(Value base, const Side &side, Value first, int64_t width) {
+  /// `width` elements of `side` from `first` on, in a walk by `step`. Those past its end are zero.
+  Value loadRun(Value base, const Side &side, Value first, int64_t width, int64_t step) {
     auto type = VectorType::get(width, element);
     Value indices = b.ramp(first, 1, width);
-    Value mask = side.getSize() % width ? b.less(indices, side.getSize()) : Value();
+    Value mask = side.getSize() % step ? b.less(indices, side.getSize()) : Value();
     return side.isContiguous() ? b.load(type, base, first, mask)
                                : b.gather(type, base, side.getPosition(b, indices), mask);
   }
@@ -145,7 +149,11 @@ private:
       Value base = b.offset(rhs, element, rhsDepth.getPosition(b, depth));
       Value position = b.add(b.mul(b.sub(column, block.begin), slabDepth),
                              b.mul(b.sub(depth, slab.begin), tileColumns));
-      b.store(loadRun(base, columns, column, tileColumns), packedRhs, position);
+      if (columns.isContiguous())
+        prefetchRow(rhs, b.add(rhsDepth.getPosition(b, b.add(depth, kPrefetchedRows)), column));
+      for (int64_t skip = 0; skip < tileColumns; skip += lanes)
+        b.store(loadRun(base, columns, b.add(column, skip), lanes, tileColumns), packedRhs,
+                b.add(position, skip));
     };
     // Follow the operand's memory.
     if (rhsDepth.isContiguous())
@@ -178,7 +186,7 @@ private:
         auto bases = getLineStarts(rhs, columns, b.add(column, within), lanes);
         b.loop(slab.begin, slab.end, lanes, [&](Value depth) {
           auto square = llvm::map_to_vector(
-              bases, [&](Value base) { return loadRun(base, rhsDepth, depth, lanes); });
+              bases, [&](Value base) { return loadRun(base, rhsDepth, depth, lanes, lanes); });
           Value corner = b.add(b.mul(b.sub(depth, slab.begin), tileColumns), within);
           for (auto [step, line] : llvm::enumerate(transpose(square)))
             b.store(line, panel, b.add(corner, static_cast<int64_t>(step) * tileColumns));
@@ -199,43 +207,63 @@ private:
     if (rows.isContiguous())
       return b.loop(slab.begin, slab.end, 1, [&](Value depth) {
         Value base = b.offset(lhs, element, lhsDepth.getPosition(b, depth));
-        b.store(loadRun(base, rows, firstRow, tileRows), packedLhs,
+        b.store(loadRun(base, rows, firstRow, tileRows, tileRows), packedLhs,
                 getPackedPosition(0, b.sub(depth, slab.begin)));
       });
     auto bases = getLineStarts(lhs, rows, firstRow, tileRows);
     b.loop(slab.begin, slab.end, lanes, [&](Value depth) {
       for (auto [row, base] : llvm::enumerate(bases))
-        b.store(loadRun(base, lhsDepth, depth, lanes), packedLhs,
+        b.store(loadRun(base, lhsDepth, depth, lanes, lanes), packedLhs,
                 getPackedPosition(static_cast<int64_t>(row), b.sub(depth, slab.begin)));
     });
   }
 
+  /// As wide as a tile.
+  void prefetchRow(Value buffer, Value position) {
+    for (int64_t skip = 0; skip < tileColumns; skip += 64 / bytes)
+      b.prefetch(buffer, element, b.add(position, skip));
+  }
+
   void prefetchTile(Value firstRow, Value column) {
     for (int64_t row : llvm::seq(tileRows))
-      for (int64_t skip = 0; skip < tileColumns; skip += 64 / bytes)
-        prefetch(out, b.add(b.add(b.mul(firstRow, n), column), row * n + skip));
+      prefetchRow(out, b.add(b.add(b.mul(firstRow, n), column), row * n));
   }
 
-  void prefetch(Value buffer, Value position) {
-    LLVM::Prefetch::create(b, b.offset(buffer, element, position), /*rw=*/0, /*hint=*/3,
-                           /*cache=*/1);
+  /// The next tile's rows of the left operand are shared out among the panels. In one burst their
+  /// prefetches would stall as long as their loads.
+  SmallVector<Value> getRowsToPrefetch(Value firstRow, Value columnInBlock) {
+    if (!lhsDepth.isContiguous() || m <= tileRows)
+      return {};
+    int64_t share = llvm::divideCeilSigned(tileRows, blockColumns / tileColumns);
+    Value panel = arith::DivUIOp::create(b, columnInBlock, b.index(tileColumns));
+    Value row = b.min(b.mul(panel, share), tileRows - share);
+    return getLineStarts(lhs, rows, b.add(b.add(firstRow, tileRows), row), share);
   }
 
-  SmallVector<Value> sumTile(Value panel, Value depth) {
-    auto type = VectorType::get(tileColumns, element);
-    SmallVector<Value> zeros(tileRows, scalar::real(b, type, 0));
+  /// Row by row, a register at a time: LLVM carries a vector of three registers lane by lane.
+  SmallVector<Value> sumTile(Value panel, Range slab, ArrayRef<Value> nextRows) {
+    auto type = VectorType::get(lanes, element);
+    int64_t vectors = tileColumns / lanes;
+    SmallVector<Value> zeros(tileRows * vectors, scalar::real(b, type, 0));
     int64_t unrolled = std::gcd(std::gcd(k, slabDepth), kUnrolledSteps);
+    Value depth = b.sub(slab.end, slab.begin);
     return b.fold(b.index(0), depth, unrolled, zeros, [&](Value first, ValueRange before) {
+      for (Value row : nextRows)
+        b.prefetch(row, element, b.add(slab.begin, first));
       SmallVector<Value> sums(before);
       for (int64_t done : llvm::seq(unrolled)) {
         Value step = b.add(first, done), position = b.mul(step, tileColumns);
-        for (int64_t skip = 0; skip < tileColumns; skip += 64 / bytes)
-          prefetch(panel, b.add(position, kPrefetchedSteps * tileColumns + skip));
-        Value right = b.load(type, panel, position);
-        for (auto [row, sum] : llvm::enumerate(sums)) {
-          Value left =
-              b.load(element, packedLhs, getPackedPosition(static_cast<int64_t>(row), step));
-          sum = vector::FMAOp::create(b, b.splat(left, tileColumns), right, sum);
+        prefetchRow(panel, b.add(position, kPrefetchedSteps * tileColumns));
+        auto rights = llvm::map_to_vector(llvm::seq(vectors), [&](int64_t nth) {
+          return b.load(type, panel, b.add(position, nth * lanes));
+        });
+        Value *sum = sums.begin();
+        for (int64_t row : llvm::seq(tileRows)) {
+          Value left = b.splat(b.load(element, packedLhs, getPackedPosition(row, step)), lanes);
+          for (Value right : rights) {
+            *sum = vector::FMAOp::create(b, left, right, *sum);
+            ++sum;
+          }
         }
       }
       return sums;
@@ -243,32 +271,36 @@ private:
   }
 
   void storeTile(ValueRange sums, Value firstRow, Value column, Range slab) {
-    auto storeRow = [&](int64_t row, Value mask, bool addsUp) {
-      Value position = b.add(b.add(b.mul(firstRow, n), column), row * n), sum = sums[row];
-      if (addsUp)
-        sum = arith::AddFOp::create(b, b.load(sum.getType(), out, position, mask), sum);
-      b.store(sum, out, position, mask);
-    };
-    auto storeRows = [&](Value mask, bool addsUp) {
-      for (int64_t row : llvm::seq(tileRows)) {
-        if (m % tileRows != 0 && row >= m % tileRows)
-          b.branch(b.less(firstRow, m - row), [&] { storeRow(row, mask, addsUp); });
-        else
-          storeRow(row, mask, addsUp);
+    auto storeRow = [&](int64_t row, bool isMasked, bool addsUp) {
+      for (int64_t skip = 0; skip < tileColumns; skip += lanes) {
+        Value first = b.add(column, skip), sum = sums[(row * tileColumns + skip) / lanes];
+        Value position = b.add(b.add(b.mul(firstRow, n), first), row * n);
+        Value mask = isMasked ? b.less(b.ramp(first, 1, lanes), n) : Value();
+        if (addsUp)
+          sum = arith::AddFOp::create(b, b.load(sum.getType(), out, position, mask), sum);
+        b.store(sum, out, position, mask);
       }
     };
-    auto storeColumns = [&](Value mask) {
+    auto storeRows = [&](bool isMasked, bool addsUp) {
+      for (int64_t row : llvm::seq(tileRows)) {
+        if (m % tileRows != 0 && row >= m % tileRows)
+          b.branch(b.less(firstRow, m - row), [&] { storeRow(row, isMasked, addsUp); });
+        else
+          storeRow(row, isMasked, addsUp);
+      }
+    };
+    auto storeColumns = [&](bool isMasked) {
       if (k <= slabDepth)
-        return storeRows(mask, false);
+        return storeRows(isMasked, false);
       b.branch(
-          b.less(slab.begin, 1), [&] { storeRows(mask, false); }, [&] { storeRows(mask, true); });
+          b.less(slab.begin, 1), [&] { storeRows(isMasked, false); },
+          [&] { storeRows(isMasked, true); });
     };
     if (n % tileColumns == 0)
-      return storeColumns({});
+      return storeColumns(false);
     // Masked stores are slow on some chips, so only the last panel uses them.
     b.branch(
-        b.less(column, n - tileColumns), [&] { storeColumns({}); },
-        [&] { storeColumns(b.less(b.ramp(column, 1, tileColumns), n)); });
+        b.less(column, n - tileColumns), [&] { storeColumns(false); }, [&] { storeColumns(true); });
   }
 
   CodeBuilder &b;

@@ -141,9 +141,10 @@ struct GenerateCpuPass : impl::GenerateCpuPassBase<GenerateCpuPass> {
     if (!llvm::is_contained({128U, 256U, 512U}, vectorBits) || vectorRegisters < 8 ||
         vectorRegisters > 32)
       return emitError(module.getLoc()) << "needs 8 to 32 vector registers of 128, 256 or 512 bits";
-    return failure(failed(cpu::refuseOtherStages(module)) ||
-                   failed(cpu::CpuEmitter(module, {vectorBits, vectorRegisters}).emitModule()) ||
-                   failed(cpu::expandMath(module)));
+    return failure(
+        failed(cpu::refuseOtherStages(module)) ||
+        failed(cpu::CpuEmitter(module, {vectorBits, vectorRegisters, streamStores}).emitModule()) ||
+        failed(cpu::expandMath(module)));
   }
 
   void runOnOperation() override {

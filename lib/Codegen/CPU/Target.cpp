@@ -36,8 +36,11 @@ static bool has(const TargetMachine &target, llvm::StringRef feature) {
 }
 
 VectorUnit getVectorUnit(const TargetMachine &target) {
+  // On these a core waits longer for its streamed stores than for the reads that they save.
+  bool streams =
+      !llvm::is_contained({"skylake-avx512", "cascadelake", "cooperlake"}, target.getTargetCPU());
   if (has(target, "avx512f"))
-    return {512, 32};
+    return {512, 32, streams};
   if (has(target, "avx"))
     return {256, 16};
   return {128, target.getTargetTriple().isAArch64() ? 32 : 16};

@@ -10,6 +10,8 @@ namespace vmesh::cpu {
 struct VectorUnit {
   int64_t bits;
   int64_t registers;
+  /// Whether a store past the caches is faster than one that first reads its line.
+  bool streams = true;
 };
 
 /// `cpu` is LLVM's name for a CPU of this machine's architecture, or `native`.
