@@ -66,7 +66,7 @@ LogicalResult HostEmitter::emitEntry(func::FuncOp function) {
 
 /// Replaces `copy`, whose buffers are pointers by now, unless upstream can convert it.
 LogicalResult HostEmitter::rewrite(Operation *original, Operation *copy) {
-  if (!isa<kernel::KernelDialect, memref::MemRefDialect>(original->getDialect()))
+  if (!isa_and_present<kernel::KernelDialect, memref::MemRefDialect>(original->getDialect()))
     return success();
   b.setLoc(original->getLoc());
   b.setInsertionPoint(copy);
@@ -88,8 +88,12 @@ LogicalResult HostEmitter::rewrite(Operation *original, Operation *copy) {
       })
       .Case([&](memref::ViewOp op) { result = emitView(op, operands); })
       .Case([&](memref::GetGlobalOp op) {
-        result = emitConstant(cast<DenseElementsAttr>(
-            symbols.lookup<memref::GlobalOp>(op.getName()).getInitialValueAttr()));
+        auto value = dyn_cast_or_null<DenseElementsAttr>(
+            symbols.lookup<memref::GlobalOp>(op.getName()).getInitialValueAttr());
+        if (value)
+          result = emitConstant(value);
+        else
+          result = op.emitOpError() << "needs a global whose value is dense";
       })
       .Default([&](Operation *op) { result = emitOp(op, operands); });
   if (failed(result))

@@ -52,7 +52,7 @@ static LogicalResult checkLocal(func::FuncOp function) {
     FlatSymbolRefAttr mesh = getMeshNamedBy(op);
     if (mesh && mesh != function->getAttr(kPerRankAttr))
       return op->emitOpError() << "uses " << mesh << ", which is not its function's mesh";
-    if (!isa<VMeshDialect, comm::CommDialect, func::FuncDialect>(op->getDialect()) &&
+    if (!isa_and_present<VMeshDialect, comm::CommDialect, func::FuncDialect>(op->getDialect()) &&
         !isa<ElementalOpInterface>(op))
       return op->emitOpError() << "has no kernel";
     return success();

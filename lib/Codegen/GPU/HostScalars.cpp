@@ -13,8 +13,6 @@
 
 namespace vmesh::cuda {
 
-static bool isBuffer(Value value) { return isa<MemRefType>(value.getType()); }
-
 /// Floats stay on the device, whose maths library may round them differently.
 static bool isIntegerScalarCode(kernel::LoopsOp op) {
   return op.getSizes().empty() && llvm::all_of(*op.getBody(), [](Operation &inner) {
@@ -40,7 +38,8 @@ static SetVector<Value> findHostBuffers(Operation *function) {
   while (!pending.empty()) {
     kernel::LoopsOp op = pending.pop_back_val();
     if (isIntegerScalarCode(op) && llvm::all_of(op.getInputs(), [&](Value input) {
-          return !isBuffer(input) || (buffers.contains(input) && !onDevice.contains(input));
+          return !kernel::isBuffer(input.getType()) ||
+                 (buffers.contains(input) && !onDevice.contains(input));
         }))
       continue;
     for (auto store : op.getBody()->getOps<kernel::StoreOp>())

@@ -25,7 +25,8 @@ SmallVector<func::FuncOp> getGlobalFunctions(ModuleOp module) {
 
 static LogicalResult checkOps(Block &block, int64_t depth) {
   for (Operation &op : block) {
-    if (!isa<VMeshDialect>(op.getDialect()) && !isa<SignatureOpInterface, func::ReturnOp>(op))
+    if (!isa_and_present<VMeshDialect>(op.getDialect()) &&
+        !isa<SignatureOpInterface, func::ReturnOp>(op))
       return op.emitOpError() << "has no signature, so vmesh cannot batch or shard it";
     for (Region &region : op.getRegions()) {
       if (depth == kMaxRegionDepth)

@@ -25,7 +25,7 @@ static AxisSet getLocalAxes(Operation *op) {
 static LogicalResult checkLocalOp(Operation *op) {
   AxisSet local = getLocalAxes(op);
   if (auto group = dyn_cast<GroupOpInterface>(op)) {
-    if (isa<comm::CommDialect>(op->getDialect()) && group.getAxisSet() & ~local)
+    if (isa_and_present<comm::CommDialect>(op->getDialect()) && group.getAxisSet() & ~local)
       return op->emitOpError() << "belongs in one rank's program, or in a vmesh.local_map on "
                                << group.getAxes();
     if (isa<LocalMapOp>(op) && group.getAxisSet() & local)
@@ -58,7 +58,7 @@ void openLocalMap(LocalMapOp map) {
   Block &body = *map.getBody();
   MeshOp mesh = lookupMesh(map, map.getMeshAttr());
   body.walk([&](GroupOpInterface op) {
-    if (isa<comm::CommDialect>(op->getDialect()))
+    if (isa_and_present<comm::CommDialect>(op->getDialect()))
       op->setAttr(comm::kLocalAxesAttr, mesh.getAxisNames(getLocalAxes(op)));
   });
 

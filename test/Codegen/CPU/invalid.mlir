@@ -11,3 +11,13 @@ func.func @allocates(%arena: memref<0xi8>) attributes {
   %buffer = memref.alloc() : memref<4xf32>
   return
 }
+
+// -----
+
+memref.global "private" @unset : memref<4xf32>
+func.func @reads_no_value(%arena: memref<0xi8>) attributes {
+    kernel.entry = {arena_bytes = 0, donated = array<i64>, donors = array<i64>, type = () -> ()}} {
+  // expected-error @below {{needs a global whose value is dense}}
+  %buffer = memref.get_global @unset : memref<4xf32>
+  return
+}

@@ -53,3 +53,110 @@ func.func @no_strides(%x: memref<4xf32>) {
       : memref<4xf32>, memref<4xf32>, memref<4xf32>
   return
 }
+
+// -----
+
+func.func @odd_width(%x: memref<4xi4>, %i: i64) {
+  // expected-error @below {{must be a flat buffer}}
+  %y = kernel.load %x[%i] : memref<4xi4>
+  return
+}
+
+// -----
+
+func.func @endless(%x: i32) {
+  // expected-error @below {{runs more than 2^56 times}}
+  kernel.loops [4294967296, 4294967296] parallel = 1 with(%x : i32) {
+  ^bb0(%i: i64, %j: i64, %a: i32):
+  }
+  return
+}
+
+// -----
+
+func.func @host_code_in_a_kernel(%x: i32) {
+  kernel.loops [4] parallel = 1 with(%x : i32) {
+  ^bb0(%i: i64, %a: i32):
+    // expected-error @below {{cannot be part of a kernel}}
+    %seed = kernel.seed
+  }
+  return
+}
+
+// -----
+
+func.func @no_loop(%x: i32) {
+  // expected-error @below {{needs at least one loop, and sum, prod, max or min}}
+  %y = kernel.reduce sum [] {
+    kernel.yield %x : i32
+  } : i32
+  return
+}
+
+// -----
+
+func.func @long_stride(%x: memref<4xf32>) {
+  // expected-error @below {{reaches past the end of a buffer}}
+  kernel.matmul %x, %x into %x {counts = array<i64: 0, 1, 1, 1>, sizes = array<i64: 2, 2, 2>,
+      lhs_strides = array<i64: 3, 0, 1>, rhs_strides = array<i64: 0, 1, 2>}
+      : memref<4xf32>, memref<4xf32>, memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @short_buffer(%x: memref<4xf32>) {
+  // expected-error @below {{needs a buffer that holds 'tensor<5xf32>'}}
+  kernel.collective %x into %x {axes = 1, input_type = tensor<5xf32>} : memref<4xf32>, memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @no_such_dim(%x: memref<4xf32>) {
+  // expected-error @below {{needs a dim of a tensor of real numbers or booleans}}
+  kernel.scan %x into %x {combiner = #vmesh.combiner<sum>, dim = 1, input_type = tensor<4xf32>}
+      : memref<4xf32>, memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @keeps_too_many(%x: memref<4xf32>, %i: memref<4xi64>) {
+  // expected-error @below {{cannot keep 5 elements of a line}}
+  kernel.sort %x, %i into %x, %i {dim = 0, kept = 5, input_type = tensor<4xf32>}
+      : memref<4xf32>, memref<4xi64>, memref<4xf32>, memref<4xi64>
+  return
+}
+
+// -----
+
+func.func @missing_buffer() {
+  // expected-error @below {{needs a buffer for each operand and result of its callee}}
+  kernel.call "box"() {callee_type = () -> tensor<4xf32>}
+  return
+}
+
+// -----
+
+// expected-error @below {{needs one block that takes flat buffers, and no results}}
+func.func @takes_a_scalar(%x: i32) attributes {
+    kernel.entry = {arena_bytes = 0, donated = array<i64>, donors = array<i64>, type = () -> ()}} {
+  return
+}
+
+// -----
+
+func.func @chooses_a_buffer(%x: memref<4xi8>) attributes {
+    kernel.entry = {arena_bytes = 0, donated = array<i64>, donors = array<i64>, type = () -> ()}} {
+  %true = arith.constant true
+  // expected-error @below {{cannot take or give a buffer}}
+  %y = arith.select %true, %x, %x : memref<4xi8>
+  return
+}
+
+// -----
+
+// expected-error @below {{has a malformed 'kernel.entry'}}
+func.func private @donates_nothing() attributes {
+    kernel.entry = {arena_bytes = 0, donated = array<i64: 0>, donors = array<i64>, type = () -> ()}}

@@ -23,43 +23,50 @@ void KernelDialect::initialize() {
       >();
 }
 
+bool isScalar(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
+  return type.isF16() || type.isBF16() || type.isF32() || type.isF64();
+}
+
+bool isBuffer(Type type) {
+  auto buffer = dyn_cast<MemRefType>(type);
+  return buffer && buffer.getRank() == 1 && buffer.hasStaticShape() &&
+         buffer.getDimSize(0) <= kLongestBuffer && buffer.getLayout().isIdentity() &&
+         !buffer.getMemorySpace() && isScalar(buffer.getElementType()) &&
+         !buffer.getElementType().isInteger(1);
+}
+
 MemRefType getBufferType(Type tensor) {
   auto shaped = cast<ShapedType>(tensor);
   return MemRefType::get(shaped.getNumElements(), scalar::getStorageType(shaped.getElementType()));
 }
 
-std::optional<EntryInfo> EntryInfo::readFrom(Operation *function) {
-  auto fields = function->getAttrOfType<DictionaryAttr>(kAttrName);
-  if (!fields)
-    return std::nullopt;
-  auto typeAttr = fields.getAs<TypeAttr>("type");
-  auto type = typeAttr ? dyn_cast<FunctionType>(typeAttr.getValue()) : nullptr;
-  auto donated = fields.getAs<DenseI64ArrayAttr>("donated");
-  auto donors = fields.getAs<DenseI64ArrayAttr>("donors");
-  auto arena = fields.getAs<IntegerAttr>("arena_bytes");
-  if (!type || !donated || !donors || !arena || donors.size() != type.getNumResults() ||
-      llvm::any_of(donors.asArrayRef(),
-                   [&](int64_t donor) { return donor >= type.getNumInputs(); }))
-    return std::nullopt;
-  return EntryInfo{type, SmallVector<int64_t>(donated.asArrayRef()),
-                   SmallVector<int64_t>(donors.asArrayRef()), arena.getInt()};
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+static bool isCountable(ArrayRef<int64_t> sizes) {
+  double count = 1;
+  for (int64_t size : sizes)
+    count *= static_cast<double>(size);
+  return count <= static_cast<double>(kLongestBuffer);
 }
 
-void EntryInfo::writeTo(Operation *function) const {
-  mlir::Builder b(function->getContext());
-  function->setAttr(kAttrName,
-                    b.getDictionaryAttr({{"type", TypeAttr::get(type)},
-                                         {"donated", b.getDenseI64ArrayAttr(donated)},
-                                         {"donors", b.getDenseI64ArrayAttr(donors)},
-                                         {"arena_bytes", b.getI64IntegerAttr(arenaBytes)}}));
+/// An op of the arith or math dialect that takes scalars or indices, and gives one.
+static bool isArithmetic(Operation &op, bool mayUseIndex) {
+  auto isAllowed = [&](Type type) { return isScalar(type) || (mayUseIndex && type.isIndex()); };
+  return llvm::is_contained({"arith", "math"}, op.getName().getDialectNamespace()) &&
+         op.getNumResults() == 1 && llvm::all_of(op.getResultTypes(), isAllowed) &&
+         llvm::all_of(op.getOperandTypes(), isAllowed);
 }
 
-LogicalResult KernelDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
-  std::optional<EntryInfo> info = EntryInfo::readFrom(op);
-  if (attribute.getName() != EntryInfo::kAttrName || !info)
-    return op->emitOpError() << "has a malformed '" << attribute.getName().strref() << "'";
-  return failure(failed(verifyTensorTypes(op, info->type.getInputs())) ||
-                 failed(verifyTensorTypes(op, info->type.getResults())));
+static LogicalResult verifyScalarCode(Block &body) {
+  for (Operation &op : body)
+    if (!isa<LoadOp, StoreOp, ReduceOp, YieldOp, RandomBitsOp, CheckOp>(op) &&
+        !isArithmetic(op, /*mayUseIndex=*/false))
+      return op.emitOpError() << "cannot be part of a kernel";
+  return success();
 }
 
 static LogicalResult verifyLoopRegion(Operation *op, ArrayRef<int64_t> sizes, TypeRange extra) {
@@ -69,26 +76,32 @@ static LogicalResult verifyLoopRegion(Operation *op, ArrayRef<int64_t> sizes, Ty
     return op->emitOpError() << "needs a region that takes " << expected;
   if (llvm::any_of(sizes, [](int64_t size) { return size < 1; }))
     return op->emitOpError() << "needs loops that run at least once";
+  if (!isCountable(sizes))
+    return op->emitOpError() << "runs more than 2^56 times";
   return success();
 }
 
 LogicalResult LoopsOp::verifyRegions() {
   if (getParallel() < 0 || getParallel() > std::ssize(getSizes()))
     return emitOpError() << "has more parallel loops than loops";
-  return verifyLoopRegion(*this, getSizes(), getOperandTypes());
+  return failure(failed(verifyLoopRegion(*this, getSizes(), getOperandTypes())) ||
+                 failed(verifyScalarCode(*getBody())));
 }
 
 LogicalResult ReduceOp::verifyRegions() {
   auto yield = dyn_cast_or_null<YieldOp>(getBody()->empty() ? nullptr : &getBody()->back());
   if (!yield || yield.getValue().getType() != getType())
     return emitOpError() << "needs a region that yields " << getType();
-  return verifyLoopRegion(*this, getSizes(), {});
+  if (getSizes().empty() || getCombiner() == Combiner::Avg)
+    return emitOpError() << "needs at least one loop, and sum, prod, max or min";
+  return failure(failed(verifyLoopRegion(*this, getSizes(), {})) ||
+                 failed(verifyScalarCode(*getBody())));
 }
 
 LogicalResult TilesOp::verifyRegions() {
   for (Operation &op : *getBody())
     if (!isa<LoopsOp, MatmulOp, ViewOp, ScratchOp, memref::AllocOp, memref::ViewOp>(op) &&
-        op.getName().getDialectNamespace() != "arith")
+        !isArithmetic(op, /*mayUseIndex=*/true))
       return op.emitOpError() << "cannot be part of a tile";
   return verifyLoopRegion(*this, getCount(), getOperandTypes());
 }
@@ -99,21 +112,101 @@ LogicalResult ScratchOp::verify() {
   return success();
 }
 
+//===----------------------------------------------------------------------===//
+// Library calls
+//===----------------------------------------------------------------------===//
+
+static bool staysWithin(Value buffer, ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
+  int64_t last = 0;
+  for (auto [size, stride] : llvm::zip_equal(sizes, strides)) {
+    int64_t reach = 0;
+    if (stride < 0 || stride > kLongestBuffer || llvm::MulOverflow(size - 1, stride, reach) ||
+        llvm::AddOverflow(last, reach, last))
+      return false;
+  }
+  return last < getNumElements(buffer);
+}
+
 LogicalResult MatmulOp::verify() {
   size_t loops = getSizes().size();
-  if (getCounts().size() != 4 || llvm::sum_of(getCounts()) != static_cast<int64_t>(loops) ||
-      llvm::any_of(getCounts(), [](int64_t count) { return count < 0; }) ||
+  if (getCounts().size() != 4 ||
+      llvm::any_of(getCounts(), [&](uint64_t count) { return count > loops; }) ||
+      llvm::sum_of(getCounts()) != static_cast<int64_t>(loops) ||
       llvm::any_of(getSizes(), [](int64_t size) { return size < 1; }) ||
       getLhsStrides().size() != loops || getRhsStrides().size() != loops)
     return emitOpError() << "needs four counts, and a positive size and two strides for each loop";
   if (widens() && getElementType(getOut()) != getAccumulatorType(getElementType(getLhs())))
     return emitOpError() << "needs a result of the operands' type, or f32 for f16 and bf16";
+  if (!getElementType(getLhs()).isFloat())
+    return emitOpError() << "needs floats";
+  ArrayRef<int64_t> kept = getSizes().drop_back(getCounts().back());
+  if (!isCountable(kept) || !isCountable(getSizes().drop_front(kept.size())) ||
+      countElements(kept) > getNumElements(getOut()) ||
+      !staysWithin(getLhs(), getSizes(), getLhsStrides()) ||
+      !staysWithin(getRhs(), getSizes(), getRhsStrides()))
+    return emitOpError() << "reaches past the end of a buffer";
   return success();
 }
 
 LogicalResult LaunchOp::verify() {
   if (getWritten().size() != getInputs().size())
     return emitOpError() << "needs an entry in 'written' for each operand";
+  return success();
+}
+
+static LogicalResult verifyHolds(Operation *op, Value buffer, Type tensor) {
+  if (failed(verifyTensorTypes(op, tensor)))
+    return failure();
+  bool holds = isa<RankedTensorType>(tensor) && !hasUnknownSize(tensor);
+  if (holds) {
+    // A complex number is two elements.
+    Type element = cast<ShapedType>(tensor).getElementType();
+    holds = getElementType(buffer) == scalar::getStorageType(getPartType(element)) &&
+            getNumElements(buffer) >=
+                cast<ShapedType>(tensor).getNumElements() * (isa<ComplexType>(element) ? 2 : 1);
+  }
+  return holds ? success() : op->emitOpError() << "needs a buffer that holds " << tensor;
+}
+
+/// For an op that works along `dim` of `input`, which holds `tensor`.
+static LogicalResult verifyLines(Operation *op, Value input, Type tensor, int64_t dim) {
+  auto type = cast<ShapedType>(tensor);
+  if (dim < 0 || dim >= type.getRank() || isa<ComplexType>(type.getElementType()))
+    return op->emitOpError() << "needs a dim of a tensor of real numbers or booleans";
+  return verifyHolds(op, input, tensor);
+}
+
+LogicalResult CollectiveOp::verify() { return verifyHolds(*this, getInput(), getInputType()); }
+
+LogicalResult MessageOp::verify() { return verifyHolds(*this, getBuffer(), getMessageType()); }
+
+LogicalResult ScanOp::verify() {
+  if (getCombiner() == Combiner::Avg)
+    return emitOpError() << "needs sum, prod, max or min";
+  return failure(failed(verifyLines(*this, getInput(), getInputType(), getDim())) ||
+                 failed(verifyHolds(*this, getOutput(), getInputType())));
+}
+
+LogicalResult SortOp::verify() {
+  if (failed(verifyLines(*this, getKeys(), getInputType(), getDim())))
+    return failure();
+  if (getKept() < 0 || getKept() > cast<ShapedType>(getInputType()).getDimSize(getDim()))
+    return emitOpError() << "cannot keep " << getKept() << " elements of a line";
+  if (getElementType(getSortedKeys()) != getElementType(getKeys()) ||
+      !getElementType(getLabels()).isInteger(64) ||
+      !getElementType(getSortedLabels()).isInteger(64))
+    return emitOpError() << "needs keys of one type, and labels of i64";
+  return success();
+}
+
+LogicalResult CallOp::verify() {
+  SmallVector<Type> tensors(getCalleeType().getInputs());
+  llvm::append_range(tensors, getCalleeType().getResults());
+  if (tensors.size() != getBuffers().size())
+    return emitOpError() << "needs a buffer for each operand and result of its callee";
+  for (auto [buffer, tensor] : llvm::zip_equal(getBuffers(), tensors))
+    if (failed(verifyHolds(*this, buffer, tensor)))
+      return failure();
   return success();
 }
 

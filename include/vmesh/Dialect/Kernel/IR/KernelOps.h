@@ -32,8 +32,16 @@ struct EntryInfo {
 /// The most elements of a row that a GPU kernel keeps in the registers of one block.
 constexpr int64_t kLongestRow = 32768;
 
+/// The most elements of a buffer, and iterations of a nest. Their bits can be counted in an i64.
+constexpr int64_t kLongestBuffer = int64_t{1} << 56;
+
 /// The most that a kernel.scratch can hold.
 constexpr int64_t kMostTileBytes = 3 << 20;
+
+/// A signless integer of 1, 8, 16, 32 or 64 bits, or an f16, bf16, f32 or f64.
+bool isScalar(Type type);
+/// A memref of such scalars, i1 excepted, with one static dim and no layout.
+bool isBuffer(Type type);
 
 /// The flat buffer that holds a tensor.
 MemRefType getBufferType(Type tensor);

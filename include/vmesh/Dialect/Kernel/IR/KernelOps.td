@@ -14,9 +14,9 @@ def Kernel_Dialect : Dialect {
   let dependentDialects = ["::mlir::memref::MemRefDialect", "::vmesh::comm::CommDialect"];
 }
 
-def Kernel_Buffer : AllOfType<[MemRefRankOf<[AnyInteger, AnyFloat], [1]>, AnyStaticShapeMemRef],
-                              "a flat buffer", "::mlir::MemRefType">;
-def Kernel_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
+def Kernel_Buffer
+    : Type<CPred<"::vmesh::kernel::isBuffer($_self)">, "a flat buffer", "::mlir::MemRefType">;
+def Kernel_Scalar : Type<CPred<"::vmesh::kernel::isScalar($_self)">, "a scalar">;
 
 class Kernel_Op<string mnemonic, list<Trait> traits = []> : Op<Kernel_Dialect, mnemonic, traits> {
   string operandTypes = " attr-dict `:` type(operands)";
@@ -166,6 +166,7 @@ def Kernel_CollectiveOp : Kernel_Op<"collective"> {
                        OptionalAttr<VMesh_Int>:$split_dim, OptionalAttr<VMesh_Int>:$concat_dim,
                        OptionalAttr<VMesh_Int>:$root, OptionalAttr<VMesh_Int>:$shift);
   let assemblyFormat = "$input `into` $output" # operandTypes;
+  let hasVerifier = 1;
 }
 
 def Kernel_MessageOp : Kernel_Op<"message"> {
@@ -173,6 +174,7 @@ def Kernel_MessageOp : Kernel_Op<"message"> {
   let arguments = (ins Kernel_Buffer:$buffer, I64:$peer, UnitAttr:$is_send, VMesh_Int:$axes,
                        VMesh_Int:$tag, TypeAttrOf<AnyRankedTensor>:$message_type);
   let assemblyFormat = "$buffer `,` $peer attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
 }
 
 def Kernel_ScanOp : Kernel_Op<"scan"> {
@@ -180,6 +182,7 @@ def Kernel_ScanOp : Kernel_Op<"scan"> {
   let arguments = (ins Kernel_Buffer:$input, Kernel_Buffer:$output, VMesh_CombinerAttr:$combiner,
                        VMesh_Int:$dim, TypeAttrOf<AnyRankedTensor>:$input_type);
   let assemblyFormat = "$input `into` $output" # operandTypes;
+  let hasVerifier = 1;
 }
 
 def Kernel_SortOp : Kernel_Op<"sort"> {
@@ -188,6 +191,7 @@ def Kernel_SortOp : Kernel_Op<"sort"> {
                        Kernel_Buffer:$sorted_labels, VMesh_Int:$dim, VMesh_Int:$kept,
                        UnitAttr:$descending, TypeAttrOf<AnyRankedTensor>:$input_type);
   let assemblyFormat = "$keys `,` $labels `into` $sorted_keys `,` $sorted_labels" # operandTypes;
+  let hasVerifier = 1;
 }
 
 def Kernel_IsRunningOp : Kernel_Op<"is_running"> {
@@ -201,6 +205,7 @@ def Kernel_CallOp : Kernel_Op<"call"> {
   let arguments = (ins StrAttr:$symbol, Variadic<Kernel_Buffer>:$buffers,
                        TypeAttrOf<FunctionType>:$callee_type);
   let assemblyFormat = "$symbol `(` $buffers `)` attr-dict (`:` type($buffers)^)?";
+  let hasVerifier = 1;
 }
 
 def Kernel_FailOp : Kernel_Op<"fail"> {
