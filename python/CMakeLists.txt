@@ -15,7 +15,11 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(vmesh-python STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(vmesh-python PRIVATE vmesh_compiler)
 set_target_properties(vmesh-python PROPERTIES OUTPUT_NAME _native)
-if(NOT SKBUILD)
+if(VMESH_SANITIZER)
+  # ./dev sanitize puts a copy of the package around it.
+  set_target_properties(vmesh-python PROPERTIES
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/vmesh)
+elseif(NOT SKBUILD)
   set_target_properties(vmesh-python PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/vmesh)
 endif()

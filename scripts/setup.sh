@@ -24,6 +24,10 @@ WHEEL_PACKAGES=(
   "libzstd-dev=/usr/lib/$HOSTTYPE-linux-gnu/libzstd.a"
   "zlib1g-dev=/usr/lib/$HOSTTYPE-linux-gnu/libz.a"
 )
+SANITIZER_PACKAGES=(
+  "libclang-rt-22-dev=/usr/lib/llvm-22/lib/clang/22/lib/linux/libclang_rt.asan-$HOSTTYPE.so"
+  llvm-22=/usr/lib/llvm-22/bin/llvm-symbolizer
+)
 LINT_PACKAGES=(
   clang-format-22=clang-format-22
   clang-tidy-22=clang-tidy-22

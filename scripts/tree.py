@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+ADDRESS_BUILD, THREAD_BUILD = ROOT / "build-address", ROOT / "build-thread"
 RUFF = Path(sys.executable).with_name("ruff")
 
 

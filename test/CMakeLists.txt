@@ -16,6 +16,8 @@ if(GTest_FOUND)
   add_subdirectory(Unit)
 endif()
 
+add_subdirectory(Fuzz)
+
 if(VMESH_HAVE_CUDA)
   add_subdirectory(Kit)
 endif()

@@ -1,0 +1,135 @@
+//===- Modules.cpp - The parser and the passes, as targets ----------------===//
+
+#include "Targets.h"
+#include "vmesh/Pipelines/Nesting.h"
+#include "vmesh/Pipelines/Pipelines.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/MemoryBufferRef.h"
+#include "llvm/Support/xxhash.h"
+
+namespace vmesh::fuzz {
+
+/// The first since it was cleared.
+static std::string firstError;
+
+/// A context keeps every type and attribute that it has seen, and a new one is slow to make.
+static MLIRContext &getContext() {
+  constexpr int kInputsPerContext = 1000;
+  static std::optional<MLIRContext> context;
+  static int inputs = 0;
+  if (inputs++ % kInputsPerContext == 0) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.emplace(registry, MLIRContext::Threading::DISABLED);
+    context->printOpOnDiagnostic(false);
+    context->getDiagEngine().registerHandler([](Diagnostic &said) {
+      if (said.getSeverity() == DiagnosticSeverity::Error && firstError.empty())
+        firstError = said.str();
+    });
+  }
+  return *context;
+}
+
+static OwningOpRef<ModuleOp> parse(const std::string &source, MLIRContext &context) {
+  firstError.clear();
+  return findTooDeep(source) ? nullptr : parseSourceString<ModuleOp>(source, &context);
+}
+
+static std::string print(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+bool tryParser(StringRef text) {
+  if (isBytecode(llvm::MemoryBufferRef(text, "")))
+    return false;
+  MLIRContext &context = getContext();
+  OwningOpRef<ModuleOp> module = parse(text.str(), context);
+  if (!module)
+    return true;
+  std::string printed = print(*module), bytecode;
+  llvm::raw_string_ostream out(bytecode);
+  if (failed(writeBytecodeToFile(*module, out)))
+    reportFault("no bytecode: " + firstError);
+  for (const std::string *stored : {&printed, &bytecode}) {
+    OwningOpRef<ModuleOp> again = parse(*stored, context);
+    if (!again || print(*again) != printed)
+      reportFault(Twine(stored == &printed ? "text" : "bytecode") +
+                  " does not give the module back: " + firstError);
+  }
+  return true;
+}
+
+namespace {
+
+/// The pass manager's own verifier would make such a fault look like a refusal.
+struct VerifyEachPass : PassInstrumentation {
+  void runAfterPass(Pass *pass, Operation *op) override {
+    if (isa<ModuleOp>(op) && failed(verify(op)))
+      reportFault(pass->getArgument() + " leaves a module that does not verify: " + firstError);
+  }
+};
+
+} // namespace
+
+static void runPipeline(ModuleOp module, const std::string &pipeline) {
+  PassManager passes(module.getContext());
+  passes.enableVerifier(false);
+  passes.addInstrumentation(std::make_unique<VerifyEachPass>());
+  if (failed(parsePassPipeline(pipeline, passes)))
+    reportFault("there is no pipeline " + pipeline);
+  if (failed(passes.run(module)) && firstError.empty())
+    reportFault(pipeline + " fails with no error");
+}
+
+bool tryPasses(StringRef text) {
+  static const std::string kToSpmd = "vmesh-to-spmd{implicit-replication=true}";
+  static const std::vector<std::string> kPipelines = {
+      "vmesh-to-cpu{vector-bits=256 vector-registers=16}",
+      "vmesh-to-cpu{implicit-replication=true vector-bits=512 vector-registers=32}",
+      kToSpmd +
+          ",vmesh-to-kernels{gpu=true},vmesh-map-to-gpu,vmesh-plan-memory,vmesh-generate-cuda",
+      "canonicalize,cse," + kToSpmd + ",canonicalize,vmesh-to-kernels",
+  };
+  static const std::vector<std::string> kPasses = {"vmesh-specialize",
+                                                   "vmesh-import",
+                                                   "vmesh-check",
+                                                   "vmesh-decompose",
+                                                   "vmesh-eliminate-vmap",
+                                                   "vmesh-reassociate",
+                                                   "vmesh-propagate-sharding",
+                                                   "vmesh-partition",
+                                                   "vmesh-to-kernels",
+                                                   "vmesh-tile-kernels",
+                                                   "vmesh-plan-memory",
+                                                   "vmesh-generate-cpu",
+                                                   "vmesh-map-to-gpu",
+                                                   "vmesh-generate-cuda",
+                                                   "vmesh-print-signatures",
+                                                   "vmesh-simplify",
+                                                   "vmesh-assemble-cuda{format=bitcode}"};
+  [[maybe_unused]] static const bool kIsRegistered =
+      (registerPassesAndPipelines(), registerCanonicalizer(), registerCSE(), true);
+
+  if (isBytecode(llvm::MemoryBufferRef(text, "")))
+    return false;
+  OwningOpRef<ModuleOp> module = parse(text.str(), getContext());
+  if (!module)
+    return false;
+  // By the text, so that a saved input does the same again. A pass may also run out of its order.
+  uint64_t choice = llvm::xxh3_64bits(text);
+  OwningOpRef<ModuleOp> copy = module->clone();
+  runPipeline(*copy, kPasses[choice % kPasses.size()]);
+  firstError.clear();
+  runPipeline(*module, kPipelines[choice % kPipelines.size()]);
+  return true;
+}
+
+} // namespace vmesh::fuzz
