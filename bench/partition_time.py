@@ -8,7 +8,8 @@ import resource
 
 from vmesh import _tools
 
-ROUNDS = 3
+ROUNDS = 7
+SIZES = [(1_000, 2), (10_000, 2), (10_000, 64)]
 ROWS, WIDE = "tensor<64x256xf32>", "tensor<64x1024xf32>"
 BLOCK = f"""
     %max@ = vmesh.reduce max %x< dims = [1] : ({ROWS}) -> tensor<64xf32>
@@ -48,20 +49,19 @@ def children_seconds() -> float:
 
 
 def measure(text: str) -> tuple[float, str]:
-    """The least time of a few runs, and the rank's program."""
-    times = []
-    for _ in range(ROUNDS):
-        start = children_seconds()
-        program = _tools.opt(text, "--vmesh-to-spmd")
-        times.append(children_seconds() - start)
-    return min(times), program
+    """The time of one run, and the rank's program."""
+    start = children_seconds()
+    program = _tools.opt(text, "--vmesh-to-spmd")
+    return children_seconds() - start, program
 
 
 def main() -> None:
-    start_up, _ = measure("module {}")
+    texts = ["module {}", *(write_program(ops, side) for ops, side in SIZES)]
+    # The programs take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [[measure(text) for text in texts] for _ in range(ROUNDS)]
+    (start_up, _), *best = (min(runs) for runs in zip(*rounds, strict=True))
     print(f"{'ops':>8}{'ranks':>8}{'seconds':>10}{'collectives':>14}")
-    for ops, side in [(1_000, 2), (10_000, 2), (10_000, 64)]:
-        seconds, program = measure(write_program(ops, side))
+    for (ops, side), (seconds, program) in zip(SIZES, best, strict=True):
         print(f"{ops:8}{side * side:8}{seconds - start_up:10.3f}{program.count('comm.all_'):14}")
 
 
