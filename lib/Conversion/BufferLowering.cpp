@@ -84,6 +84,8 @@ FailureOr<SmallVector<Value>> BufferLowering::lower(Block &block) {
 LogicalResult BufferLowering::lower(Operation *op) {
   if (isa<ElementalOpInterface>(op) && !plan.isStored(op->getResult(0)))
     return success();
+  if (MatmulLayout::isDoneByProduct(op, plan.isForGpu()))
+    return success();
   LogicalResult outcome = success();
   TypeSwitch<Operation *>(op)
       .Case([&](ReshapeOp op) { bind(op, lowered.lookup(op.getInput()), /*isOwned=*/false); })
@@ -166,7 +168,8 @@ void BufferLowering::lowerPad(PadOp op) {
 
 void BufferLowering::lowerMatmul(ContractOp op) {
   auto [lhs, rhs] = MatmulLayout::getOperands(op, plan.isForGpu());
-  MatmulLayout::match(op)->emit(b, op, lowered.lookup(lhs), lowered.lookup(rhs), define(op));
+  Value out = define(MatmulLayout::getResult(op, plan.isForGpu()));
+  MatmulLayout::match(op)->emit(b, op, lowered.lookup(lhs), lowered.lookup(rhs), out);
 }
 
 void BufferLowering::lowerScatter(ScatterOp op) {

@@ -62,7 +62,7 @@ void FusionPlan::plan(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
     laterCollectives += isa<comm::CollectiveOpInterface>(op);
     auto elemental = dyn_cast<ElementalOpInterface>(op);
-    if (elemental && !MatmulLayout::match(&op))
+    if (elemental && !MatmulLayout::match(&op) && !MatmulLayout::isDoneByProduct(&op, forGpu))
       planElemental(elemental);
     else
       planOther(&op);

@@ -95,6 +95,19 @@ std::array<Value, 2> MatmulLayout::getOperands(ContractOp op, bool isForGpu) {
   return {op.getLhs(), op.getRhs()};
 }
 
+Value MatmulLayout::getResult(ContractOp op, bool isForGpu) {
+  auto rounding = op->hasOneUse() ? dyn_cast<CastOp>(*op->user_begin()) : nullptr;
+  if (isForGpu && rounding && rounding->getBlock() == op->getBlock() &&
+      getElementType(rounding) == getElementType(getOperands(op, isForGpu)[0]))
+    return rounding;
+  return op;
+}
+
+bool MatmulLayout::isDoneByProduct(Operation *op, bool isForGpu) {
+  auto product = isa<CastOp>(op) ? op->getOperand(0).getDefiningOp<ContractOp>() : nullptr;
+  return product && getResult(product, isForGpu) == op->getResult(0) && match(product);
+}
+
 void MatmulLayout::emit(Builder &b, ContractOp op, Value lhs, Value rhs, Value out) const {
   Letters letters(op);
   std::string loops = batch + rows + columns + depth;

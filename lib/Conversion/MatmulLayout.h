@@ -19,6 +19,13 @@ struct MatmulLayout {
   /// ones from before they were widened.
   static std::array<Value, 2> getOperands(ContractOp op, bool isForGpu);
 
+  /// The tensor that the product writes. A GPU rounds as it stores, so where the result is only
+  /// cast back to the operands' type, it is that cast's.
+  static Value getResult(ContractOp op, bool isForGpu);
+
+  /// Whether `op` is such a cast, and so needs no kernel.
+  static bool isDoneByProduct(Operation *op, bool isForGpu);
+
   void emit(Builder &b, ContractOp op, Value lhs, Value rhs, Value out) const;
 
   std::string batch, rows, columns, depth;

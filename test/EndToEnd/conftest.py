@@ -1,13 +1,8 @@
-import os
-
 import numpy as np
 import pytest
 
-from cuda_tools import require_cuda
+from cuda_tools import TARGETS, require_cuda
 from upstream import BATCH
-
-# VMESH_TEST_TARGETS=cuda-emulated runs every test's program on the emulator, which is slow.
-TARGETS = os.environ.get("VMESH_TEST_TARGETS", "cpu,reference").split(",")
 
 
 @pytest.fixture(params=TARGETS)

@@ -1,13 +1,17 @@
 """Running programs on the emulator, and assembling their kernels with the CUDA toolkit."""
 
 import functools
+import os
 import re
 
 import pytest
 
 from vmesh import _tools
 
+# VMESH_TEST_TARGETS=cuda-emulated runs every test's program on the emulator, which is slow.
+TARGETS = os.environ.get("VMESH_TEST_TARGETS", "cpu,reference").split(",")
 EMULATED = ("--target", "cuda-emulated")
+GPU = ("--target", "cuda") if "cuda" in TARGETS else EMULATED
 
 _PROBE = """func.func @main() -> tensor<4xf32> {
   %x = vmesh.arange : tensor<4xf32>

@@ -1,4 +1,4 @@
-"""Every way in which kernels are mapped to a GPU's threads, run by the emulator.
+"""Every way in which kernels are mapped to a GPU's threads, run by the emulator or a real GPU.
 
 The shapes are chosen to reach each mapping; test/Codegen/GPU checks that such shapes do.
 """
@@ -6,7 +6,7 @@ The shapes are chosen to reach each mapping; test/Codegen/GPU checks that such s
 import numpy as np
 import pytest
 
-from cuda_tools import EMULATED, assemble
+from cuda_tools import EMULATED, GPU, assemble
 from programs import Program, element_of
 from vmesh import _tools
 
@@ -32,7 +32,7 @@ class OneGpu(Program):
             self.expect(result, want, rtol, atol, label=f"{text} of {operand.type}")
 
     def verify(self, *flags):
-        self.check(*EMULATED, *flags)
+        self.check(*GPU, *flags)
         assemble(self.text(), "architectures=sm_90")
 
 
@@ -135,7 +135,7 @@ def test_variance_across_ranks_does_not_cancel(rng, size):
     )
     with np.errstate(invalid="ignore"):
         program.expect(variance, x.var(1, "f8").astype("f4"), rtol=1e-5, atol=1e-12)
-    program.check(*EMULATED)
+    program.check(*GPU)
 
 
 def test_scans(rng):
@@ -217,6 +217,25 @@ def test_scatters_keep_the_order_of_the_loop(rng):
         [values, table, columns],
         scattered(table, (np.arange(30)[:, None], columns), values, np.maximum),
     )
+    program.verify()
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype", "combiner"),
+    [(32, "f4", "sum"), (33, "f2", "sum"), (34, "f8", "max"), (40, "f4", "")],
+)
+def test_a_scatter_that_also_fills_its_table(rng, width, dtype, combiner):
+    program = OneGpu()
+    table, updates = (floats(rng, 3, rows, width, dtype=dtype) for rows in (700, 300))
+    ids = rng.integers(-20, 720, (3, 300)) // 3 * 3
+    combine = {"sum": np.add, "max": np.maximum, "": lambda old, new: new}[combiner]
+    want = table.copy()
+    for example, n in zip(*np.nonzero((ids >= 0) & (ids < 700)), strict=True):
+        row = example, ids[example, n]
+        want[row] = combine(want[row], updates[example, n])
+    dims = "table_dims = [0, none, 2] index_dims = [0, 1] {{unchecked}}"
+    program.case(f"scatter {combiner} {{0}} into {{1}}[{{2}}] {dims}", [updates, table, ids], want)
+    assert "fill_scatter" in _tools.opt(program.text(), "--vmesh-to-cuda=format=bitcode")
     program.verify()
 
 

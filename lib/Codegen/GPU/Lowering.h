@@ -19,6 +19,9 @@ void mergeRowKernels(Block &block);
 void lowerLoops(Device &device, kernel::LoopsOp op);
 /// For a kernel whose iterations may store to one place. It must hold no long reduction.
 void lowerScatter(Device &device, kernel::LoopsOp op);
+/// Lowers and erases both, if `first` fills the table of the scatter `second` and one kernel is
+/// better for the two.
+bool lowerFillAndScatter(Device &device, kernel::LoopsOp first, kernel::LoopsOp second);
 void lowerScan(Device &device, kernel::ScanOp op);
 /// Leaves `op` in place, in the form of an rt::MatmulHeader.
 void lowerMatmul(Device &device, kernel::MatmulOp op);

@@ -43,7 +43,14 @@ static void mapFunction(func::FuncOp function, SymbolTable &kernels, bool atomic
     if (isa<kernel::LoopsOp, kernel::MatmulOp, kernel::ScanOp, kernel::SortOp>(op))
       ops.push_back(op);
   });
-  for (Operation *op : ops) {
+  for (size_t next = 0; next < ops.size();) {
+    Operation *op = ops[next++];
+    auto first = dyn_cast<kernel::LoopsOp>(op);
+    auto second = next < ops.size() ? dyn_cast<kernel::LoopsOp>(ops[next]) : nullptr;
+    if (first && second && lowerFillAndScatter(device, first, second)) {
+      ++next;
+      continue;
+    }
     device.host.setLoc(op->getLoc());
     device.host.setInsertionPoint(op);
     TypeSwitch<Operation *>(op)
