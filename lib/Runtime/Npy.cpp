@@ -263,7 +263,8 @@ Result<Array> parseNpy(std::string_view bytes) {
 static Result<OpenFile> openForParts(const std::string &path) {
   struct stat status{};
   if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
-    return Error{"it is not a regular file, so a process cannot read just its own part"};
+    return Error{
+        "it is not a regular file, so a process cannot read just its own part, or just its shape"};
   return openNpy(path);
 }
 

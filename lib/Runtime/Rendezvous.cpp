@@ -5,6 +5,7 @@
 #include "vmesh/Runtime/ThreadTeam.h"
 
 #include <algorithm>
+#include <set>
 
 namespace vmesh::rt {
 
@@ -60,9 +61,19 @@ std::string describeDeadlock(std::span<const char *const> sites) {
   constexpr size_t kMaxListed = 16;
   std::string message = *std::ranges::find_if(sites, std::identity());
   message += "deadlock: no rank can go on";
-  for (size_t rank = 0; rank < std::min(sites.size(), kMaxListed); ++rank)
+  // The first rank at each site comes before any second one, so that a stray rank is named.
+  std::vector<size_t> listed, repeats;
+  std::set<std::string_view> seen;
+  for (size_t rank = 0; rank < sites.size(); ++rank)
+    (seen.emplace(sites[rank] ? sites[rank] : "\n").second ? listed : repeats).push_back(rank);
+  listed.insert(listed.end(), repeats.begin(), repeats.end());
+  listed.resize(std::min(listed.size(), kMaxListed));
+  std::ranges::sort(listed);
+  for (size_t rank : listed)
     message += "\n  rank " + std::to_string(rank) +
                (sites[rank] ? " waits at " + describeSite(sites[rank]) : " has finished");
+  if (listed.size() < sites.size())
+    message += "\n  and " + std::to_string(sites.size() - listed.size()) + " more";
   return message;
 }
 

@@ -107,3 +107,69 @@ def test_a_pass_that_fails_leaves_the_module_that_it_would_replace(tmp_path):
     assert (done.returncode, path.read_text()) == (1, example("fallback"))
     assert finish([BIN / "vmesh-opt", path, "--vmesh-to-spmd", "-o", path]).returncode == 0
     assert "vmesh.vmap" not in path.read_text()
+
+
+def test_a_signal_that_is_ignored_costs_no_result(tmp_path, old):
+    with started(["nohup", *run_command(tmp_path, LARGE, old)]) as job:
+        wait_until(lambda: list_drafts(old))
+        job.send_signal(signal.SIGHUP)
+        assert job.wait(60) == 0
+    assert np.load(old[0]).tolist() == [0, 1, 2]
+
+
+def test_standard_output_that_is_full(tmp_path):
+    (tmp_path / "p.mlir").write_text(example("init"))
+    for tool in "vmesh-run", "vmesh-opt":
+        done = finish(["sh", "-c", '"$@" >/dev/full', "sh", BIN / tool, tmp_path / "p.mlir"])
+        assert (done.returncode, done.stderr) == (
+            1,
+            f"{tool}: error: cannot print: No space left on device\n",
+        )
+
+
+def test_an_output_keeps_what_stands_around_it(tmp_path):
+    folder = tmp_path / "50% done"
+    folder.mkdir()
+    module, link, log = folder / "p.mlir", folder / "link", folder / "log"
+    module.write_text(example("init"))
+    link.symlink_to("not yet")
+    for mode in None, 0o664, 0o444:
+        if mode:
+            link.chmod(mode)
+        assert finish([BIN / "vmesh-opt", module, "-o", link]).returncode == 0
+        assert link.is_symlink()
+        assert "func.func" in (folder / "not yet").read_text()
+        assert mode in (None, link.stat().st_mode & 0o777)
+
+    log.write_text("earlier\n")
+    finish(["sh", "-c", '"$@" -o /dev/stdout >>"$0"', log, BIN / "vmesh-opt", module])
+    assert log.read_text() == "earlier\n" + link.read_text()
+    assert finish([BIN / "vmesh-run", module, "--explain-html", log]).returncode == 0
+    assert "<html" in log.read_text()
+
+
+def test_a_deadlock_names_the_stray_rank_of_a_large_mesh():
+    text = """vmesh.mesh @mesh <dp = 32>
+!whole = !vmesh.tensor<32xf32, @mesh, [shard(0)]>
+!t = tensor<1xf32>
+func.func @main() -> !whole {
+  %w = vmesh.arange : !whole
+  %out = vmesh.local_map (%w) on @mesh[dp]
+      in_placements = [[shard(0)]] out_placements = [[shard(0)]] {
+  ^bb0(%x: !t):
+    %rank = comm.rank @mesh[dp]
+    %first = arith.constant 0 : index
+    %last = arith.constant 31 : index
+    %is_last = arith.cmpi eq, %rank, %last : index
+    %y = scf.if %is_last -> !t {
+      %got = comm.recv from %first on @mesh[dp] tag = 0 : !t
+      scf.yield %got : !t
+    } else {
+      scf.yield %x : !t
+    }
+    vmesh.yield %y : !t
+  } : (!whole) -> !whole
+  return %out : !whole
+}"""
+    done = finish([BIN / "vmesh-run", "-"], text)
+    assert done.stderr.endswith("rank 31 waits at <stdin>:14:14\n  and 16 more\n"), done.stderr

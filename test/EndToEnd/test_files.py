@@ -59,6 +59,30 @@ def test_safetensors_carry_bf16_in_and_out(tmp_path):
     torch.testing.assert_close(safetensors.torch.load_file(result), {"twice": 2 * weight})
 
 
+def test_a_result_does_not_replace_an_archive_of_other_arrays(tmp_path):
+    model, data = tmp_path / "model.safetensors", tmp_path / "data.npz"
+    safetensors.torch.save_file({"a": torch.ones(2), "b": torch.ones(3)}, model)
+    np.savez(data, a=np.ones(2))
+    before = model.read_bytes(), data.read_bytes()
+
+    def write(output):
+        flags = ["-", f"--input={model}:a", f"--output={output}"]
+        _tools._invoke("vmesh-run", flags, identity((2,), "f32"))
+
+    for output, words in (f"{model}:a", "'b', which would be lost"), (data, "not as .npz"):
+        with pytest.raises(_tools.ToolError, match=words):
+            write(output)
+    assert (model.read_bytes(), data.read_bytes()) == before
+    for _ in range(2):
+        write(tmp_path / "again.safetensors:a")
+
+
+def test_a_type_that_vmesh_lacks_is_named_beside_the_arguments(through, tmp_path):
+    np.save(tmp_path / "x.npy", np.array(["ab", "c"]))
+    with pytest.raises(_tools.ToolError, match=r"U2.*the argument is 2xf32"):
+        through(tmp_path / "x.npy", (2,), "f32")
+
+
 @pytest.mark.parametrize(
     ("array", "dtype"),
     [

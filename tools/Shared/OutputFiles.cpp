@@ -9,7 +9,7 @@
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/raw_ostream.h"
 
-#include <csignal>
+#include <filesystem>
 
 namespace vmesh {
 
@@ -17,6 +17,29 @@ namespace fs = llvm::sys::fs;
 
 static Error cannotWrite(const std::string &path, const std::string &why) {
   return {"cannot write '" + path + "': " + why};
+}
+
+/// Whatever file is behind one, whoever opened it goes on using that file.
+static bool namesDescriptor(llvm::StringRef path) {
+  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/fd/");
+}
+
+/// Renaming onto a link would replace the link, and not the file that it names, or will name.
+static std::error_code resolve(std::filesystem::path path, llvm::SmallVectorImpl<char> &target) {
+  constexpr int kMostLinks = 40;
+  std::error_code notLink;
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::filesystem::path next = std::filesystem::read_symlink(path, notLink);
+    if (notLink) {
+      std::error_code problem =
+          fs::real_path(path.has_parent_path() ? path.parent_path().string() : ".", target);
+      llvm::sys::path::append(target, path.filename().string());
+      return problem;
+    }
+    path = path.parent_path() / next;
+  }
+  return std::make_error_code(std::errc::too_many_symbolic_link_levels);
 }
 
 OutputFiles::~OutputFiles() {
@@ -28,19 +51,14 @@ OutputFiles::~OutputFiles() {
 Status OutputFiles::open(const std::string &path) {
   if (fs::is_directory(path))
     return cannotWrite(path, "it is a directory");
-  if (fs::exists(path) && !fs::is_regular_file(path)) {
+  if (namesDescriptor(path) || (fs::exists(path) && !fs::is_regular_file(path))) {
     files.push_back({path, ""});
     return {};
   }
 
-  // Renaming onto a link would replace the link, and not the file that it names.
   llvm::SmallString<256> target;
-  if (fs::real_path(path, target)) {
-    llvm::StringRef folder = llvm::sys::path::parent_path(path);
-    if (std::error_code problem = fs::real_path(folder.empty() ? "." : folder, target))
-      return cannotWrite(path, problem.message());
-    llvm::sys::path::append(target, llvm::sys::path::filename(path));
-  }
+  if (std::error_code problem = resolve(path, target))
+    return cannotWrite(path, problem.message());
   if (llvm::any_of(files, [&](const File &file) { return file.path == target; }))
     return cannotWrite(path, "it is given for two results");
   // LLVM's TempFile would take each % in the folder's name for a digit to make up.
@@ -55,8 +73,6 @@ Status OutputFiles::open(const std::string &path) {
     return cannotWrite(path, problem.message());
   std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
   llvm::sys::RemoveFileOnSignal(temporary);
-  // LLVM has just made this a crash. Ignored, a limit on a file's size is like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
   files.push_back({std::string(target), temporary});
   return {};
 }
@@ -64,7 +80,8 @@ Status OutputFiles::open(const std::string &path) {
 Status OutputFiles::write(size_t index, llvm::ArrayRef<llvm::StringRef> pieces) {
   const File &file = files[index];
   std::error_code problem;
-  llvm::raw_fd_ostream out(file.temporary.empty() ? file.path : file.temporary, problem);
+  llvm::raw_fd_ostream out(file.temporary.empty() ? file.path : file.temporary, problem,
+                           file.temporary.empty() ? fs::OF_Append : fs::OF_None);
   if (!problem) {
     for (llvm::StringRef piece : pieces)
       out << piece;
@@ -79,6 +96,8 @@ Status OutputFiles::commit() {
   for (File &file : files) {
     if (file.temporary.empty())
       continue;
+    if (llvm::ErrorOr<fs::perms> old = fs::getPermissions(file.path))
+      std::ignore = fs::setPermissions(file.temporary, *old & fs::all_all);
     if (std::error_code problem = fs::rename(file.temporary, file.path))
       return cannotWrite(file.path, problem.message());
     llvm::sys::DontRemoveFileOnSignal(std::exchange(file.temporary, ""));

@@ -5,13 +5,13 @@
 #include "Linker.h"
 #include "OutputFiles.h"
 #include "SourceModule.h"
+#include "ToolProcess.h"
 #include "vmesh/Codegen/CPU/Target.h"
 #include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Runtime/Library.h"
 #include "vmesh/Transforms/Specialize/Specialize.h"
 
 #include "llvm/MC/MCSubtargetInfo.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
 
 using namespace vmesh;
@@ -133,7 +133,7 @@ private:
 } // namespace
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+  ToolProcess tool("vmesh-compile", argc, argv);
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(argc, argv,
@@ -142,6 +142,5 @@ int main(int argc, char **argv) {
   if (!text)
     return EXIT_FAILURE;
   SourceModule source(std::move(text), llvm::errs());
-  return source.get() && succeeded(Compiler(flags, source.get()).run()) ? EXIT_SUCCESS
-                                                                        : EXIT_FAILURE;
+  return tool.finish(source.get() ? Compiler(flags, source.get()).run() : failure());
 }

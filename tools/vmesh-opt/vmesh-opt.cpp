@@ -2,6 +2,7 @@
 
 #include "OutputFiles.h"
 #include "SourceModule.h"
+#include "ToolProcess.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
@@ -9,7 +10,6 @@
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/WithColor.h"
 
@@ -53,7 +53,7 @@ int main(int argc, char **argv) {
   if (given.shouldShowDialects() || given.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, inputPath, outputPath, registry));
 
-  llvm::InitLLVM init(argc, argv);
+  ToolProcess tool("vmesh-opt", argc, argv);
   // The flag holds for whichever passes follow, so the marks go on before the first of them.
   config.setPassPipelineSetupFn([&](PassManager &passes) {
     if (implicitReplication)
@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
   std::unique_ptr<llvm::MemoryBuffer> input = readSource(inputPath, llvm::errs());
   if (!input)
     return EXIT_FAILURE;
-  return asMainReturnCode(writeOutput(outputPath, [&](raw_ostream &out) {
+  return tool.finish(writeOutput(outputPath, [&](raw_ostream &out) {
     return MlirOptMain(out, std::move(input), registry, config);
   }));
 }

@@ -12,6 +12,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/Endian.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -171,9 +172,12 @@ static Result<Array> readTensor(const llvm::json::Value &description, StringRef 
   return rt::decodeElements(std::move(*array), std::endian::native != std::endian::little);
 }
 
-static Result<Array> readSafetensors(StringRef file, const std::string &name) {
+static StringRef getHeaderText(StringRef file) { return file.substr(8, readAt(file, 0, 8)); }
+
+/// The description of each tensor, by its name.
+static Result<std::map<std::string, llvm::json::Value>> listTensors(StringRef file) {
   constexpr int kMostDepth = 64;
-  StringRef text = file.substr(8, readAt(file, 0, 8));
+  StringRef text = getHeaderText(file);
   // LLVM's parser recurses, so the nesting is measured first.
   int depth = 0;
   bool isInString = false;
@@ -187,12 +191,39 @@ static Result<Array> readSafetensors(StringRef file, const std::string &name) {
   auto header = llvm::expectedToOptional(llvm::json::parse(depth > kMostDepth ? "" : text));
   if (!header || !header->getAsObject())
     return Error{"it is truncated, or is not a safetensors file"};
-  std::map<std::string, const llvm::json::Value *> entries;
-  for (const auto &[key, description] : *header->getAsObject())
+  std::map<std::string, llvm::json::Value> entries;
+  for (auto &[key, description] : *header->getAsObject())
     if (key != "__metadata__")
-      entries[key.str()] = &description;
-  Result<const llvm::json::Value *> entry = choose(entries, name);
-  return entry ? readTensor(**entry, file.substr(8 + text.size())) : entry.getError();
+      entries.emplace(key.str(), std::move(description));
+  return entries;
+}
+
+static Result<Array> readSafetensors(StringRef file, const std::string &name) {
+  auto entries = listTensors(file);
+  if (!entries)
+    return entries.getError();
+  Result<llvm::json::Value> entry = choose(*entries, name);
+  return entry ? readTensor(*entry, file.substr(8 + getHeaderText(file).size())) : entry.getError();
+}
+
+static std::string getStoredName(const std::string &name) { return name.empty() ? "result" : name; }
+
+static auto mapFile(const std::string &path) {
+  return llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+}
+
+Status checkWritable(const ArrayPath &path) {
+  if (path.format == ArrayPath::Format::Npz)
+    return Error{"results are written as .npy or .safetensors, and not as .npz"};
+  if (path.format == ArrayPath::Format::Npy || !llvm::sys::fs::is_regular_file(path.file))
+    return {};
+  auto file = mapFile(path.file);
+  auto entries = listTensors(file ? (*file)->getBuffer() : "");
+  if (entries)
+    for (const std::string &name : llvm::make_first_range(*entries))
+      if (name != getStoredName(path.name))
+        return Error{"the file holds '" + name + "', which would be lost; write to another file"};
+  return {};
 }
 
 Result<std::string> makeSafetensorsHeader(const std::string &name, const ArrayType &type) {
@@ -205,16 +236,15 @@ Result<std::string> makeSafetensorsHeader(const std::string &name, const ArrayTy
                                  {"shape", type.shape},
                                  {"data_offsets", {0, type.getByteSize()}}};
   std::string header(8, '\0');
-  llvm::raw_string_ostream(header) << llvm::json::Value(
-      llvm::json::Object{{name.empty() ? "result" : name, std::move(description)}});
+  llvm::raw_string_ostream(header)
+      << llvm::json::Value(llvm::json::Object{{getStoredName(name), std::move(description)}});
   header.resize(llvm::alignTo(header.size(), 8), ' ');
   llvm::support::endian::write64le(header.data(), header.size() - 8);
   return header;
 }
 
 Result<Array> readFromArchive(const ArrayPath &path) {
-  auto file = llvm::MemoryBuffer::getFile(path.file, /*IsText=*/false,
-                                          /*RequiresNullTerminator=*/false);
+  auto file = mapFile(path.file);
   if (!file)
     return Error{file.getError().message()};
   return parseArchive(path, (*file)->getBuffer());

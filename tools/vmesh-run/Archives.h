@@ -20,6 +20,8 @@ Result<Array> readFromArchive(const ArrayPath &path);
 /// The same for the file's contents.
 Result<Array> parseArchive(const ArrayPath &path, std::string_view bytes);
 
+/// Fails for a format that is only read, and for a file whose other arrays a result would replace.
+Status checkWritable(const ArrayPath &path);
 /// The bytes that precede the elements, in a file of one tensor.
 Result<std::string> makeSafetensorsHeader(const std::string &name, const ArrayType &type);
 

@@ -36,11 +36,12 @@ Result<ElementType> Inputs::open(const std::string &path, const ArrayType &expec
   Result<Array> array = Array();
   if (!isReadInParts(index))
     array = isNpy(path) ? rt::readNpy(path) : readFromArchive(ArrayPath(path));
-  if (!array)
-    return cannotRead(index, array.getError());
-  Result<ArrayType> type = isReadInParts(index) ? rt::readNpyType(path) : array->getType();
+  Result<ArrayType> type = isReadInParts(index) ? rt::readNpyType(path)
+                           : array              ? Result<ArrayType>(array->getType())
+                                                : array.getError();
   if (!type)
-    return cannotRead(index, type.getError());
+    return cannotRead(index,
+                      {type.getError().message + " (the argument is " + expected.str() + ")"});
   if (type->shape != expected.shape || !servesFor(type->element, expected.element))
     return Error{"argument #" + std::to_string(index) + " is " + expected.str() + ", but '" + path +
                  "' holds " + type->str()};
@@ -71,6 +72,8 @@ Status Outputs::open(const std::string &path, const ArrayType &type) {
   bool isSafetensors = named.format == ArrayPath::Format::Safetensors;
   Result<std::string> header =
       isSafetensors ? makeSafetensorsHeader(named.name, type) : rt::makeNpyHeader(type);
+  if (Status writable = checkWritable(named); !writable)
+    header = writable.getError();
   if (!header)
     return Error{"cannot write '" + path + "': " + header.getError().message};
   paths.push_back(path);

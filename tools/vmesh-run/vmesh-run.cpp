@@ -3,6 +3,7 @@
 #include "Files.h"
 #include "Narrowing.h"
 #include "SourceModule.h"
+#include "ToolProcess.h"
 #include "Worlds.h"
 #include "vmesh/Emulator/Emulator.h"
 #include "vmesh/ExecutionEngine/Executable.h"
@@ -13,7 +14,6 @@
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
 
 #include <chrono>
@@ -150,12 +150,16 @@ private:
       explanation->printText(llvm::outs());
     if (flags.explainHtml.empty())
       return success();
-    llvm::Error problem = llvm::writeToOutput(flags.explainHtml, [&](raw_ostream &out) {
-      explanation->printHtml(out);
-      return llvm::Error::success();
-    });
-    return problem ? emitError(loc) << "cannot write " << llvm::toString(std::move(problem))
-                   : success();
+    std::string page;
+    llvm::raw_string_ostream out(page);
+    explanation->printHtml(out);
+    if (flags.explainHtml == "-") {
+      llvm::outs() << page;
+      return success();
+    }
+    OutputFiles files;
+    return failure(failed(check(files.open(flags.explainHtml))) ||
+                   failed(check(files.write(0, {page}))) || failed(check(files.commit())));
   }
 
   LogicalResult interpret() {
@@ -267,10 +271,10 @@ static LogicalResult runModule(const Flags &flags, Processes &processes) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+  ToolProcess tool("vmesh-run", argc, argv);
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(argc, argv, "Compiles a vmesh module in memory, and runs it\n");
   Processes processes;
-  return succeeded(processes.leave(runModule(flags, processes))) ? EXIT_SUCCESS : EXIT_FAILURE;
+  return tool.finish(processes.leave(runModule(flags, processes)));
 }
