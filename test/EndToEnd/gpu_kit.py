@@ -128,7 +128,7 @@ class Kit:
     def add_drawn(self, case):
         source, body = Path(__file__).with_name("reverse.c"), case / "reverse.o"
         flags = []
-        if "@reverse" in (case / "p.mlir").read_text():
+        if b"reverse" in (case / "p.mlir").read_bytes():
             compiler = shutil.which("clang-22") or "cc"
             run(compiler, "-c", "-fPIC", "-I", ROOT / "include", source, "-o", body)
             flags.append(f"--library={body}")
