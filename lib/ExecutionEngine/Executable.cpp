@@ -30,6 +30,7 @@ static llvm::StringMap<void *> getRuntimeSymbols() {
       VMESH_SYMBOL(vmesh_rt_scan),
       VMESH_SYMBOL(vmesh_rt_sort),
       VMESH_SYMBOL(vmesh_rt_is_running),
+      VMESH_SYMBOL(vmesh_rt_must_stop),
 #ifdef VMESH_HAVE_CUDA
       VMESH_SYMBOL(vmesh_rt_cuda_status),
       VMESH_SYMBOL(vmesh_rt_cuda_check),

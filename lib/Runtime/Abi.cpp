@@ -17,6 +17,24 @@ int64_t vmesh_rt_index_in_group(Rank *rank, int64_t axes) {
   return communicator.getMesh().getIndexInGroup(communicator.getRank(), axes);
 }
 
+namespace {
+
+struct Launch {
+  Interrupt interrupt;
+  std::atomic<bool> isCutShort = false;
+};
+
+} // namespace
+
+/// The one whose kernel this thread runs.
+static thread_local Launch *currentLaunch = nullptr;
+
+int64_t vmesh_rt_must_stop() {
+  if (currentLaunch->interrupt.isAsked())
+    currentLaunch->isCutShort = true;
+  return currentLaunch->isCutShort;
+}
+
 void vmesh_rt_launch(Rank *anyRank, KernelFn kernel, void *const *operands, int64_t tasks,
                      int64_t work) {
   constexpr int64_t kWorkWorthAThread = 1 << 16, kWorkBetweenInterrupts = 1 << 29;
@@ -26,25 +44,25 @@ void vmesh_rt_launch(Rank *anyRank, KernelFn kernel, void *const *operands, int6
   int64_t threads =
       std::max<int64_t>(1, std::min({rank->workers->size(), tasks, work / kWorkWorthAThread}));
   int64_t pieces = std::max<int64_t>(1, work / kWorkBetweenInterrupts / threads);
-  std::atomic<bool> isCutShort = false;
+  Launch launch{rank->interrupt};
   auto runShare = [&](int64_t member) {
     if (member >= threads)
       return;
+    currentLaunch = &launch;
     int64_t begin = tasks * member / threads, end = tasks * (member + 1) / threads;
     for (int64_t step = (end - begin + pieces - 1) / pieces; begin < end; begin += step) {
       kernel(operands, begin, std::min(end, begin + step),
              rank->scratch.data() + member * kScratchBytes);
-      if (begin + step < end && rank->interrupt.isAsked()) {
-        isCutShort = true;
-        return;
-      }
+      if (begin + step < end && vmesh_rt_must_stop())
+        break;
     }
+    currentLaunch = nullptr;
   };
   if (threads == 1)
     runShare(0);
   else
     rank->workers->run(std::ref(runShare));
-  if (isCutShort)
+  if (launch.isCutShort)
     rank->failAsInterrupted();
 }
 

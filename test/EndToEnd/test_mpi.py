@@ -182,6 +182,17 @@ def check_stop_and_kill(job, command, victim):
     assert job.files() == job.files_before
 
 
+def test_ctrl_c_ends_every_rank(tmp_path, announce):
+    job = Job(tmp_path, ENDLESS, [np.arange(4, dtype=np.float32)], 1)
+    with started(["env", "--default-signal", *MPIRUN, "-n", 4, *job.command, *announce]) as mpirun:
+        pids = [int(mpirun.stdout.readline().split()[1]) for _ in range(4)]
+        mpirun.send_signal(signal.SIGINT)
+        mpirun.communicate(timeout=20)
+    assert mpirun.returncode != 0
+    assert not any(map(process_status, pids))
+    assert job.files() == job.files_before
+
+
 def test_a_killed_rank_ends_the_others(tmp_path, announce):
     job = Job(tmp_path, ENDLESS, [np.arange(4, dtype=np.float32)], 1)
     check_stop_and_kill(job, [*MPIRUN, "-n", 4, *job.command, *announce], victim=0)

@@ -42,6 +42,7 @@ protected:
   Value emitView(Operation *view, ValueRange operands);
   SmallVector<Value> unpack(Value array, TypeRange types);
 
+  LLVM::LLVMFuncOp declare(StringRef name, ArrayRef<Type> arguments, Type result);
   LLVM::LLVMFuncOp addFunction(const Twine &name, ArrayRef<Type> arguments, Type result = {});
   Value addConstant(DenseElementsAttr value);
   Value addString(StringRef text);
@@ -64,7 +65,6 @@ private:
   LogicalResult rewrite(Operation *original, Operation *copy);
   void emitCollective(kernel::CollectiveOp op, ValueRange buffers);
   void emitMessage(kernel::MessageOp op, ValueRange operands);
-  LLVM::LLVMFuncOp declare(StringRef name, ArrayRef<Type> arguments, Type result);
   std::string number(const Twine &name);
   Value addGlobal(Type element, int64_t count, Attribute value);
 

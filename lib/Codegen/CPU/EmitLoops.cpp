@@ -19,6 +19,18 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace vmesh::cpu {
+
+static double countWork(Block &block, ArrayRef<int64_t> sizes) {
+  double perIteration = 0;
+  for (Operation &op : block) {
+    auto reduce = dyn_cast<kernel::ReduceOp>(op);
+    perIteration += reduce ? countWork(*reduce.getBody(), reduce.getSizes())
+                           : op.getName().getDialectNamespace() == "math" ||
+                                 isa<kernel::LoadOp, kernel::StoreOp, kernel::RandomBitsOp>(op);
+  }
+  return std::max(perIteration, 1.0) * static_cast<double>(countElements(sizes));
+}
+
 namespace {
 
 constexpr int64_t kLineBytes = 64;
@@ -54,10 +66,11 @@ struct Scope {
 
 class LoopEmitter {
 public:
-  LoopEmitter(CodeBuilder &b, kernel::LoopsOp kernel, VectorUnit unit)
-      : b(b), kernel(kernel), body(*kernel.getBody()), unit(unit), dependence(kernel) {}
+  LoopEmitter(CodeBuilder &b, kernel::LoopsOp kernel, const KernelFrame &frame, VectorUnit unit)
+      : b(b), kernel(kernel), body(*kernel.getBody()), frame(frame), unit(unit),
+        dependence(kernel) {}
 
-  int64_t emit(const KernelFrame &frame) {
+  int64_t emit() {
     Scope scope;
     for (auto [argument, operand] :
          llvm::zip_equal(body.getArguments().take_back(frame.operands.size()), frame.operands))
@@ -250,13 +263,16 @@ private:
       return scope.vectorLoop ? getVector(term, scope) : scope.values.at(term);
     }
     Loop loop = loops.front();
+    constexpr double kWorkWorthAsking = 1 << 18;
+    auto sizes = llvm::map_to_vector(loops, [](Loop inner) { return inner.size; });
+    bool mayStop = countWork(block, sizes) >= kWorkWorthAsking;
     if (loops.size() > 1 || scope.vectorLoop)
-      return accumulate(r, loop.size, [&](Value i) {
+      return accumulate(r, loop.size, mayStop, [&](Value i) {
         return reduceOver(r, loops.drop_front(), scope.with(loop, i));
       });
 
     int64_t whole = loop.size / r.ownWidth, rest = loop.size % r.ownWidth;
-    Value total = accumulate(r, whole, [&](Value step) {
+    Value total = accumulate(r, whole, mayStop, [&](Value step) {
       return reduceOver(r, {}, scope.withVector(loop.index, b.mul(step, r.ownWidth), r.ownWidth));
     });
     if (rest == 0)
@@ -266,7 +282,8 @@ private:
   }
 
   /// A long sum of floats goes block by block, so that its terms are not lost beside a large total.
-  Value accumulate(Reduction r, int64_t count, function_ref<Value(Value)> emitTerm) {
+  /// So does a loop that `mayStop`, and after an interrupt its blocks are empty.
+  Value accumulate(Reduction r, int64_t count, bool mayStop, function_ref<Value(Value)> emitTerm) {
     constexpr int64_t kBlock = 1024;
     if (count == 0)
       return r.identity;
@@ -280,10 +297,12 @@ private:
       })[0];
     };
     auto runBlock = [&](Value begin, Value end) {
+      if (mayStop)
+        end = arith::SelectOp::create(b, b.less(frame.askToStop(), 1), end, begin);
       return run(begin, end, 1, [&](Value i) { return pad(emitTerm(i)); });
     };
-    bool isOneBlock =
-        count <= kBlock || !r.op.getType().isFloat() || r.op.getCombiner() != Combiner::Sum;
+    bool rounds = r.op.getType().isFloat() && r.op.getCombiner() == Combiner::Sum;
+    bool isOneBlock = count <= kBlock || !(rounds || mayStop);
     Value total = isOneBlock ? runBlock(b.index(0), b.index(count))
                              : run(b.index(0), b.index(count), kBlock, [&](Value start) {
                                  return runBlock(start, b.min(b.add(start, kBlock), count));
@@ -418,6 +437,7 @@ private:
   CodeBuilder &b;
   kernel::LoopsOp kernel;
   Block &body;
+  const KernelFrame &frame;
   VectorUnit unit;
   LoopDependence dependence;
   /// The width at which the kernel's innermost loop runs.
@@ -426,21 +446,10 @@ private:
 
 } // namespace
 
-static double countWork(Block &block, ArrayRef<int64_t> sizes) {
-  double perIteration = 0;
-  for (Operation &op : block) {
-    auto reduce = dyn_cast<kernel::ReduceOp>(op);
-    perIteration += reduce ? countWork(*reduce.getBody(), reduce.getSizes())
-                           : op.getName().getDialectNamespace() == "math" ||
-                                 isa<kernel::LoadOp, kernel::StoreOp, kernel::RandomBitsOp>(op);
-  }
-  return std::max(perIteration, 1.0) * static_cast<double>(countElements(sizes));
-}
-
 KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &frame,
                      VectorUnit unit) {
-  LoopEmitter emitter(b, op, unit);
-  int64_t tasks = emitter.emit(frame);
+  LoopEmitter emitter(b, op, frame, unit);
+  int64_t tasks = emitter.emit();
   // Streamed stores are ordered with nothing else.
   if (emitter.hasStreamed())
     LLVM::FenceOp::create(b, LLVM::AtomicOrdering::seq_cst);

@@ -65,6 +65,10 @@ private:
     b.setInsertionPointToStart(function.addEntryBlock(b));
     KernelFrame frame{unpack(function.getArgument(0), original->getOperandTypes()),
                       function.getArgument(1), function.getArgument(2), function.getArgument(3)};
+    frame.askToStop = [&] {
+      return LLVM::CallOp::create(b, declare("vmesh_rt_must_stop", {}, i64), ValueRange())
+          .getResult();
+    };
     KernelSize size = TypeSwitch<Operation *, KernelSize>(original)
                           .Case([&](kernel::LoopsOp op) { return emitLoops(b, op, frame, unit); })
                           .Case([&](kernel::MatmulOp op) { return emitMatmul(b, op, frame, unit); })

@@ -11,6 +11,8 @@ namespace vmesh::cpu {
 struct KernelFrame {
   SmallVector<Value> operands;
   Value begin, end, scratch;
+  /// Emits a call of vmesh_rt_must_stop.
+  std::function<Value()> askToStop;
 };
 
 /// The arguments that vmesh_rt_launch needs for a kernel.
