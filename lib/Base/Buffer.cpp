@@ -3,8 +3,10 @@
 #include "vmesh/Base/Buffer.h"
 
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -44,13 +46,32 @@ Result<Buffer> Buffer::allocate(int64_t bytes) {
   return buffer;
 }
 
+double findGroupLimit(std::istream &groups, const std::string &root) {
+  double least = INFINITY;
+  for (std::string number, controllers, group; std::getline(groups, number, ':') &&
+                                               std::getline(groups, controllers, ':') &&
+                                               std::getline(groups, group);) {
+    // Version 2 has one tree, and version 1 one for each set of controllers.
+    bool isVersion2 = controllers.empty();
+    if (!isVersion2 && controllers != "memory")
+      continue;
+    for (std::filesystem::path folder = group;; folder = folder.parent_path()) {
+      std::string file = isVersion2 ? root + folder.string() + "/memory.max"
+                                    : root + "/memory" + folder.string() + "/memory.limit_in_bytes";
+      if (double limit = 0; std::ifstream(file) >> limit)
+        least = std::min(least, limit);
+      if (!folder.has_relative_path())
+        break;
+    }
+  }
+  return least;
+}
+
 static double getMemoryLimit() {
-  double limit =
+  double physical =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE));
-  double groupLimit = 0;
-  if (std::ifstream("/sys/fs/cgroup/memory.max") >> groupLimit)
-    return std::min(limit, groupLimit);
-  return limit;
+  std::ifstream groups("/proc/self/cgroup");
+  return std::min(physical, findGroupLimit(groups, "/sys/fs/cgroup"));
 }
 
 Status checkFitsInMemory(double bytes) {

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <bit>
+#include <optional>
 
 using namespace vmesh;
 using namespace vmesh::rt;
@@ -82,25 +83,48 @@ static uint64_t getOrder(T key) {
   }
 }
 
-static void sortFirst(std::vector<SortEntry> &entries, int64_t kept) {
-  std::nth_element(entries.begin(), entries.begin() + kept, entries.end());
-  std::sort(entries.begin(), entries.begin() + kept);
+/// Leaves the first `kept` of a line's entries in order, at the front of `room`. Whenever that is
+/// full, all but the best `kept` are dropped.
+static void sortLine(std::span<SortEntry> room, int64_t length, int64_t kept, auto getEntry) {
+  auto end = room.begin(), cut = room.begin() + kept;
+  std::optional<SortEntry> bestDropped;
+  for (int64_t i = 0; i < length; ++i) {
+    SortEntry entry = getEntry(i);
+    if (bestDropped && entry > *bestDropped)
+      continue;
+    if (end == room.end()) {
+      std::nth_element(room.begin(), cut, end);
+      bestDropped = *cut;
+      end = cut;
+    }
+    *end++ = entry;
+  }
+  std::nth_element(room.begin(), cut, end);
+  std::sort(room.begin(), cut);
 }
 
 void vmesh_rt_sort(Rank *rank, const Lines *lines, int64_t kept, int64_t descending,
                    void *const *buffers) {
+  constexpr int64_t kLeastRoom = 256;
+  int64_t room = std::min(lines->length, std::max(2 * kept, kLeastRoom));
+  int64_t bytes = room * static_cast<int64_t>(sizeof(SortEntry));
+  std::atomic<bool> lacksMemory = false;
   visitElementType(static_cast<ElementType>(lines->elementType), [&]<typename T>(T) {
     const auto *keys = static_cast<const T *>(buffers[0]);
     const auto *labels = static_cast<const int64_t *>(buffers[1]);
     forEachGroup(rank, *lines, [&](int64_t group) {
-      std::vector<SortEntry> entries(lines->length);
+      Result<Buffer> memory = Buffer::allocate(bytes);
+      if (!memory) {
+        lacksMemory = true;
+        return;
+      }
+      std::span entries(reinterpret_cast<SortEntry *>(memory->data()), room);
       for (int64_t line = 0; line < lines->inner; ++line) {
-        for (int64_t i = 0; i < lines->length; ++i) {
+        sortLine(entries, lines->length, kept, [&](int64_t i) -> SortEntry {
           int64_t position = (group * lines->length + i) * lines->inner + line;
           uint64_t order = getOrder(keys[position]);
-          entries[i] = {descending ? ~order : order, labels[position], position};
-        }
-        sortFirst(entries, kept);
+          return {descending ? ~order : order, labels[position], position};
+        });
         for (int64_t i = 0; i < kept; ++i) {
           int64_t target = (group * kept + i) * lines->inner + line;
           static_cast<T *>(buffers[2])[target] = keys[entries[i].position];
@@ -109,4 +133,8 @@ void vmesh_rt_sort(Rank *rank, const Lines *lines, int64_t kept, int64_t descend
       }
     });
   });
+  if (lacksMemory)
+    rank->communicator.fail("error: out of memory: sorting a line of " +
+                            std::to_string(lines->length) + " elements needs another " +
+                            formatBytes(static_cast<double>(bytes)));
 }

@@ -52,6 +52,13 @@ def nested_regions(depth):
     return main(start + opening + innermost + closing)
 
 
+def nested_conditions(depth):
+    body = ""
+    for _ in range(depth):
+        body = f"scf.while : () -> () {{\n{body}scf.condition(%no)\n}} do {{ scf.yield }}\n"
+    return main(f"%r = vmesh.arange : {T}\n%no = arith.constant false\n{body}")
+
+
 def calls(depth, each=1):
     """Each function calls the next `each` times."""
     text = main(f"%x = vmesh.arange : {T}\n%r = func.call @f1(%x) : ({T}) -> {T}")
@@ -86,6 +93,7 @@ LIMITS = {
     "regions past the parser": ("run", None, nested_regions(100_000), "400"),
     "brackets": ("opt", attribute(399, "[]"), attribute(400, "[]"), "400"),
     "types past the parser": ("opt", None, attribute(100_000, ("tuple<", ">")), "400"),
+    "conditions": ("run", nested_conditions(8), nested_conditions(9), "more than 8"),
     "calls": ("run", calls(255), calls(257), "256"),
     "calls past the stack": ("run", None, calls(50_000), "256"),
     "inlined ops": ("run", None, calls(60, each=2), "2000000"),
@@ -103,6 +111,22 @@ def test_a_limit(name):
     done = run(tool, past)
     assert done.returncode == 1, done.stderr[:2000]
     assert re.search(rf"^<stdin>:\d+:\d+: error: .*{words}", done.stderr, re.M), done.stderr[:2000]
+
+
+def test_sorting_a_long_line_under_a_cap():
+    def text(kept):
+        long, values, indices = "tensor<60000000xi32>", f"tensor<{kept}xi32>", f"tensor<{kept}xi64>"
+        return main(
+            f"%x = vmesh.arange : {long}\n"
+            f"%v, %i = vmesh.top_k %x dim = 0 k = {kept} : ({long}) -> ({values}, {indices})\n"
+            f"%r = vmesh.reduce min %v dims = [0] : ({values}) -> tensor<i32>",
+            "tensor<i32>",
+        )
+
+    assert run("run", text(2)).stdout == "result 0: i32\n59999998\n"
+    done = run("run", text(50_000_000))
+    assert done.returncode == 1
+    assert "error: out of memory: sorting a line of 60000000 elements" in done.stderr
 
 
 def test_as_many_threads_as_are_allowed():

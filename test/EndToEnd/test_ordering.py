@@ -118,6 +118,17 @@ def test_cumsum_sends_only_totals():
     assert 0 < sum(traffic_of("scan sum {0} dim = 1", [ROWS], [ROWS]).values()) <= 2 * 16
 
 
+def test_top_k_of_rows_that_are_far_longer_than_k(target, rng):
+    def make(_):
+        rising = np.arange(3000, dtype=np.float32)
+        return [np.stack([rising, -rising, rng.permutation(rising) // 7, *awkward(rng)(3000)[0]])]
+
+    program = SplitProgram()
+    program.sweep("top_k {0} dim = 1 k = 200", make, first(200, True), [1])
+    program.sweep("top_k {0} dim = 1 k = 3 smallest", make, first(3, False), [1])
+    program.check(*target)
+
+
 def test_top_k_sends_only_candidates():
     sent = traffic_of("top_k {0} dim = 1 k = 8", [ROWS], [("16x8xf32", None), ("16x8xi64", None)])
     assert 0 < sum(sent.values()) <= 2 * 16 * 8

@@ -1,6 +1,7 @@
-//===- BaseTest.cpp - Shard geometry and 16-bit floats --------------------===//
+//===- BaseTest.cpp - Shard geometry, 16-bit floats and memory ------------===//
 
 #include "ModuleText.h"
+#include "vmesh/Base/Buffer.h"
 
 #include "llvm/ADT/APFloat.h"
 
@@ -8,7 +9,11 @@
 
 #include <bit>
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 #include <numeric>
+#include <sstream>
+#include <unistd.h>
 
 namespace vmesh::test {
 
@@ -115,5 +120,24 @@ static void checkAgainstLlvm(const llvm::fltSemantics &semantics) {
 TEST(Half, ConvertsAsLlvmDoes) { checkAgainstLlvm<Half>(llvm::APFloat::IEEEhalf()); }
 
 TEST(BFloat16, ConvertsAsLlvmDoes) { checkAgainstLlvm<BFloat16>(llvm::APFloat::BFloat()); }
+
+TEST(Memory, IsLimitedByEveryControlGroupAroundTheProcess) {
+  std::string root = testing::TempDir() + "groups-" + std::to_string(getpid());
+  for (auto [file, limit] : {std::pair("/job/step/memory.max", "max"),
+                             {"/job/memory.max", "700"},
+                             {"/memory.max", "900"},
+                             {"/memory/old/memory.limit_in_bytes", "500"}}) {
+    std::filesystem::create_directories(std::filesystem::path(root + file).parent_path());
+    std::ofstream(root + file) << limit << "\n";
+  }
+  for (auto [groups, limit] : {std::pair("0::/job/step\n", 700.0),
+                               {"0::/\n", 900},
+                               {"5:cpu:/job\n4:memory:/old/step\n", 500},
+                               {"5:cpu:/old\n", INFINITY}}) {
+    std::istringstream text(groups);
+    EXPECT_EQ(findGroupLimit(text, root), limit) << groups;
+  }
+  std::filesystem::remove_all(root);
+}
 
 } // namespace vmesh::test

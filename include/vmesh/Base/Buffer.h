@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 
 namespace vmesh {
@@ -34,6 +35,10 @@ private:
 Status checkFitsInMemory(double bytes);
 
 /// `512 B`, `1.5 MiB`
+/// The least limit on memory of the control groups in `groups`, which reads as /proc/self/cgroup
+/// does, and of those around them. They are mounted at `root`. Infinite if there is none.
+double findGroupLimit(std::istream &groups, const std::string &root);
+
 std::string formatBytes(double bytes);
 
 } // namespace vmesh
