@@ -27,21 +27,6 @@ Result<GlobalCall> GlobalCall::create(World &world, const Program &program) {
   return call;
 }
 
-Status GlobalCall::setArguments(std::span<const Array> arguments) {
-  for (size_t i = 0; i < arguments.size(); ++i)
-    if (Status status = tensors[i]->distribute(arguments[i].data()); !status)
-      return status;
-  return {};
-}
-
-Status GlobalCall::restoreDonated(std::span<const Array> arguments) {
-  for (size_t i = 0; i < arguments.size(); ++i)
-    if (program->type.isDonated[i])
-      if (Status status = tensors[i]->distribute(arguments[i].data()); !status)
-        return status;
-  return {};
-}
-
 ShardedArray GlobalCall::getResult(size_t index) const {
   const EntryType &type = program->type;
   return tensors[type.arguments.size() + index]->withType(type.results[index]);

@@ -220,17 +220,15 @@ static Result<Arrays> runPlainly(rt::World &world, const rt::Program &code, cons
   Result<rt::GlobalCall> call = rt::GlobalCall::create(world, code);
   if (!call)
     return call.getError();
-  if (Status status = call->setArguments(arguments); !status)
-    return status.getError();
   // On a GPU, a call that is repeated is replayed as a graph.
-  if (code.device != rt::DeviceKind::Cpu) {
+  for (int turn = 0; turn < (code.device == rt::DeviceKind::Cpu ? 1 : 2); ++turn) {
+    for (size_t i = 0; i < arguments.size(); ++i)
+      if (turn == 0 || code.type.isDonated[i])
+        if (Status status = call->getArgument(i).distribute(arguments[i].data()); !status)
+          return status.getError();
     if (Status status = call->run(seed); !status)
       return status.getError();
-    if (Status status = call->restoreDonated(arguments); !status)
-      return status.getError();
   }
-  if (Status status = call->run(seed); !status)
-    return status.getError();
   return call->getResults();
 }
 

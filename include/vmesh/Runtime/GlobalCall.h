@@ -11,10 +11,6 @@ class GlobalCall {
 public:
   static Result<GlobalCall> create(World &world, const Program &program);
 
-  /// The arrays must have the global types of the arguments.
-  Status setArguments(std::span<const Array> arguments);
-  /// Puts back the arguments that a run may have overwritten.
-  Status restoreDonated(std::span<const Array> arguments);
   Status run(uint64_t seed) { return world->run(*program, tensors, seed, {}); }
   Result<std::vector<Array>> getResults() const;
 

@@ -31,7 +31,6 @@ public:
   double evaluate(llvm::ArrayRef<unsigned> options) const;
 
   unsigned getNumNodes() const { return optionCounts.size(); }
-  unsigned getNumOptions(unsigned node) const { return optionCounts[node]; }
 
 private:
   /// A cost for each combination of some nodes' options, row-major.
