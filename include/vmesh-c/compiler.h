@@ -77,7 +77,8 @@ vmesh_error *vmesh_program_load(const char *object, int64_t size, vmesh_find_bod
 
 /* How this process moves bytes to and from the others, with one process for each rank. Between two
  * of them the n-th send meets the n-th receive, and has its size. One thread at a time calls the
- * functions. They return NULL or a message, which need only last until that thread's next call. */
+ * functions, though others may meanwhile be in `wait` or `watch` of a receive. They return NULL or
+ * a message, which need only last until that thread's next call. */
 typedef struct {
   void *context;
   int64_t rank, size;
@@ -93,6 +94,9 @@ typedef struct {
   const char *(*wait)(void *context, void *transfer);
   /* Called once for each transfer, last. */
   void (*discard)(void *context, void *transfer);
+  /* Called in place of `wait` to hear of a failure while both ranks compute, so it must have no
+   * timeout. NULL stands for `wait`. */
+  const char *(*watch)(void *context, void *transfer);
 } vmesh_wire;
 
 /* Makes a world that runs what was compiled for `target`. If `wire` is NULL its ranks are threads,

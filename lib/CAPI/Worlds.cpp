@@ -41,12 +41,15 @@ private:
     Begun(const vmesh_wire &wire, void *handle) : wire(wire), handle(handle) {}
     ~Begun() override { wire.discard(wire.context, handle); }
 
-    Status wait() override {
-      const char *problem = wire.wait(wire.context, handle);
+    Status wait() override { return finish(wire.wait); }
+    Status watch() override { return finish(wire.watch ? wire.watch : wire.wait); }
+
+  private:
+    Status finish(decltype(vmesh_wire::wait) function) {
+      const char *problem = function(wire.context, handle);
       return problem ? Error{problem} : Status();
     }
 
-  private:
     vmesh_wire wire;
     void *handle;
   };

@@ -68,7 +68,7 @@ static std::string describeWait(int64_t waiter, const char *site) {
   return "\n  rank " + std::to_string(waiter) + " waits at " + describeSite(site);
 }
 
-Conversation::Conversation(Wire &wire) : wire(wire), self(wire.getRank()) {
+Conversation::Conversation(Wire &wire) : self(wire.getRank()) {
   for (int64_t rank = 0; rank < wire.getSize(); ++rank)
     peers.emplace_back(wire, rank);
 }
@@ -242,7 +242,7 @@ void Conversation::receive(int64_t source, const Message &message, void *data) {
 }
 
 void Conversation::listen() {
-  if (failed || !wire.canPoll() || peers[self].hasEnded || Clock::now() < nextListen)
+  if (failed || peers[self].hasEnded || Clock::now() < nextListen)
     return;
   for (int64_t peer = 0; peer < std::ssize(peers); ++peer)
     if (peer != self)

@@ -60,7 +60,6 @@ private:
   void drain();
   Status getOutcome() const;
 
-  Wire &wire;
   int64_t self;
   /// One for each rank. Of this rank's, only `hasEnded` and `failure` are used.
   std::deque<Peer> peers;

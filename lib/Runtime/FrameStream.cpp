@@ -32,15 +32,33 @@ static bool pollUntil(Wire::Transfer &transfer, Clock::duration eagerness,
   return true;
 }
 
+std::optional<Status> FrameStream::await(Pending &pending, Clock::duration eagerness,
+                                         Clock::time_point deadline) {
+  Wire::Transfer &transfer = *pending.transfer;
+  if (wire.canPoll())
+    return pollUntil(transfer, eagerness, deadline) ? std::optional(transfer.wait()) : std::nullopt;
+  if (deadline == kNever)
+    return pending.outcome.valid() ? pending.outcome.get() : transfer.wait();
+  bool isGlance = deadline == Clock::time_point::min();
+  // With both policies, it is deferred if no thread can be started.
+  if (!pending.outcome.valid())
+    pending.outcome =
+        std::async(std::launch::async | std::launch::deferred,
+                   isGlance ? &Wire::Transfer::watch : &Wire::Transfer::wait, &transfer);
+  std::future_status state = pending.outcome.wait_until(isGlance ? Clock::now() : deadline);
+  if (state == std::future_status::timeout || (isGlance && state == std::future_status::deferred))
+    return std::nullopt;
+  return pending.outcome.get();
+}
+
 bool FrameStream::finish(Queue &queue, Clock::duration eagerness, Clock::time_point deadline) {
   while (!queue.empty()) {
-    Wire::Transfer &transfer = *queue.front().transfer;
-    if (wire.canPoll() && !pollUntil(transfer, eagerness, deadline))
-      return false;
-    Status status = transfer.wait();
-    queue.pop_front();
+    std::optional<Status> status = await(queue.front(), eagerness, deadline);
     if (!status)
-      lose(status.getError());
+      return false;
+    queue.pop_front();
+    if (!*status)
+      lose(status->getError());
   }
   return true;
 }

@@ -8,6 +8,7 @@
 #include <array>
 #include <chrono>
 #include <deque>
+#include <future>
 #include <optional>
 
 namespace vmesh::rt {
@@ -39,8 +40,8 @@ public:
   /// Waits for the sends. The peer must be sure to take them.
   void flush();
 
-  /// The next header, which stays the next until `take`. Null if the peer is lost, or, on a wire
-  /// that can poll, if nothing has come by `deadline`.
+  /// The next header, which stays the next until `take`. Null if the peer is lost, or if nothing
+  /// has come by `deadline`.
   const Frame *peek(Clock::time_point deadline = Clock::time_point::max());
   /// Begins to receive the next frame's payload, which is there after `finishTaking`.
   void take(void *payload);
@@ -55,6 +56,8 @@ private:
   struct Pending {
     std::shared_ptr<const void> owner;
     std::unique_ptr<Wire::Transfer> transfer;
+    /// Set once another thread waits for it. It is last, so that the thread ends first.
+    std::future<Status> outcome;
   };
   using Queue = std::deque<Pending>;
 
@@ -62,6 +65,8 @@ private:
   void startReceive(void *data, int64_t bytes);
   void enqueue(Queue &queue, Result<std::unique_ptr<Wire::Transfer>> transfer,
                std::shared_ptr<const void> owner);
+  std::optional<Status> await(Pending &pending, Clock::duration eagerness,
+                              Clock::time_point deadline);
   /// Returns false if it gave up at `deadline`.
   bool finish(Queue &queue, Clock::duration eagerness, Clock::time_point deadline);
   void lose(const Error &why);

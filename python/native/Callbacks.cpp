@@ -65,15 +65,23 @@ static uintptr_t serveCustomCall(nb::handle body, nb::list failures, uintptr_t o
   return reinterpret_cast<uintptr_t>(problem);
 }
 
-static const char *beginTransfer(void *wire, const char *method, int64_t peer, const void *data,
+/// The wire's functions call no Python code, only PyTorch's C++. In Python code a pending Ctrl-C
+/// would be raised half way through, and pass for the loss of the peer.
+static const char *beginTransfer(void *context, const char *method, int64_t peer, const void *data,
                                  int64_t bytes, void **transfer) {
   return callPython([&] {
+    nb::handle wire(static_cast<PyObject *>(context));
+    nb::object group = wire.attr("group")();
+    if (group.is_none())
+      throw std::runtime_error("the mesh's process group has been destroyed");
     nb::object memory = nb::steal(
         PyMemoryView_FromMemory(static_cast<char *>(const_cast<void *>(data)), bytes, PyBUF_WRITE));
     if (!memory.is_valid())
       throw nb::python_error();
-    *transfer =
-        nb::handle(static_cast<PyObject *>(wire)).attr(method)(peer, memory).release().ptr();
+    nb::list tensors;
+    tensors.append(wire.attr("as_tensor")(memory));
+    nb::object peers = wire.attr("peers");
+    *transfer = group.attr(method)(tensors, peers[peer], wire.attr("tag")).release().ptr();
   });
 }
 
@@ -90,16 +98,24 @@ vmesh_wire describeWire(nb::handle wire) {
           },
       .receive =
           [](void *context, int64_t peer, void *data, int64_t bytes, void **transfer) {
-            return beginTransfer(context, "receive", peer, data, bytes, transfer);
+            return beginTransfer(context, "recv", peer, data, bytes, transfer);
           },
       .wait =
           [](void *, void *transfer) {
-            return callPython([&] { nb::handle(static_cast<PyObject *>(transfer))(); });
+            return callPython(
+                [&] { nb::handle(static_cast<PyObject *>(transfer)).attr("wait")(); });
           },
       .discard =
           [](void *, void *transfer) {
             nb::gil_scoped_acquire locked;
             nb::handle(static_cast<PyObject *>(transfer)).dec_ref();
+          },
+      .watch =
+          [](void *context, void *transfer) {
+            return callPython([&] {
+              nb::handle(static_cast<PyObject *>(transfer))
+                  .attr("wait")(nb::handle(static_cast<PyObject *>(context)).attr("no_timeout"));
+            });
           },
   };
 }

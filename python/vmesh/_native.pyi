@@ -1,5 +1,8 @@
 """The C API, as python/native binds it. Failures are the exceptions of vmesh._errors."""
 
+import datetime
+import weakref
+from typing import Any
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -37,15 +40,18 @@ class Type:
         """The offsets and sizes of the rank's elements, and the shape of its buffer."""
 
 class _Wire(Protocol):
-    """A vmesh_wire. A transfer is the function that waits for it."""
+    """A vmesh_wire over a process group of PyTorch's."""
 
     rank: int
     size: int
     size_on_machine: int
     device: int
+    group: weakref.ref[Any]
+    peers: list[int]
+    tag: int
+    no_timeout: datetime.timedelta
 
-    def send(self, peer: int, data: memoryview, /) -> Callable[[], object]: ...
-    def receive(self, peer: int, data: memoryview, /) -> Callable[[], object]: ...
+    def as_tensor(self, data: memoryview, /) -> object: ...
 
 class World:
     def __init__(self, mesh: Sequence[int], target: str, wire: _Wire | None) -> None: ...

@@ -6,10 +6,11 @@ go through gloo. On CUDA they carry only the start of NCCL and word of failures.
 
 from __future__ import annotations
 
+import datetime
+import functools
 import os
 import weakref
 import zlib
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -20,6 +21,11 @@ from vmesh._mesh import Mesh
 
 
 class _Wire:
+    """What Callbacks.cpp needs to send and receive."""
+
+    as_tensor = staticmethod(functools.partial(torch.frombuffer, dtype=torch.uint8))
+    no_timeout = datetime.timedelta(days=365)
+
     def __init__(self, device_mesh: DeviceMesh) -> None:
         members = device_mesh.mesh.flatten().tolist()
         if dist.get_rank() not in members:
@@ -35,28 +41,12 @@ class _Wire:
         group: Any = dist.group.WORLD
         if "cpu:gloo" not in dist.get_backend_config():
             group = dist.new_group(members, backend="gloo", use_local_synchronization=True)
-        self._peers = [dist.get_group_rank(group, member) for member in members]
+        self.peers = [dist.get_group_rank(group, member) for member in members]
         # A group that outlives destroy_process_group can hang or abort the exit.
-        self._group = weakref.ref(group)
+        self.group = weakref.ref(group)
         # Keeps these bytes apart from the script's own messages, and from other meshes'.
         name = f"{members} {device_mesh.shape} {device_mesh.mesh_dim_names}"
-        self._tag = 1 << 30 | zlib.crc32(name.encode()) >> 2
-
-    def send(self, peer: int, data: memoryview) -> Callable[[], object]:
-        return self._begin("send", peer, data)
-
-    def receive(self, peer: int, data: memoryview) -> Callable[[], object]:
-        return self._begin("recv", peer, data)
-
-    def _begin(self, method: str, peer: int, data: memoryview) -> Callable[[], object]:
-        group = self._group()
-        if group is None:
-            raise RuntimeError("the mesh's process group has been destroyed")
-        tensor = torch.frombuffer(data, dtype=torch.uint8)
-        wait: Callable[[], object] = getattr(group, method)(
-            [tensor], self._peers[peer], self._tag
-        ).wait
-        return wait
+        self.tag = 1 << 30 | zlib.crc32(name.encode()) >> 2
 
 
 # For each default group, since a script may destroy one and start another.

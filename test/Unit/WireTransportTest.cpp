@@ -320,9 +320,7 @@ TEST_P(Wires, TheOthersLearnOfARankThatDies) {
   });
 }
 
-using PollingWires = Wires;
-
-TEST_P(PollingWires, ACircleOfWaitsIsReported) {
+TEST_P(Wires, ACircleOfWaitsIsReported) {
   expectFailure(
       [](Communicator &self) {
         int64_t word = 0;
@@ -331,7 +329,7 @@ TEST_P(PollingWires, ACircleOfWaitsIsReported) {
       {"p.mlir:4:1: error: deadlock", "rank 1 waits at", "rank 2 waits at", "rank 3 waits at"});
 }
 
-TEST_P(PollingWires, ASlowRankIsNoDeadlock) {
+TEST_P(Wires, ASlowRankIsNoDeadlock) {
   auto body = [](Communicator &self) {
     int64_t rank = self.getRank(), word = 0;
     if (rank == 0)
@@ -345,7 +343,7 @@ TEST_P(PollingWires, ASlowRankIsNoDeadlock) {
   EXPECT_EQ(runRanks(body), "");
 }
 
-TEST_P(PollingWires, AFailureStopsARankThatNeverWaits) {
+TEST_P(Wires, AFailureStopsARankThatNeverWaits) {
   expectFailure(
       [](Communicator &self) {
         if (self.getRank() == 1)
@@ -358,6 +356,5 @@ TEST_P(PollingWires, AFailureStopsARankThatNeverWaits) {
 
 INSTANTIATE_TEST_SUITE_P(, Wires, testing::Bool(),
                          [](const auto &polls) { return polls.param ? "Polling" : "Blocking"; });
-INSTANTIATE_TEST_SUITE_P(, PollingWires, testing::Values(true));
 
 } // namespace vmesh::rt

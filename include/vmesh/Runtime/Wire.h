@@ -15,7 +15,7 @@ namespace vmesh::rt {
 
 /// Between two processes, the n-th send meets the n-th receive, and both have the same size. That
 /// is never 0, and no process names itself. One thread uses a wire at a time, but not always the
-/// same.
+/// same. Unless it `canPoll`, other threads may meanwhile be in `wait` or `watch` of a receive.
 class Wire {
 public:
   /// A send or a receive that has begun. Its memory stays valid until it is destroyed.
@@ -26,6 +26,8 @@ public:
     virtual bool isDone() { return false; }
     /// Called once, unless the peer is lost first. A failure says that it is.
     virtual Status wait() = 0;
+    /// In place of `wait` while the peer owes nothing yet, so no timeout applies.
+    virtual Status watch() { return wait(); }
   };
 
   virtual ~Wire() = default;
@@ -37,8 +39,7 @@ public:
   virtual int64_t countRanksOnCores() const { return countRanksOnMachine(); }
   /// Anything longer is sent in pieces.
   virtual int64_t getMaxBytes() const = 0;
-  /// If not, ranks that wait for each other in a circle are left to the wire's own timeout, and a
-  /// rank learns of another's failure only when it next waits.
+  /// If not, a wait that may have to give up takes a thread.
   virtual bool canPoll() const = 0;
 
   /// Neither waits for the peer.

@@ -13,6 +13,11 @@ CHECKS = [
     "an_in_place_op_updates_the_dtensor",
     "random_values_are_those_of_threads",
     "a_failure_on_one_rank_stops_both",
+    "a_failure_stops_a_rank_that_never_waits",
+    "a_circle_of_waits_is_reported",
+    "ctrl_c_ends_the_call_on_both",
+    "a_rank_may_compute_for_longer_than_the_groups_timeout",
+    "the_manuals_example",
     "a_call_that_one_rank_refuses_fails_on_both",
     "a_checkpoint_saves_and_loads_results",
 ]

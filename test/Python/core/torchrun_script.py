@@ -1,7 +1,13 @@
 """What test_torchrun.py runs in each of two processes. It prints a line for each check."""
 
+import contextlib
+import datetime
 import os
+import re
+import signal
 import sys
+import threading
+import time
 import warnings
 
 import numpy as np
@@ -10,7 +16,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
 import torch.nn.functional as F
-from core_modules import calling_per_row
+from core_modules import EXAMPLES, calling_per_row
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.testing import assert_close
@@ -90,6 +96,89 @@ def a_failure_on_one_rank_stops_both():
     with pytest.raises(vmesh.RunError, match=r"torchrun_script\.py:\d+.*index 99"):
         lookup(place(bad, Shard(0)), place(tables, Shard(0)))
     assert_close(lookup(place(ids, Shard(0)), place(tables, Shard(0))).full_tensor(), expected)
+
+
+def on_each_rank(body):
+    """`body` makes %y of the rank's %x and its number, %rank."""
+    text = f"""vmesh.mesh @mesh <dp = 2>
+!whole = !vmesh.tensor<2xf32, @mesh, [shard(0)]>
+!t = tensor<1xf32>
+func.func @main() -> !whole {{
+  %w = vmesh.arange : !whole
+  %out = vmesh.local_map (%w) on @mesh[dp]
+      in_placements = [[shard(0)]] out_placements = [[shard(0)]] {{
+  ^bb0(%x: !t):
+    %zero = arith.constant 0 : index
+    %one = arith.constant 1 : index
+    %rank = comm.rank @mesh[dp] {body}
+    vmesh.yield %y : !t
+  }} : (!whole) -> !whole
+  return %out : !whole
+}}"""
+    return vmesh.compile(text, mesh=vmesh.Mesh.from_device_mesh(LINE))
+
+
+def a_failure_stops_a_rank_that_never_waits():
+    spin = on_each_rank("""
+    %id = comm.rank @mesh[dp] : tensor<i64>
+    %table = vmesh.broadcast %x dims = [0] : (!t) -> tensor<1x1xf32>
+    %row = vmesh.embedding %table, %id : (tensor<1x1xf32>, tensor<i64>) -> !t
+    %many = arith.constant 1000000000000 : index
+    %y = scf.for %i = %zero to %many step %one iter_args(%a = %row) -> !t {
+      %b = vmesh.sin %a : !t
+      scf.yield %b : !t
+    }""")
+    with pytest.raises(vmesh.RunError, match="index 1 is out of range"):
+        spin()
+
+
+def a_circle_of_waits_is_reported():
+    circle = on_each_rank("""
+    %peer = arith.subi %one, %rank : index
+    %y = comm.recv from %peer on @mesh[dp] tag = 0 : !t
+    comm.send %x to %peer on @mesh[dp] tag = 0 : !t""")
+    waits = r"\n  rank 0 waits at <module>:13:\d+\n  rank 1 waits at <module>:13:"
+    with pytest.raises(vmesh.RunError, match="deadlock.*" + waits):
+        circle()
+
+
+def ctrl_c_ends_the_call_on_both():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    path, mesh = EXAMPLES.parent / "test/Inputs/endless.mlir", vmesh.Mesh.from_device_mesh(LINE)
+    endless = vmesh.compile(path, mesh=mesh)
+    for _ in range(3):
+        dist.barrier()
+        # Rank 0 has no work, and waits. Its signal comes first, since rank 1's ends the call.
+        threading.Timer(0.3 + 0.5 * RANK, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            endless(np.float32([0, 0, 0, 1]))
+    assert endless(np.full(4, -1, np.float32))[0].full().sum() == -4
+
+
+def a_rank_may_compute_for_longer_than_the_groups_timeout():
+    def slow(row):
+        time.sleep(0.5)
+        return -row
+
+    mesh, x = vmesh.Mesh.from_device_mesh(LINE), np.ones((16, 3), np.float32)
+    text = calling_per_row(16, ranks=2)
+    negate = vmesh.compile(text, custom_calls={"body": slow}, mesh=mesh, fallback="ignore")
+    dist.barrier()
+    dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=3))
+    (y,) = negate(x)
+    dist.distributed_c10d._set_pg_timeout(dist.default_pg_timeout)
+    assert (y.full() == -1).all()
+
+
+def the_manuals_example():
+    page = (EXAMPLES.parent / "docs/python.md").read_text()
+    code = re.search(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1]
+    names = {}
+    with contextlib.chdir(FOLDER):
+        exec(code.replace('dist.init_process_group("gloo")', ""), names)
+    ids, tables = names["ids"].full_tensor(), names["tables"].full_tensor()
+    assert_close(names["rows"].full_tensor(), torch.stack(list(map(F.embedding, ids, tables))))
+    assert names["tables"].grad.full_tensor().sum() == names["rows"].numel()
 
 
 def a_call_that_one_rank_refuses_fails_on_both():
