@@ -25,10 +25,12 @@ from vmesh._dense import (
 )
 from vmesh._layout import ArrayType, Layout, get_layout
 from vmesh._mesh import Mesh
-from vmesh._placement import Placement, check_placements
+from vmesh._placement import Placement, Replicate, check_placements
 from vmesh._world import get_gpu
 
 _CUDA_ALIGNMENT = 16
+# DLPack's name for it. The owner makes it wait for the array's values, and a call starts after it.
+_DEFAULT_STREAM = 1
 
 
 class ShardedArray:
@@ -188,6 +190,20 @@ def borrow_global(host: Host, layout: Layout) -> ShardedArray:
     return _adopt(layout, [start + offset for offset in layout.offsets_in_global], bits)
 
 
+def borrow_from_gpu(array: Any, layout: Layout) -> ShardedArray | None:
+    """Shares a global array's memory, if this process's only rank wants all of it where it lies."""
+    mesh = layout.mesh
+    if mesh.device != "cuda" or len(mesh.local_ranks) > 1:
+        return None
+    is_whole = mesh.size == 1 or all(isinstance(p, Replicate) for p in layout.type.placements)
+    if not is_whole or find_gpu(array) != get_gpu(mesh, mesh.local_ranks[0]):
+        return None
+    imported, element = import_dlpack(array, stream=_DEFAULT_STREAM)
+    if element is not layout.element or not _kernels_can_read(imported, layout):
+        return None
+    return _adopt(layout, [imported.address], imported)
+
+
 def _check_mesh(mesh: Mesh) -> None:
     if not isinstance(mesh, Mesh):
         raise TypeError(f"expected a vmesh.Mesh, but got {type(mesh).__name__}")
@@ -242,19 +258,27 @@ def _dense_strides(shape: Sequence[int]) -> list[int]:
     return strides
 
 
+def _kernels_can_read(shard: _native.Imported, layout: Layout) -> bool:
+    """Whether memory on a GPU can serve as a rank's buffer."""
+    steps = zip(shard.shape, shard.strides, _dense_strides(shard.shape), strict=True)
+    return (
+        tuple(shard.shape) == layout.padded
+        and all(size == 1 or stride == dense for size, stride, dense in steps)
+        and shard.address != 0
+        and shard.address % _CUDA_ALIGNMENT == 0
+    )
+
+
 def _adopt_from_gpus(
     shards: Sequence[Any], mesh: Mesh, placements: Iterable[Placement], shape: Sequence[int]
 ) -> ShardedArray | None:
     """None unless every shard can serve as its rank's buffer. They then go through the host."""
     if [find_gpu(shard) for shard in shards] != [get_gpu(mesh, rank) for rank in mesh.local_ranks]:
         return None
-    imports = [import_dlpack(shard) for shard in shards]
+    imports = [import_dlpack(shard, stream=_DEFAULT_STREAM) for shard in shards]
     layout = _choose_layout(mesh, shape, imports[0][1], placements)
     for rank, (shard, element) in zip(mesh.local_ranks, imports, strict=True):
         _check_shard(shard.shape, element, layout, rank)
-        steps = zip(shard.shape, shard.strides, _dense_strides(shard.shape), strict=True)
-        is_dense = all(size == 1 or stride == dense for size, stride, dense in steps)
-        is_usable = shard.is_writable and shard.address % _CUDA_ALIGNMENT == 0
-        if tuple(shard.shape) != layout.padded or not is_dense or not is_usable:
+        if not (shard.is_writable and _kernels_can_read(shard, layout)):
             return None
     return _adopt(layout, [shard.address for shard, _ in imports], imports)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from vmesh import _native
-from vmesh._array import ShardedArray, borrow_global, cut_global
+from vmesh._array import ShardedArray, borrow_from_gpu, borrow_global, cut_global
 from vmesh._custom_calls import Bodies
 from vmesh._dense import describe, to_host
 from vmesh._errors import CompileError
+from vmesh._forking import cached_property
 from vmesh._layout import ArrayType, decode_type, get_layout
 from vmesh._mesh import Mesh
 from vmesh._report import Report, read_report
@@ -95,7 +96,7 @@ class Compiled:
         )
         return f"<Compiled {self._name}({arguments}) -> ({results}) on {self.mesh}>"
 
-    @functools.cached_property
+    @cached_property
     def _world(self) -> _native.World:
         return get_world(self.mesh)
 
@@ -120,6 +121,8 @@ class Compiled:
             shape, dtype = array.shape, array.dtype
         else:
             try:
+                if index not in self._donated and (borrowed := borrow_from_gpu(array, layout)):
+                    return borrowed
                 host = to_host(array, layout.element)
             except TypeError as error:
                 raise TypeError(f"{name}: {error}") from None
@@ -203,7 +206,7 @@ def compile(
     """
     name = "<module>"
     if isinstance(text, os.PathLike):
-        name, text = os.fspath(text), Path(text).read_text("utf-8-sig", "surrogateescape")
+        name, text = os.fspath(text), Path(text).read_bytes().decode(errors="surrogateescape")
     if not isinstance(text, str):
         raise TypeError(f"expected a module's text or its Path, but got {type(text).__name__}")
     _check_choice("fallback", fallback, get_args(Fallback))
@@ -215,7 +218,7 @@ def compile(
         "strict-collectives": "true" if strict_collectives else "false",
         "keep-order": "true" if keep_order else "false",
     }
-    source = Source(text, name, options)
+    source = Source(text.removeprefix("\ufeff"), name, options)
     try:
         return Compiled(_with_shapes(source, shapes or ()), custom_calls or {}, mesh)
     except ShapesNeededError:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,6 +12,7 @@ import numpy as np
 from vmesh import _native
 from vmesh._dense import ELEMENTS, Host, describe, to_host, view_host
 from vmesh._errors import RunError, summarise
+from vmesh._forking import Lock
 
 if TYPE_CHECKING:
     from vmesh._native import _Tensor
@@ -27,7 +27,7 @@ class Bodies:
 
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         self._failures: list[BaseException] = []
-        self._turn = threading.Lock()
+        self._turn = Lock()
         self._callbacks = {
             name: _BODY(
                 functools.partial(
@@ -50,7 +50,7 @@ class Bodies:
         """Makes a call of the program, and gives its failure the body's exception as a cause."""
         _native.check_outside_custom_call()
         # One call at a time, so that the failures are this call's.
-        with self._turn:
+        with self._turn.hold():
             try:
                 return call()
             except RunError as error:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from dataclasses import dataclass
 
 from vmesh import _native
 from vmesh._dense import ELEMENT_NAMED, ELEMENTS, describe
 from vmesh._errors import RunError
+from vmesh._forking import cached_property
 from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Placement, decode_placement, encode_placement
 from vmesh._world import get_world
@@ -49,7 +49,7 @@ class Layout:
         except RunError as error:
             raise ValueError(str(error)) from None
 
-    @functools.cached_property
+    @cached_property
     def world(self) -> _native.World:
         return get_world(self.mesh)
 
@@ -66,7 +66,7 @@ class Layout:
     def local_shape(self, rank: int) -> tuple[int, ...]:
         return tuple(self.native.shard(rank)[1])
 
-    @functools.cached_property
+    @cached_property
     def offsets_in_global(self) -> list[int] | None:
         """If each local rank's buffer is a run of the dense global array: the bytes before each."""
         outer = next((dim for dim, size in enumerate(self.padded) if size > 1), len(self.padded))

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import os
-import threading
 import time
 import weakref
 
 from vmesh import _native
 from vmesh._errors import RunError, summarise
+from vmesh._forking import Lock
 from vmesh._mesh import Mesh
 
 # A world lasts as long as an array or a compiled function that uses it.
 _worlds: weakref.WeakValueDictionary[object, _native.World] = weakref.WeakValueDictionary()
 # Starting one of these is collective, so its end cannot be left to each process's collector.
 _process_worlds: dict[Mesh, _native.World] = {}
-_starting = threading.RLock()
+_starting = Lock()
 
 
 def get_world(mesh: Mesh) -> _native.World:
     """Starts the ranks when they are first needed: a mesh may be too large to do more than plan."""
-    with _starting:
+    with _starting.hold():
         world = _worlds.get(mesh)
         if world is None:
             world = _worlds[mesh] = _native.World(
@@ -44,17 +43,10 @@ def refuse(mesh: Mesh, error: BaseException) -> None:
             get_world(mesh).refuse(f"rank {mesh._wire.rank} refused the call: {summarise(error)}")
 
 
-def _forget_lock() -> None:
-    """Its holder may be a thread that the child of a fork does not have."""
-    global _starting
-    _starting = threading.RLock()
-
-
 def _await_calls() -> None:
     """Daemon threads may be in compiled code, which must not be torn down under them."""
     while _native.begin_exit():
         time.sleep(0.005)
 
 
-os.register_at_fork(after_in_child=_forget_lock)
 atexit.register(_await_calls)

@@ -171,10 +171,11 @@ private:
     VMESH_TRY(uuids);
     auto distinct = std::ssize(std::set(uuids->begin(), uuids->end()));
     if (options.comm == CudaComm::Nccl && distinct < std::ssize(*uuids))
-      return Error{"NCCL needs a GPU for each rank, and the mesh has " +
-                   countOf(std::ssize(*uuids), "rank") + " on " + countOf(distinct, "GPU") +
-                   "; use a smaller mesh, or let ranks share GPUs with --comm threads (under "
-                   "mpirun, --comm mpi)"};
+      return Error{
+          "NCCL needs a GPU for each rank, and the mesh has " +
+          countOf(std::ssize(*uuids), "rank") + " on " + countOf(distinct, "GPU") +
+          "; use a smaller mesh. vmesh-run lets ranks share GPUs with --comm threads (under "
+          "mpirun, --comm mpi)"};
     return std::ranges::count(*uuids, (*uuids)[host.getRank()]);
   }
 

@@ -26,23 +26,27 @@ from vmesh._torch.recorder import stale_tensor
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The type of an array. Equal ones are one object, from `layout`, so a lookup is cheap."""
+    """The type of an array. Equal ones are made once, below, so a lookup is cheap."""
 
     shape: tuple[int, ...]
     dtype: torch.dtype
     #: A plain tensor has neither.
     mesh: Mesh | None
     placements: tuple[Placement, ...] | None
+    #: Of a plain tensor.
+    is_on_gpu: bool = False
 
 
 @functools.cache
 def layout(
-    shape: tuple[int, ...],
-    dtype: torch.dtype,
-    mesh: Mesh | None,
-    placements: tuple[Placement, ...] | None,
+    shape: tuple[int, ...], dtype: torch.dtype, mesh: Mesh, placements: tuple[Placement, ...]
 ) -> Layout:
     return Layout(tuple(shape), dtype, mesh, placements)
+
+
+@functools.cache
+def plain_layout(shape: tuple[int, ...], dtype: torch.dtype, is_on_gpu: bool) -> Layout:
+    return Layout(tuple(shape), dtype, None, None, is_on_gpu)
 
 
 @dataclass(eq=False)
@@ -117,7 +121,7 @@ def memory_of(tensor: Tensor) -> tuple[object, Layout, tuple[View, ...]]:
         return base, layout(base.shape, base.dtype, *dtensor.lie_of(base)), ()
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
-    return tensor, layout(tensor.shape, tensor.dtype, None, None), ()
+    return tensor, plain_layout(tensor.shape, tensor.dtype, tensor.is_cuda), ()
 
 
 def unwrap(tensor: Tensor) -> Any:
@@ -140,6 +144,10 @@ def wrap(array: ShardedArray, kind: Layout) -> Tensor:
         return dtensor.from_array(array)
     if kind.mesh:
         return OnMesh.wrap(Storage(array, kind))
+    return _to_plain(array)
+
+
+def _to_plain(array: ShardedArray) -> Tensor:
     return torch.from_dlpack(array.full() if array.mesh.shape else array.to_local(0))
 
 
@@ -151,7 +159,7 @@ def store(tensor: Tensor, array: ShardedArray) -> None:
     elif dtensor.is_dtensor(tensor):
         dtensor.store(tensor, array)
     else:
-        tensor.detach().copy_(torch.from_dlpack(array.full()))
+        tensor.detach().copy_(_to_plain(array))
 
 
 def snapshot(tensor: Tensor) -> Tensor:

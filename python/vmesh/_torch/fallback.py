@@ -1,6 +1,5 @@
 """Runs an ATen op that has no translation in PyTorch, on the examples that a rank holds."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +8,12 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
+from vmesh._forking import Lock
 from vmesh._torch.aliasing import written_arguments
 from vmesh._torch.graph import Node, Var, leaves, map_leaves
 
 # Ranks are threads, and PyTorch has one default generator.
-_GENERATOR_LOCK = threading.Lock()
+_GENERATOR_LOCK = Lock()
 
 
 def run_op(op: OpOverload, args: Any, kwargs: Any) -> list[Tensor]:
@@ -65,6 +65,6 @@ class Fallback:
         return dense or [torch.tensor(True)]
 
     def _draw(self, seed: int, args: Any, kwargs: Any) -> list[Tensor]:
-        with _GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+        with _GENERATOR_LOCK.hold(), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return run_op(self.op, args, kwargs)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from vmesh._compile import Compiled, compile
+from vmesh._forking import cached_property
 from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Replicate
 from vmesh._torch import boundary, dtensor
@@ -47,6 +48,7 @@ class Program:
         self.inputs = [*given, *late]
         self.captured = [x.captured for x in late if x.captured is not None]
         self.mesh = trace.mesh
+        self._is_on_gpu = not self.mesh and any(x.layout.is_on_gpu for x in self.inputs)
 
         owners = {x.value: n for n, x in reversed(list(enumerate(self.inputs)))}
         changed = [n for value, n in owners.items() if self.inputs[n].buffer.value is not value]
@@ -74,7 +76,7 @@ class Program:
             )
         return Slot(changed.buffer.value, changed.layout.placements)
 
-    @functools.cached_property
+    @cached_property
     def module(self) -> Module:
         arguments = [
             Slot(self.inputs[n].value, self.inputs[n].layout.placements, self._is_donated(n))
@@ -85,18 +87,19 @@ class Program:
     def _is_donated(self, position: int) -> bool:
         return position in self._updated and self.inputs[position].layout.mesh is not None
 
-    @functools.cached_property
+    @cached_property
     def compiled(self) -> Compiled:
         module, keep_order = self.module, self._trace.keep_order
-        return _compile(_Source(module.text, repr(module.fallbacks), self.mesh, keep_order, module))
+        mesh = Mesh(device="cuda") if self._is_on_gpu else self.mesh
+        return _compile(_Source(module.text, repr(module.fallbacks), mesh, keep_order, module))
 
-    @functools.cached_property
+    @cached_property
     def layouts(self) -> list[boundary.Layout]:
         """Those of the outputs."""
         return [
             boundary.layout(type_.shape, slot.var.type.dtype, self.mesh, type_.placements)
             if self.mesh and not output.is_plain
-            else boundary.layout(type_.shape, slot.var.type.dtype, None, None)
+            else boundary.plain_layout(type_.shape, slot.var.type.dtype, self._is_on_gpu)
             for output, slot, type_ in zip(
                 self._outputs, self._results, self.compiled.result_types, strict=False
             )

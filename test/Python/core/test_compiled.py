@@ -254,3 +254,10 @@ def test_unknown_sizes_follow_the_arguments():
     with pytest.raises(AttributeError, match="pass shapes="):
         double.explain()
     assert vmesh.compile(text, shapes=[(7, 3)]).result_types[0].shape == (7, 3)
+
+
+def test_bytecode_and_a_byte_order_mark():
+    ids, tables, expected = embedding_case()
+    text = (EXAMPLES / "embedding.mlir").read_text()
+    for module in EXAMPLES.parent / "test/EndToEnd/Released/0.1/embedding.mlirbc", "\ufeff" + text:
+        assert (vmesh.compile(module)(ids, tables)[0].full() == expected).all()

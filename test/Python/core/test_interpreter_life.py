@@ -128,6 +128,25 @@ def test_ctrl_c_ends_a_call_and_the_mesh_stays_usable(device):
     assert said == ["interrupted -4.0", "interrupted -4.0", "and outside a call"]
 
 
+def test_ctrl_c_ends_a_single_long_reduction():
+    script = """
+        long = vmesh.compile('''func.func @main() -> tensor<f64> {
+          %x = vmesh.arange : tensor<100000000000xf64>
+          %y = vmesh.sin %x : tensor<100000000000xf64>
+          %s = vmesh.reduce sum %y dims = [0] : (tensor<100000000000xf64>) -> tensor<f64>
+          return %s : tensor<f64>
+        }''')
+        try:
+            press()
+            long()
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    for combiner in "sum", "max":
+        source = ENDLESS.replace("DEVICE", "'cpu'") + script.replace("sum", combiner)
+        assert run(source) == ["interrupted"]
+
+
 def test_a_handler_of_the_users_lets_the_call_finish():
     assert run("""
         import signal
@@ -168,3 +187,44 @@ def test_the_workers_of_a_data_loader_call_while_their_parent_does():
     """)
         == ["[True, True, True, True]"] * 3
     )
+
+
+def test_a_fork_while_another_thread_is_in_a_body():
+    assert run("""
+        parent, entered, forked = os.getpid(), threading.Event(), threading.Event()
+        def body(row):
+            entered.set()
+            if os.getpid() == parent:
+                forked.wait()
+            return -row
+        rows = vmesh.compile(calling_per_row(8), custom_calls={"body": body}, fallback="ignore")
+        x = np.ones((8, 3), np.float32)
+        threading.Thread(target=rows, args=[x]).start()
+        entered.wait()
+        if os.fork() == 0:
+            print(rows(x)[0].full().sum(), flush=True)
+            os._exit(0)
+        forked.set()
+        print(os.wait()[1])
+    """) == ["-24.0", "0"]
+
+
+def test_a_fork_while_another_thread_compiles():
+    assert run("""
+        import torch
+        from vmesh._source import Source
+        parent, entered, forked = os.getpid(), threading.Event(), threading.Event()
+        def compile_slowly(source, compile=Source.compile):
+            entered.set()
+            if os.getpid() == parent:
+                forked.wait()
+            return compile(source)
+        Source.compile = compile_slowly
+        threading.Thread(target=vmesh.jit(torch.exp), args=[torch.ones(3)]).start()
+        entered.wait()
+        if os.fork() == 0:
+            print(vmesh.jit(torch.neg)(torch.ones(2)).tolist(), flush=True)
+            os._exit(0)
+        forked.set()
+        print(os.wait()[1])
+    """) == ["[-1.0, -1.0]", "0"]

@@ -1,6 +1,7 @@
 """vmesh.jit: arguments, results, captured state, and when it traces again."""
 
 import collections
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -158,3 +159,15 @@ def test_bf16(autocast):
         result = vmesh.jit(lambda x: F.gelu(F.linear(x, w)))(put(x, S0, S1))
         assert_close(result, F.gelu(F.linear(x, w)), 3e-2)
     assert result.dtype == torch.bfloat16
+
+
+def test_threads_trace_and_call_at_once():
+    function = vmesh.jit(vmesh.vmap(lambda row: (row * row).sum()))
+
+    def work(length):
+        x = torch.randn(5, length % 3 + 2, requires_grad=True)
+        for _ in range(20):
+            torch.testing.assert_close(torch.autograd.grad(function(x).sum(), x)[0], 2 * x)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(8)))
