@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import compile_time
+import gpu
 import peers
 import private_step
 import scaling
@@ -18,6 +19,7 @@ PARTS = {
     "dp-sgd": private_step.compare,
     "scaling": scaling.compare,
     "compile": compile_time.compare,
+    "gpu": gpu.compare,
 }
 
 
@@ -31,11 +33,13 @@ def record(part: str, table: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     known = ["workloads", *PARTS, *WORKLOADS]
-    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(known)}; all by default")
+    parser.add_argument(
+        "parts", nargs="*", help=f"some of {', '.join(known)}; all but gpu by default"
+    )
     parser.add_argument("--rounds", type=int, default=2, help="turns that each engine takes (2)")
     parser.add_argument("--record", action="store_true", help="write tables and chart into docs")
     options = parser.parse_args()
-    parts = options.parts or ["workloads", *PARTS]
+    parts = options.parts or ["workloads", *(part for part in PARTS if part != "gpu")]
     for part in parts:
         if part not in known:
             parser.error(f"there is no '{part}'; choose from {', '.join(known)}")

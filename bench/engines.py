@@ -22,7 +22,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
-def _measure(
+def measure(
     name: str,
     call: Callable[[], Any],
     to_numpy: Callable[[Any], Any],
@@ -61,7 +61,7 @@ def place_in_vmesh(name: str, workload: Workload) -> tuple[Any, list[Any]]:
 def run_vmesh(names: list[str]) -> None:
     for name in names:
         function, arguments = place_in_vmesh(name, WORKLOADS[name])
-        emit(_measure(name, partial(function, *arguments), lambda r: r.full_tensor().numpy()))
+        emit(measure(name, partial(function, *arguments), lambda r: r.full_tensor().numpy()))
 
 
 def run_jax(names: list[str]) -> None:
@@ -90,7 +90,7 @@ def run_jax(names: list[str]) -> None:
             arguments.append(jax.device_put(jax.random.key(0), sharding(None)))
             options = {"out_shardings": arguments[0].sharding}
         function = jax.jit(PROGRAMS[name], **options)
-        emit(_measure(name, partial(call, function, arguments), np.asarray))
+        emit(measure(name, partial(call, function, arguments), np.asarray))
 
 
 def run_torch(names: list[str]) -> None:
@@ -101,7 +101,7 @@ def run_torch(names: list[str]) -> None:
     torch.set_num_threads(RANKS)
     for name in names:
         arguments = map(torch.from_numpy, WORKLOADS[name].make_inputs())
-        emit(_measure(name, partial(programs(torch.vmap)[name], *arguments), torch.Tensor.numpy))
+        emit(measure(name, partial(programs(torch.vmap)[name], *arguments), torch.Tensor.numpy))
 
 
 def _run_dtensor_rank(rank: int, store: str, names: list[str]) -> None:
@@ -138,7 +138,7 @@ def _run_dtensor_rank(rank: int, store: str, names: list[str]) -> None:
             for array, x in zip(workload.make_inputs(), workload.arguments, strict=True)
         ]
         once = partial(call, programs(torch.vmap)[name], arguments, workload.replicated_results)
-        row = _measure(name, once, lambda r: r.full_tensor().numpy(), agree)
+        row = measure(name, once, lambda r: r.full_tensor().numpy(), agree)
         if rank == 0:
             emit(row)
     dist.destroy_process_group()

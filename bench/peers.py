@@ -37,8 +37,15 @@ def check_values(name: str, ours: Row, theirs: Row) -> None:
         sys.exit(f"vmesh and PyTorch give different values on {name}")
 
 
-def _show(ms: float) -> str:
+def show_ms(ms: float) -> str:
     return "fails" if ms == math.inf else f"{ms:.0f}" if ms >= 100 else f"{ms:#.3g}"
+
+
+def summarise(ratios: list[float]) -> str:
+    return (
+        f"The geometric mean is {statistics.geometric_mean(ratios):.2f}, the median "
+        f"{statistics.median(ratios):.2f} and the least {min(ratios):.2f}."
+    )
 
 
 def compare(names: list[str], rounds: int) -> tuple[str, str]:
@@ -62,13 +69,12 @@ def compare(names: list[str], rounds: int) -> tuple[str, str]:
         work = WORKLOADS[name]
         limit = 1e3 * max(work.least_bytes / bandwidth, work.least_flops / flops)
         speeds[name] = (min(peers) / ours, min(peers) / limit if limit else None)
-        cells = [*map(_show, times[name].values()), _show(limit) if limit else ""]
+        cells = [*map(show_ms, times[name].values()), show_ms(limit) if limit else ""]
         lines.append(f"| `{name}` | {' | '.join(cells)} | {speeds[name][0]:.2f} |")
     ratios = [ratio for ratio, _ in speeds.values()]
     lines += [
         "",
-        f"The geometric mean is {statistics.geometric_mean(ratios):.2f}, the median "
-        f"{statistics.median(ratios):.2f} and the least {min(ratios):.2f}. The limits come from "
+        f"{summarise(ratios)} The limits come from "
         f"{flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s.",
     ]
     return "\n".join(lines), chart.draw(speeds)
