@@ -8,7 +8,9 @@ if(VMESH_SANITIZER STREQUAL address)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=function,vptr
                       -fno-sanitize-recover=all -fsanitize-coverage=inline-8bit-counters,pc-table)
   # Shared, so that Python can load it before the native module.
-  add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
+                  OUTPUT_VARIABLE sanitizer_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+  add_link_options(-fsanitize=address,undefined -shared-libsan -Wl,-rpath,${sanitizer_folder})
 elseif(VMESH_SANITIZER STREQUAL thread)
   add_compile_options(-fsanitize=thread)
   add_link_options(-fsanitize=thread)
