@@ -10,7 +10,7 @@
 #include "Objects.h"
 #include "Report.h"
 #include "vmesh/Passes.h"
-#include "vmesh/Pipelines/Nesting.h"
+#include "vmesh/Pipelines/Hazards.h"
 #include "vmesh/Runtime/Handles.h"
 #include "vmesh/Transforms/Specialize/Specialize.h"
 
@@ -121,9 +121,9 @@ static vmesh_error *run(vmesh_compiler *compiler,
   capi::Report report;
   context.getDiagEngine().registerHandler([&](Diagnostic &said) { report.addDiagnostic(said); });
   OwningOpRef<ModuleOp> module;
-  if (std::optional<TooDeep> deep = findTooDeep(compiler->text))
-    emitError(FileLineColLoc::get(&context, compiler->name, deep->line, deep->column),
-              deep->message);
+  if (std::optional<Hazard> hazard = findHazard(compiler->text))
+    emitError(FileLineColLoc::get(&context, compiler->name, hazard->line, hazard->column),
+              hazard->message);
   else
     module = parseSourceString<ModuleOp>(compiler->text, &context, compiler->name);
   if (module)

@@ -4,7 +4,7 @@
 #include "vmesh/Runtime/ShardedArray.h"
 #include "vmesh/Runtime/ThreadTransport.h"
 
-#include <cstring>
+#include <algorithm>
 
 namespace vmesh::rt {
 namespace {
@@ -57,12 +57,12 @@ public:
   }
 
   Status write(int64_t, void *device, const void *host, int64_t bytes) override {
-    std::memcpy(device, host, bytes);
+    std::copy_n(static_cast<const std::byte *>(host), bytes, static_cast<std::byte *>(device));
     return {};
   }
 
   Status read(int64_t, void *host, const void *device, int64_t bytes) override {
-    std::memcpy(host, device, bytes);
+    std::copy_n(static_cast<const std::byte *>(device), bytes, static_cast<std::byte *>(host));
     return {};
   }
 

@@ -7,5 +7,6 @@ if(VMESH_SANITIZER STREQUAL address)
                             ${PROJECT_SOURCE_DIR}/tools/vmesh-run/Archives.cpp)
   vmesh_use_mlir(vmesh-fuzz)
   target_link_libraries(vmesh-fuzz PRIVATE VMeshExecutionEngine z)
-  target_link_options(vmesh-fuzz PRIVATE -fsanitize=fuzzer)
+  # With the shared ASan, libFuzzer would put the C++ library ahead of it.
+  target_link_options(vmesh-fuzz PRIVATE -fsanitize=fuzzer -static-libsan)
 endif()

@@ -1,7 +1,7 @@
 //===- Modules.cpp - The parser and the passes, as targets ----------------===//
 
 #include "Targets.h"
-#include "vmesh/Pipelines/Nesting.h"
+#include "vmesh/Pipelines/Hazards.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -18,12 +18,13 @@ namespace vmesh::fuzz {
 /// The first since it was cleared.
 static std::string firstError;
 
-/// A context keeps every type and attribute that it has seen, and a new one is slow to make.
-static MLIRContext &getContext() {
+/// A context keeps every type and attribute that it has seen, and a new one is slow to make. It
+/// also keeps resources, and renames one that comes again. No earlier module may be alive.
+static MLIRContext &getContext(bool mustBeNew) {
   constexpr int kInputsPerContext = 1000;
   static std::optional<MLIRContext> context;
   static int inputs = 0;
-  if (inputs++ % kInputsPerContext == 0) {
+  if (inputs++ % kInputsPerContext == 0 || mustBeNew) {
     DialectRegistry registry;
     registerDialects(registry);
     context.emplace(registry, MLIRContext::Threading::DISABLED);
@@ -36,9 +37,10 @@ static MLIRContext &getContext() {
   return *context;
 }
 
-static OwningOpRef<ModuleOp> parse(const std::string &source, MLIRContext &context) {
+static OwningOpRef<ModuleOp> parse(const std::string &source, bool hasResources = false) {
+  MLIRContext &context = getContext(hasResources);
   firstError.clear();
-  return findTooDeep(source) ? nullptr : parseSourceString<ModuleOp>(source, &context);
+  return findHazard(source) ? nullptr : parseSourceString<ModuleOp>(source, &context);
 }
 
 static std::string print(ModuleOp module) {
@@ -50,16 +52,17 @@ static std::string print(ModuleOp module) {
 bool tryParser(StringRef text) {
   if (isBytecode(llvm::MemoryBufferRef(text, "")))
     return false;
-  MLIRContext &context = getContext();
-  OwningOpRef<ModuleOp> module = parse(text.str(), context);
+  bool hasResources = text.contains("resource");
+  OwningOpRef<ModuleOp> module = parse(text.str(), hasResources);
   if (!module)
     return true;
   std::string printed = print(*module), bytecode;
   llvm::raw_string_ostream out(bytecode);
   if (failed(writeBytecodeToFile(*module, out)))
     reportFault("no bytecode: " + firstError);
+  module = nullptr;
   for (const std::string *stored : {&printed, &bytecode}) {
-    OwningOpRef<ModuleOp> again = parse(*stored, context);
+    OwningOpRef<ModuleOp> again = parse(*stored, hasResources);
     if (!again || print(*again) != printed)
       reportFault(Twine(stored == &printed ? "text" : "bytecode") +
                   " does not give the module back: " + firstError);
@@ -72,8 +75,12 @@ namespace {
 /// The pass manager's own verifier would make such a fault look like a refusal.
 struct VerifyEachPass : PassInstrumentation {
   void runAfterPass(Pass *pass, Operation *op) override {
-    if (isa<ModuleOp>(op) && failed(verify(op)))
+    if (!isa<ModuleOp>(op) || succeeded(verify(op)))
+      return;
+    // It is the verifier that refuses a tensor which padding or a batch has taken past the limit.
+    if (!StringRef(firstError).ends_with("more than 2^48 elements"))
       reportFault(pass->getArgument() + " leaves a module that does not verify: " + firstError);
+    signalPassFailure(pass);
   }
 };
 
@@ -120,7 +127,7 @@ bool tryPasses(StringRef text) {
 
   if (isBytecode(llvm::MemoryBufferRef(text, "")))
     return false;
-  OwningOpRef<ModuleOp> module = parse(text.str(), getContext());
+  OwningOpRef<ModuleOp> module = parse(text.str());
   if (!module)
     return false;
   // By the text, so that a saved input does the same again. A pass may also run out of its order.

@@ -2,7 +2,7 @@
 
 #include "SourceModule.h"
 
-#include "vmesh/Pipelines/Nesting.h"
+#include "vmesh/Pipelines/Hazards.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
 #include "mlir/Parser/Parser.h"
@@ -18,9 +18,9 @@ std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path, raw_ostr
     llvm::WithColor::error(errors, path) << problem << "\n";
     return nullptr;
   }
-  if (std::optional<TooDeep> deep = findTooDeep(text->getBuffer())) {
-    errors << text->getBufferIdentifier() << ":" << deep->line << ":" << deep->column << ": ";
-    llvm::WithColor::error(errors) << deep->message << "\n";
+  if (std::optional<Hazard> hazard = findHazard(text->getBuffer())) {
+    errors << text->getBufferIdentifier() << ":" << hazard->line << ":" << hazard->column << ": ";
+    llvm::WithColor::error(errors) << hazard->message << "\n";
     return nullptr;
   }
   if (StringRef rest = text->getBuffer(); rest.consume_front("\xEF\xBB\xBF"))

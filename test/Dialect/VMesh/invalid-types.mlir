@@ -175,3 +175,11 @@ vmesh.mesh @mesh <dp = 2>
 // expected-error @below {{which is 'tensor<3xf32>'}}
 func.func private @unpadded_shard(tensor<2xf32> {vmesh.global_type = !x})
     attributes {vmesh.per_rank = @mesh}
+
+// -----
+
+// The op is verified before its mesh is.
+// expected-error @below {{uses the mesh @late}}
+// expected-note @below {{add a line}}
+%y = vmesh.full 0 : !vmesh.tensor<4xf32, @late, [shard(0)]>
+vmesh.mesh @late <dp = 4294967297>

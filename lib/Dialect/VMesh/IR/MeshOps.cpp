@@ -5,6 +5,8 @@
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 namespace vmesh {
 
 ParseResult parseMeshAxes(AsmParser &parser, ArrayAttr &names, DenseI64ArrayAttr &sizes) {
@@ -40,26 +42,26 @@ ArrayAttr MeshOp::getAxisNames(AxisSet axes) {
                                             [&](size_t axis) { return getAxisNames()[axis]; }));
 }
 
-static LogicalResult verifyAxes(ArrayAttr names, ArrayRef<int64_t> sizes,
-                                function_ref<InFlightDiagnostic()> emitError) {
+/// Empty if there is none.
+static std::string findFault(ArrayAttr names, ArrayRef<int64_t> sizes) {
   if (sizes.empty() || std::ssize(sizes) > kMaxMeshAxes || sizes.size() != names.size())
-    return emitError() << "needs 1 to " << kMaxMeshAxes << " axes, each with a name and a size";
+    return llvm::formatv("needs 1 to {0} axes, each with a name and a size", kMaxMeshAxes);
   int64_t ranks = 1;
   for (auto [axis, name, size] : llvm::enumerate(names, sizes)) {
     if (llvm::is_contained(names.getValue().take_front(axis), name))
-      return emitError() << "has two axes named " << name;
+      return llvm::formatv("has two axes named {0}", name);
     if (size < 1)
-      return emitError() << "gives axis " << name << " the size " << size << "; the least is 1";
+      return llvm::formatv("gives axis {0} the size {1}; the least is 1", name, size);
     if (size > kMaxRanks / ranks)
-      return emitError() << "has more than " << kMaxRanks << " ranks";
+      return llvm::formatv("has more than {0} ranks", kMaxRanks);
     ranks *= size;
   }
-  return success();
+  return {};
 }
 
 LogicalResult MeshOp::verify() {
-  if (failed(verifyAxes(getAxisNames(), getAxisSizes(), [&] { return emitOpError(); })))
-    return failure();
+  if (std::string fault = findFault(getAxisNames(), getAxisSizes()); !fault.empty())
+    return emitOpError() << fault;
   // A function's own type is seen by no op of this dialect.
   for (auto function : (*this)->getBlock()->getOps<FunctionOpInterface>()) {
     auto typeAttr = function->getAttrOfType<TypeAttr>("function_type");
@@ -78,9 +80,8 @@ LogicalResult MeshOp::verify() {
 MeshOp lookupMesh(Operation *from, FlatSymbolRefAttr name) {
   auto mesh = SymbolTable::lookupNearestSymbolFrom<MeshOp>(from, name);
   // An op may be verified before its mesh is.
-  auto silent = [] { return InFlightDiagnostic(); };
   if (!mesh || !mesh.getAxisNamesAttr() || !mesh.getAxisSizesAttr() ||
-      failed(verifyAxes(mesh.getAxisNames(), mesh.getAxisSizes(), silent)))
+      !findFault(mesh.getAxisNames(), mesh.getAxisSizes()).empty())
     return {};
   return mesh;
 }
