@@ -55,6 +55,14 @@ static bool startsMalformedDims(llvm::StringRef text) {
   return !text.starts_with("]");
 }
 
+/// In tensor.pad the least i64 stands for an operand, and nothing checks that there is one.
+static bool startsLeastPadding(llvm::StringRef text) {
+  if (!(consume(text, "low") || consume(text, "high")) || !consume(text, "["))
+    return false;
+  llvm::StringRef amounts = text.take_until([](char c) { return c == '[' || c == ']'; });
+  return amounts.contains("9223372036854775808") || amounts.contains("0x8000000000000000");
+}
+
 static Hazard describe(llvm::StringRef before, std::string message) {
   auto column = static_cast<unsigned>(before.size() - before.rfind('\n'));
   return {static_cast<unsigned>(before.count('\n') + 1), column, std::move(message)};
@@ -81,6 +89,8 @@ std::optional<Hazard> findHazard(llvm::StringRef text) {
       return describe(text.take_front(at), "an array cannot hold 'index'; use i64");
     } else if (startsClause && startsMalformedDims(text.substr(at))) {
       return describe(text.take_front(at), "expected a list of dims, such as [1, 0]");
+    } else if (startsLeastPadding(text.substr(at))) {
+      return describe(text.take_front(at), "this amount of padding is out of range");
     } else if (c == '(' || c == '[' || c == '{' || c == '<') {
       if (std::ssize(open) == kMaxBracketDepth)
         return describe(text.take_front(at),
