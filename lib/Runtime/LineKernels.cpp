@@ -113,12 +113,14 @@ void vmesh_rt_sort(Rank *rank, const Lines *lines, int64_t kept, int64_t descend
     const auto *keys = static_cast<const T *>(buffers[0]);
     const auto *labels = static_cast<const int64_t *>(buffers[1]);
     forEachGroup(rank, *lines, [&](int64_t group) {
-      Result<Buffer> memory = Buffer::allocate(bytes);
+      std::array<SortEntry, kLeastRoom> few;
+      Result<Buffer> memory = room > kLeastRoom ? Buffer::allocate(bytes) : Buffer();
       if (!memory) {
         lacksMemory = true;
         return;
       }
-      std::span entries(reinterpret_cast<SortEntry *>(memory->data()), room);
+      std::span entries(
+          room > kLeastRoom ? reinterpret_cast<SortEntry *>(memory->data()) : few.data(), room);
       for (int64_t line = 0; line < lines->inner; ++line) {
         sortLine(entries, lines->length, kept, [&](int64_t i) -> SortEntry {
           int64_t position = (group * lines->length + i) * lines->inner + line;
