@@ -4,6 +4,7 @@
 
 #include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
+#include "vmesh/Interfaces/SymbolUsers.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -18,6 +19,8 @@ HostEmitter::HostEmitter(ModuleOp module)
 
 LogicalResult HostEmitter::emitModule() {
   auto module = cast<ModuleOp>(symbols.getOp());
+  if (failed(checkNoOutsideUsers(module, llvm::IsaPred<func::FuncOp, memref::GlobalOp>)))
+    return failure();
   for (func::FuncOp function : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
     if (function.isExternal())
       continue;

@@ -16,6 +16,7 @@
 #include "SplitComplex.h"
 #include "SumsOfSquares.h"
 #include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
+#include "vmesh/Interfaces/SymbolUsers.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
@@ -132,6 +133,11 @@ struct ToKernelsPass : impl::ToKernelsPassBase<ToKernelsPass> {
         [](func::FuncOp function) { return !function->hasAttr(kernel::EntryInfo::kAttrName); });
     if (llvm::all_of(functions, [](func::FuncOp function) { return function.isExternal(); }))
       return;
+    if (failed(checkNoOutsideUsers(module, [&](Operation *op) {
+          auto function = dyn_cast<func::FuncOp>(op);
+          return function && !function->hasAttr(kernel::EntryInfo::kAttrName);
+        })))
+      return signalPassFailure();
     for (func::FuncOp function : functions) {
       if (!function.isExternal() && failed(checkLocal(function)))
         return signalPassFailure();

@@ -7,6 +7,7 @@
 
 #include "Checks.h"
 #include "vmesh/Base/Limits.h"
+#include "vmesh/Interfaces/SymbolUsers.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -41,6 +42,8 @@ public:
       for (Operation *outer = op; outer != function; outer = outer->getParentOp())
         ++depth;
       deepest = std::max(deepest, depth);
+      if (isa<func::ConstantOp>(op))
+        return op->emitOpError() << "makes a value of a function, which vmesh cannot compile";
       if (!isa<func::CallOp, CustomCallOp>(op))
         return success();
       auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
@@ -91,6 +94,8 @@ private:
 } // namespace
 
 LogicalResult inlineCalls(ModuleOp module) {
+  if (failed(checkNoOutsideUsers(module, llvm::IsaPred<func::FuncOp>)))
+    return failure();
   Inliner inliner(module);
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     if (failed(inliner.flatten(function)))
