@@ -2,7 +2,6 @@
 
 import datetime
 import weakref
-from typing import Any
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 

@@ -34,11 +34,11 @@ private:
 /// Fails if `bytes` is more than the machine, or the process's control group, has.
 Status checkFitsInMemory(double bytes);
 
-/// `512 B`, `1.5 MiB`
 /// The least limit on memory of the control groups in `groups`, which reads as /proc/self/cgroup
 /// does, and of those around them. They are mounted at `root`. Infinite if there is none.
 double findGroupLimit(std::istream &groups, const std::string &root);
 
+/// `512 B`, `1.5 MiB`
 std::string formatBytes(double bytes);
 
 } // namespace vmesh
