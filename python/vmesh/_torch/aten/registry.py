@@ -94,7 +94,8 @@ def overloads(op: Operator) -> list[OpOverload]:
         return [op]
     return [
         overload
-        for overload in (getattr(op, name) for name in op)
+        # Iterating over the packet would give only those that someone has looked up.
+        for overload in (getattr(op, name) for name in op.overloads())
         if not overload._schema.is_mutable
         and any("Tensor" in str(result.type) for result in overload._schema.returns)
     ]
