@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vmesh._array import ShardedArray, distribute
     from vmesh._compile import Compiled, compile
-    from vmesh._errors import CompileError, CompileWarning, Error, FallbackWarning, RunError
+    from vmesh._errors import (
+        CompileError,
+        CompileWarning,
+        Error,
+        FallbackWarning,
+        RecompileWarning,
+        RunError,
+    )
     from vmesh._layout import ArrayType
     from vmesh._mesh import Mesh
     from vmesh._placement import Partial, Placement, Replicate, Shard
@@ -36,6 +43,7 @@ __all__ = [
     "Mesh",
     "Partial",
     "Placement",
+    "RecompileWarning",
     "Replicate",
     "Report",
     "RunError",

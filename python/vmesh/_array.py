@@ -147,6 +147,11 @@ class ShardedArray:
         head = f"{describe(self.shape, self.dtype)}, {self.mesh}, {list(self.placements)}"
         return "\n  ".join([f"ShardedArray({head})", *self._layout.describe_shards()])
 
+    def _assign(self, other: ShardedArray) -> None:
+        """Copies the shards of an array of the same type into this one's memory."""
+        for rank in self.mesh.local_ranks:
+            self._shards.write_shard(rank, other._read_buffer(rank))
+
     def _choose_rank(self, rank: int | None) -> int:
         local = self.mesh.local_ranks
         if rank is None and len(local) == 1:

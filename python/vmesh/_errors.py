@@ -45,6 +45,10 @@ class FallbackWarning(CompileWarning):
     """An op cannot be batched, and runs once for each example."""
 
 
+class RecompileWarning(CompileWarning):
+    """A function from vmesh.jit is traced again and again."""
+
+
 def summarise(error: BaseException) -> str:
     """An exception as text that the C API can carry to other ranks."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -7,6 +7,8 @@ computes a new base, and the other views are taken from it again when they are n
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -91,6 +93,22 @@ class Buffer:
     strides: tuple[int, ...]
     #: The scopes that were open when it was made.
     born: Path
+    #: Whether the function names its elements by where they lie in the caller's storage.
+    is_addressed: bool = False
+    #: Set while it is what a scope has taken of an argument.
+    mirror: Mirror | None = None
+    #: The mirror, of this buffer or of one of its mirrors, whose last write has not come back.
+    written: Buffer | None = None
+
+    @property
+    def root(self) -> Buffer:
+        return self.mirror.outer.buffer.root if self.mirror else self
+
+    @property
+    def is_dense(self) -> bool:
+        sizes = sorted(zip(self.strides, self.value.type.shape, strict=True))
+        span = sum((size - 1) * stride for stride, size in sizes) + 1
+        return span == math.prod(self.value.type.shape) or 0 in self.value.type.shape
 
     def strided(self, tensor: Tensor) -> tuple[View, ...]:
         """The views that give the elements which `tensor`'s strides pick from this memory."""
@@ -119,6 +137,23 @@ class Place:
         if not self.views:
             return self.buffer.value
         return self.value if self.base is self.buffer.value else None
+
+
+@dataclass(eq=False)
+class Mirror:
+    """Ties what a scope has taken of a tensor, such as one example, to that tensor's memory.
+
+    Other arguments, and what the scope captures, may be views of the same memory. A write is
+    carried out to it, and in again to them, only when one of those is next read.
+    """
+
+    outer: Place
+    #: Take a value across the scope's boundary.
+    enter: Callable[[Var], Var]
+    exit: Callable[[Var], Var]
+    #: The value of the outer buffer that this side agrees with.
+    base: Var
+    is_written: bool = False
 
 
 def is_written(argument: torch._C.Argument) -> bool:

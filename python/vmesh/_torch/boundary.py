@@ -6,7 +6,9 @@ tensor is a chain of views of a Storage. A DTensor is its own memory too, on a m
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +22,7 @@ from vmesh._mesh import Mesh
 from vmesh._placement import Placement
 from vmesh._torch import dtensor
 from vmesh._torch.aliasing import View
+from vmesh._torch.dense import with_own_elements
 from vmesh._torch.location import refusal
 from vmesh._torch.recorder import stale_tensor
 
@@ -35,6 +38,8 @@ class Layout:
     placements: tuple[Placement, ...] | None
     #: Of a plain tensor.
     is_on_gpu: bool = False
+    #: Of a plain tensor that is not contiguous. They decide which ops give a view of it.
+    strides: tuple[int, ...] | None = None
 
 
 @functools.cache
@@ -45,8 +50,13 @@ def layout(
 
 
 @functools.cache
-def plain_layout(shape: tuple[int, ...], dtype: torch.dtype, is_on_gpu: bool) -> Layout:
-    return Layout(tuple(shape), dtype, None, None, is_on_gpu)
+def plain_layout(
+    shape: tuple[int, ...],
+    dtype: torch.dtype,
+    is_on_gpu: bool,
+    strides: tuple[int, ...] | None,
+) -> Layout:
+    return Layout(tuple(shape), dtype, None, None, is_on_gpu, strides)
 
 
 @dataclass(eq=False)
@@ -55,9 +65,13 @@ class Storage:
 
     array: ShardedArray
     layout: Layout
+    #: Whether the user may hold a view of a shard, so that the array must stay.
+    is_exposed: bool = False
 
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
+NO_RAW_ACCESS = "a sharded tensor is in several pieces; use .full_tensor() or .to_local()"
+_OWN_ATTRIBUTES = frozenset(("_storage", "_views", "_is_param"))
 
 
 class OnMesh(Tensor):
@@ -87,6 +101,9 @@ class OnMesh(Tensor):
                 dtype=like.dtype,
                 device=device,
             )
+        # It has no memory of its own, and C++ code would read at address zero.
+        address = torch._C._storage_address(tensor)  # type: ignore[attr-defined]
+        torch._C._set_storage_data_ptr_access_error_msg(address, NO_RAW_ACCESS)
         tensor._storage, tensor._views = storage, views
         return tensor
 
@@ -97,6 +114,13 @@ def layers(tensor: Tensor) -> list[Tensor]:
     while _functorch.is_functorch_wrapped_tensor(found[-1]):
         found.append(_functorch.get_unwrapped(found[-1]))
     return found
+
+
+def is_bare(tensor: Tensor) -> bool:
+    """Whether it has no attributes or methods of its own, which a fake tensor would lack."""
+    if type(tensor) in (Tensor, OnMesh.concrete, torch.nn.Parameter):
+        return _OWN_ATTRIBUTES.issuperset(tensor.__dict__)
+    return type(tensor) is FakeTensor or dtensor.is_dtensor(tensor)
 
 
 def needs_gradient(tensor: Tensor, level: float = float("inf")) -> bool:
@@ -121,21 +145,47 @@ def memory_of(tensor: Tensor) -> tuple[object, Layout, tuple[View, ...]]:
         return base, layout(base.shape, base.dtype, *dtensor.lie_of(base)), ()
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
-    return tensor, plain_layout(tensor.shape, tensor.dtype, tensor.is_cuda), ()
+    if type(base).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        if dtensor.is_pending(base):
+            return memory_of(base.trigger_wait())  # type: ignore[attr-defined]
+        raise refusal(
+            f"vmesh cannot read a {type(base).__name__}, which gives ops a meaning of its own; "
+            "pass the plain tensors that it holds"
+        )
+    strides = None if tensor.is_contiguous() else tensor.stride()
+    return tensor, plain_layout(tensor.shape, tensor.dtype, tensor.is_cuda, strides), ()
+
+
+def describe(tensors: Iterable[Tensor]) -> tuple[tuple[Any, ...], ...]:
+    """All that a program assumes of its inputs, which of them share memory included."""
+    seen: dict[int, int] = {}
+    description = []
+    is_transformed = torch._C._are_functorch_transforms_active()
+    for tensor in tensors:
+        memory, layout, views = memory_of(tensor)
+        gradient = needs_gradient(tensor) if is_transformed else tensor.requires_grad
+        description.append((layout, views, gradient, seen.setdefault(id(memory), len(seen))))
+    return tuple(description)
+
+
+def difference(now: tuple[Any, ...], before: tuple[Any, ...]) -> str:
+    """How one tensor's description has changed."""
+    for field in dataclasses.fields(Layout):
+        new, old = (getattr(x[0], field.name) for x in (now, before))
+        if new != old:
+            return f"{field.name} {new}, and had {old}"
+    if now[2] != before[2]:
+        return f"requires_grad={now[2]}"
+    return "other views of its memory, or other tensors that share that"
 
 
 def unwrap(tensor: Tensor) -> Any:
     """The argument that a compiled program takes for the memory of `tensor`."""
     if isinstance(tensor, OnMesh):
         return tensor._storage.array
-    if tensor.is_meta:
-        raise refusal(
-            "the function reads a tensor on the meta device, which holds no data; fill the module "
-            "with vmesh.distribute_module, or give its weights to torch.func.functional_call"
-        )
     if dtensor.is_dtensor(tensor):
         return dtensor.to_array(tensor)
-    return tensor.detach().resolve_conj().resolve_neg().contiguous()
+    return with_own_elements(tensor.trigger_wait() if dtensor.is_pending(tensor) else tensor)  # type: ignore[attr-defined]
 
 
 def wrap(array: ShardedArray, kind: Layout) -> Tensor:
@@ -154,12 +204,33 @@ def _to_plain(array: ShardedArray) -> Tensor:
 def store(tensor: Tensor, array: ShardedArray) -> None:
     """Makes `array` the contents of the memory of `tensor`."""
     if isinstance(tensor, OnMesh):
-        tensor._storage.array = array
+        storage = tensor._storage
+        if storage.is_exposed and array is not storage.array:
+            storage.array._assign(array)
+        else:
+            storage.array = array
         torch.autograd.graph.increment_version(tensor)
     elif dtensor.is_dtensor(tensor):
         dtensor.store(tensor, array)
     else:
         tensor.detach().copy_(_to_plain(array))
+
+
+def set_data(tensor: Tensor, data: Tensor) -> None:
+    """Gives `tensor` the memory of `data`, or if only one of them is sharded, a copy of it."""
+    if dtensor.is_dtensor(tensor):
+        # Its own `.data =` leaves the shard as it was.
+        with torch.no_grad():
+            tensor.copy_(data)
+    elif isinstance(data, OnMesh) and not isinstance(tensor, OnMesh):
+        tensor.data = data.full_tensor()  # type: ignore[attr-defined]
+    else:
+        tensor.data = data
+
+
+def is_exposed(tensor: Tensor) -> bool:
+    """Whether a write must end in the very memory that it has now."""
+    return tensor._storage.is_exposed if isinstance(tensor, OnMesh) else dtensor.is_dtensor(tensor)
 
 
 def snapshot(tensor: Tensor) -> Tensor:

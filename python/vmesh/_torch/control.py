@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from vmesh._torch.aten import KEY_TYPE, Builder, TensorType, Value, commas
+from vmesh._torch.aten import Builder, TensorType, Value, commas
 from vmesh._torch.graph import Body, Port
 from vmesh._torch.location import refusal
 from vmesh._torch.scopes import TracedScope
@@ -75,12 +75,7 @@ class _Loop(TracedScope):
         with builder.region(types) as region:
             *carried, turn = region.arguments
             outer_key = builder.key
-
-            def key() -> Value:
-                base = outer_key()
-                return builder.op(f"vmesh.fold_in {base}, {turn}", [base, turn], [KEY_TYPE])[0]
-
-            builder.key = key
+            builder.key = lambda: builder.fold_in(outer_key(), turn)
             results = body(carried)
             builder.key = outer_key
             builder.terminate("vmesh.yield", [*results, turn + 1])
@@ -116,9 +111,9 @@ def _run_branch(
     with scope.opened():
         scope.take(condition, _CONDITION)
         results, structure = pytree.tree_flatten(function(*operands))
-        return [
-            x if x is None else scope.give(torch.as_tensor(x), None) for x in results
-        ], structure
+        results = [x if x is None else scope.give(torch.as_tensor(x), None) for x in results]
+    scope.release()
+    return results, structure
 
 
 def while_loop(
@@ -143,6 +138,7 @@ def while_loop(
             )
         condition = _as_condition(trace, test(*results, *others))
         finals = [scope.give(tensor, None) for tensor in (condition, *results)]
+    scope.release()
     scope.fixed += map(scope.value_of, finals)
     return pytree.tree_unflatten(finals[1:], structure)  # type: ignore[no-any-return]
 

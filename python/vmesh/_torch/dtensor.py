@@ -9,13 +9,13 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from vmesh._array import ShardedArray
 from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Placement, Replicate, Shard
+from vmesh._torch.dense import with_own_elements
 from vmesh._torch.location import refusal
 
 if TYPE_CHECKING:
@@ -31,6 +31,11 @@ def is_dtensor(tensor: Tensor) -> TypeGuard[DTensor]:
     return kind is not None and isinstance(tensor, kind)
 
 
+def is_pending(tensor: Tensor) -> bool:
+    """Whether it is the result of a functional collective, which may still be under way."""
+    return type(tensor).__name__ == "AsyncCollectiveTensor"
+
+
 def lie_of(tensor: DTensor) -> tuple[Mesh, tuple[Placement, ...]]:
     mesh = Mesh.from_device_mesh(tensor.device_mesh)
     return mesh, tuple(_from_torch(placement, tensor.ndim) for placement in tensor.placements)
@@ -38,7 +43,7 @@ def lie_of(tensor: DTensor) -> tuple[Mesh, tuple[Placement, ...]]:
 
 def to_array(tensor: DTensor) -> ShardedArray:
     mesh, placements = lie_of(tensor)
-    local = _local_of(tensor).resolve_conj().resolve_neg().contiguous()
+    local = with_own_elements(_local_of(tensor))
     if local.is_cuda:
         # The ranks have streams of their own.
         torch.cuda.current_stream().synchronize()
@@ -68,19 +73,10 @@ def store(tensor: DTensor, array: ShardedArray) -> None:
     torch.autograd.graph.increment_version(tensor)
 
 
-def agree_on_seed(seed: int, mesh: Mesh) -> int:
-    """The first rank's. Scripts often seed their processes differently, and replicas must agree."""
-    placements = [Shard(0)] * len(mesh.shape)
-    seeds = ShardedArray.from_local([np.array([seed], np.int64)], mesh, placements, [mesh.size])
-    return int(np.asarray(seeds)[0])
-
-
 def _local_of(tensor: DTensor) -> Tensor:
-    from torch.distributed._functional_collectives import AsyncCollectiveTensor
-
     with torch.no_grad():
         local = tensor.to_local()
-    return (local.wait() if isinstance(local, AsyncCollectiveTensor) else local).detach()
+    return (local.wait() if is_pending(local) else local).detach()  # type: ignore[attr-defined]
 
 
 def _from_torch(placement: Any, ndim: int) -> Placement:

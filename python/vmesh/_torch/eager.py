@@ -1,6 +1,5 @@
 """Runs one ATen op on sharded tensors, outside any compiled function."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch.utils._python_dispatch import return_and_correct_aliasing
 
 from vmesh._array import ShardedArray
 from vmesh._placement import Partial, Placement, Replicate
+from vmesh._torch import scalars
 from vmesh._torch.aliasing import SAME_VALUE, View, functional_variant
 from vmesh._torch.boundary import OnMesh
 from vmesh._torch.emit import Placements
@@ -30,16 +30,6 @@ _FACTORIES = frozenset(
         *("new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"),
     )
 )
-# An optimiser gives these a new number at every step. Each is written with the number as a tensor.
-_SCALED: dict[object, Callable[..., Any]] = {
-    aten.add: lambda x, y, alpha=None: x + (y if alpha is None else alpha * y),
-    aten.sub: lambda x, y, alpha=None: x - (y if alpha is None else alpha * y),
-    aten.mul: lambda x, y: x * y,
-    aten.div: lambda x, y: x / y,
-    aten.addcmul: lambda x, y, z, value=1: x + value * y * z,
-    aten.addcdiv: lambda x, y, z, value=1: x + value * y / z,
-    aten.lerp: lambda x, y, weight: torch.lerp(x, y, weight.to(x.dtype)),
-}
 
 
 def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
@@ -61,8 +51,8 @@ def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
             return op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
         if op.overloadpacket in _FACTORIES:
             return _make_like(op, _factory_placements(op, args), *args, **kwargs)
-        if _takes_scales(op, args, kwargs):
-            args, kwargs = map_leaves(_as_scalar, float, (args, kwargs))
+        # An optimiser gives these a new number at every step.
+        if scalars.is_arithmetic(op.overloadpacket.__name__) and leaves(float, (args, kwargs)):
             return _run_scaled(op, *args, **kwargs)
         return _run(op, *args, **kwargs)
 
@@ -84,8 +74,8 @@ def placements_of(tensor: OnMesh) -> Placements:
     if not tensor._views:
         return tensor._storage.array.placements
     with torch.no_grad():
-        call, _ = _run.lookup((aten.clone.default, tensor), {})
-    return call.program.compiled.result_types[0].placements
+        recording, _ = _run.lookup((aten.clone.default, tensor), {})
+    return recording.program.compiled.result_types[0].placements
 
 
 def _apply(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
@@ -98,35 +88,8 @@ def _apply_like(op: OpOverload, placements: Placements, /, *args: Any, **kwargs:
     return constrain(trace, op(*args, **kwargs), placements)
 
 
-def _apply_scaled(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
-    # As PyTorch does, compute f16 and bf16 in f32.
-    tensor, wide = args[0], torch.promote_types(args[0].dtype, torch.float32)
-    operands, options = map_leaves(lambda x: x.to(wide), Tensor, (args, kwargs))
-    result = _SCALED[_plain(op).overloadpacket](*operands, **options)
-    return tensor.copy_(result) if op._schema.is_mutable else result.to(tensor.dtype)
-
-
-_run, _make_like, _run_scaled = (
-    Jitted(function, capacity=4096) for function in (_apply, _apply_like, _apply_scaled)
-)
-
-
-def _plain(op: OpOverload) -> OpOverload:
-    return (functional_variant(op) if op._schema.is_mutable else None) or op
-
-
-def _takes_scales(op: OpOverload, args: Any, kwargs: Any) -> bool:
-    if _plain(op).overloadpacket not in _SCALED or not kwargs.keys() <= {"alpha", "value"}:
-        return False
-    first = args[0]
-    if not isinstance(first, Tensor) or not first.is_floating_point():
-        return False
-    same_dtype = all(x.dtype == first.dtype for x in leaves(Tensor, args))
-    return same_dtype and bool(leaves(float, (args, kwargs)))
-
-
-def _as_scalar(number: float) -> Tensor:
-    return torch.tensor(number, dtype=torch.float64, device="cpu")
+_run, _make_like = (Jitted(x, is_pure=True, capacity=4096) for x in (_apply, _apply_like))
+_run_scaled = Jitted(_apply, is_pure=True, takes_floats=True, capacity=4096)
 
 
 def _factory_placements(op: OpOverload, args: Any) -> Placements:

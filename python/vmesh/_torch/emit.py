@@ -43,7 +43,6 @@ class Slot:
 class Module:
     text: str
     fallbacks: dict[str, Fallback]
-    is_random: bool
 
 
 def format_placements(placements: Sequence[Placement]) -> str:
@@ -87,7 +86,7 @@ def emit_module(
         returned = [redistribute(emitter.values[slot.var], slot.placements) for slot in results]
         builder.terminate("func.return", returned)
     builder.function("main", body, [x.type for x in returned], list(map(_attributes, arguments)))
-    return Module(builder.module(), emitter.fallbacks, emitter.is_random)
+    return Module(builder.module(), emitter.fallbacks)
 
 
 def _attributes(argument: Slot) -> str:
@@ -103,7 +102,6 @@ class _Emitter:
         self.builder = Builder()
         self.values: dict[Var, Value] = {}
         self.fallbacks: dict[str, Fallback] = {}
-        self.is_random = False
         self._used = used
         self._callees: dict[str, str] = {}
 
@@ -135,7 +133,9 @@ class _Emitter:
             lambda var: self.values[step.operands[var]], Var, (node.args, node.kwargs)
         )
         builder.location = format_location(*node.location)
-        builder.next_stream = first_stream = node.number * _STREAMS_PER_NODE
+        if node.draw:
+            word, count = node.draw
+            builder.seed, builder.next_stream = self.values[word], count * _STREAMS_PER_NODE
         try:
             if isinstance(node.op, Primitive):
                 results = node.op.emit(builder, *args)
@@ -150,7 +150,6 @@ class _Emitter:
             self._emit_fallback(node, [*leaves(Value, (args, kwargs)), seed], seeded=True)
         except NotImplementedError as error:
             raise refusal(str(error), node.location) from None
-        self.is_random |= builder.next_stream != first_stream
 
     def _emit_fallback(self, node: Node, operands: list[Value], seeded: bool) -> None:
         kept = [n for n, var in enumerate(node.results) if var in self._used]

@@ -10,6 +10,7 @@ from torch._ops import OpOverload
 
 from vmesh._forking import Lock
 from vmesh._torch.aliasing import written_arguments
+from vmesh._torch.dense import with_own_elements
 from vmesh._torch.graph import Node, Var, leaves, map_leaves
 
 # Ranks are threads, and PyTorch has one default generator.
@@ -60,7 +61,7 @@ class Fallback:
                 f"{self.op} failed in PyTorch: {type(error).__name__}: {error}; "
                 "call the function on one example, without vmesh, to debug it"
             ) from error
-        dense = [results[n].detach().resolve_conj().resolve_neg().contiguous() for n in self.kept]
+        dense = [with_own_elements(results[n]) for n in self.kept]
         # A call needs a result, even if it only checks its operands.
         return dense or [torch.tensor(True)]
 

@@ -110,8 +110,10 @@ class Node:
     fake_result: Any = None
     #: Has the strides of the first argument, if the op is one that can observe them.
     fake_input: Tensor | None = None
-    #: Tells this node's random values from every other's, in the forward and the backward alike.
+    #: Its place in the order of tracing.
     number: int = 0
+    #: Of a random op: its seed, and how many ops drew from that before.
+    draw: tuple[Var, int] | None = None
 
 
 def map_leaves(function: Callable[[Leaf], Any], kind: type[Leaf], tree: Any) -> Any:

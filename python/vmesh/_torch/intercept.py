@@ -1,21 +1,32 @@
 """Rewrites calls of PyTorch's Python API, before autograd records them."""
 
-from collections.abc import Callable
+import contextlib
+import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch._ops import OpOverload, OpOverloadPacket
+from torch.overrides import TorchFunctionMode, redispatch_function
 
-from vmesh._torch import control
-from vmesh._torch.graph import map_leaves
+from vmesh._errors import CompileError
+from vmesh._torch import control, derivatives, scalars
+from vmesh._torch.boundary import layers
+from vmesh._torch.graph import leaves, map_leaves
 from vmesh._torch.location import refusal
-from vmesh._torch.scopes import localise
-from vmesh._torch.trace import Trace
+from vmesh._torch.scopes import TracedScope, localise
+from vmesh._torch.state import origins, symbols
+from vmesh._torch.state.origins import Origin
+from vmesh._torch.state.symbols import Symbol
+from vmesh._torch.trace import Trace, current_trace
 
 _TENSOR_PROPERTIES = frozenset(("T", "mT", "H", "mH", "real", "imag"))
 # These are about a tensor's identity, and not its value.
-_ON_IDENTITY = (torch.autograd.grad, Tensor.requires_grad_, Tensor.register_hook, Tensor.__hash__)
+_ON_IDENTITY = (torch.autograd.grad, Tensor.requires_grad_, Tensor.register_hook)
+_ON_MEMORY = frozenset(("data_ptr", "numpy", "__array__", "__dlpack__", "apply_", "map_", "map2_"))
+_APPLY = vars(torch.autograd.Function)["apply"]
+_DISABLED = torch._C._disabled_torch_function_impl
 
 
 class Interceptor(TorchFunctionMode):
@@ -23,35 +34,133 @@ class Interceptor(TorchFunctionMode):
         super().__init__()
         self._trace = trace
 
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        """No mode sees the arguments of a torch.autograd.Function, so `apply` is replaced."""
+        outer = vars(torch.autograd.Function)["apply"]
+        type.__setattr__(torch.autograd.Function, "apply", classmethod(_apply_function))
+        try:
+            with self:
+                yield
+        finally:
+            type.__setattr__(torch.autograd.Function, "apply", outer)
+
+    def replace_builtin(self, builtin: Any) -> Any:
+        """For an `apply` that was looked up before the trace."""
+        owner = getattr(builtin, "__self__", None)
+        is_function = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
+        is_apply = (
+            is_function and type(builtin) is types.BuiltinMethodType and builtin.__name__ == "apply"
+        )
+        return types.MethodType(_apply_function, owner) if is_apply else builtin
+
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        trace, kwargs = self._trace, kwargs or {}
+        try:
+            return self._rewrite(function, types, args, kwargs or {})
+        except CompileError as error:
+            # Eager PyTorch raises nothing here, so a handler of the function's would mislead it.
+            self._trace.watch.fail(error)
+            raise
+
+    def _rewrite(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
+        trace = self._trace
         if function is torch.ops.higher_order.cond:
             return control.cond(trace, *args, **kwargs)
         if function is torch.ops.higher_order.while_loop:
             return control.while_loop(trace, *args, **kwargs)
-
-        name = getattr(function, "__name__", "")
+        name = _name_in_torch(function)
         attribute = function.__self__.__name__ if name in ("__get__", "__set__") else None
+        if not attribute and (subclass := _subclass_among(kinds)):
+            with self:
+                return subclass.__torch_function__(function, kinds, args, kwargs)
         if function in (Tensor.backward, torch.autograd.backward) or (
-            attribute == "grad" and (name == "__set__" or trace.stand_in(args[0]) is not args[0])
+            attribute == "grad" and (name == "__set__" or self._is_callers(args[0]))
         ):
             raise refusal(
                 "a compiled function cannot use .backward() or .grad, which outlast it; use "
                 "torch.func.grad inside it, or call .backward() on its result"
+            )
+        if name in _ON_MEMORY:
+            raise refusal(
+                f"Tensor.{name} needs a tensor's memory, and a traced tensor has none; use it "
+                "outside, or in an op that is made with torch.library.custom_op"
             )
         if function in _ON_IDENTITY or (attribute and attribute not in _TENSOR_PROPERTIES):
             args, kwargs = map_leaves(trace.stand_in, Tensor, (args, kwargs))
         else:
             args, kwargs = map_leaves(lambda x: localise(trace, x), Tensor, (args, kwargs))
 
+        if leaves(Symbol, (args, kwargs)):
+            result = scalars.apply(name, function, args, kwargs, self._as_input)
+            if result is not NotImplemented:
+                return result
+            args, kwargs = map_leaves(symbols.demand, Symbol, (args, kwargs))
+        is_python = type(function) is types.FunctionType
+        # A backward pass runs the user's code too, and a functional calls the op that is wanted.
+        if function is torch.autograd.grad or (is_python and derivatives.is_at_fault(name)):
+            with self:
+                return redispatch_function(function, kinds, args, kwargs)  # type: ignore[no-untyped-call]
+        if derivatives.is_at_fault(name):
+            return derivatives.apply(name, function, args, kwargs)
         if (attribute, name) == ("data", "__set__"):
-            args[0].data.copy_(args[1].detach())
-            return None
+            return self._set_data(*args)
         if function in (Tensor.__getitem__, Tensor.__setitem__):
             return _index(function, *args)
+        if name.startswith("as_strided") and (len(args) > 3 or "storage_offset" in kwargs):
+            trace.recorder.place_of(layers(args[0])[-1]).buffer.is_addressed = True
         return function(*args, **kwargs)
+
+    def _is_callers(self, tensor: Tensor) -> bool:
+        is_argument = any(x.stand_in is tensor for x in self._trace.inputs)
+        return is_argument or self._trace.stand_in(tensor) is not tensor
+
+    def _as_input(self, symbol: Symbol) -> Tensor:
+        return self._trace.number(symbols.term_of(symbol))
+
+    def _set_data(self, tensor: Tensor, data: Tensor) -> None:
+        recorder = self._trace.recorder
+        if len(layers(tensor)) > 1 or recorder.place_of(tensor).buffer.mirror:
+            # One example cannot be given other memory than the rest of its batch.
+            tensor.data.copy_(data.detach())
+            return
+        alias, born = layers(data.detach())[-1], recorder.place_of(tensor).born
+        tensor.data = alias
+        recorder.set_place(tensor, recorder.place_of(alias))
+        recorder.place_of(tensor).born = born
+        for scope in recorder.path:
+            assert isinstance(scope, TracedScope)
+            scope.forget(tensor)
+
+
+def _apply_function(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    trace = current_trace()
+    if trace and origins.of_class(cls) is not Origin.VMESH:
+        with torch._C.DisableTorchFunction():
+            args = tuple(localise(trace, x) if isinstance(x, Tensor) else x for x in args)
+    return _APPLY.__get__(None, cls)(*args, **kwargs)
+
+
+def _name_in_torch(function: Any) -> str:
+    """Without an overload. A function or an op of the user's has none."""
+    if isinstance(function, OpOverload | OpOverloadPacket):
+        packet: Any = getattr(function, "overloadpacket", function)
+        return str(packet.__name__) if packet._qualified_op_name.startswith("aten::") else ""
+    is_foreign = type(function) is types.FunctionType and not function.__module__.startswith(
+        "torch"
+    )
+    return "" if is_foreign else getattr(function, "__name__", "")
+
+
+def _subclass_among(kinds: Any) -> Any:
+    """The first subclass of the user's that has a __torch_function__ of its own."""
+    for kind in kinds:
+        is_users = issubclass(kind, Tensor) and origins.of_class(kind) >= Origin.LIBRARY
+        own = getattr(kind.__torch_function__, "__func__", _DISABLED)
+        if is_users and own not in (_DISABLED, Tensor.__torch_function__.__func__):  # type: ignore[attr-defined]
+            return kind if torch._C._is_torch_function_enabled() else None
+    return None
 
 
 def _index(function: Callable[..., Any], tensor: Tensor, index: Any, *value: Any) -> Any:

@@ -2,35 +2,39 @@
 
 from __future__ import annotations
 
-import enum
+import collections
 import functools
 import types
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from vmesh._compile import Stage
+from vmesh._errors import RecompileWarning
 from vmesh._report import Report
-from vmesh._torch.boundary import memory_of, needs_gradient
-from vmesh._torch.emit import Placements
+from vmesh._torch import boundary, settings
+from vmesh._torch.arguments import Arguments
+from vmesh._torch.conditions import Call
 from vmesh._torch.intercept import Interceptor
-from vmesh._torch.location import Location, name_of, refusal, user_line
+from vmesh._torch.location import name_of, refusal, user_line
 from vmesh._torch.placing import PlacementLists, constrain, for_each
-from vmesh._torch.program import Output, Program
-from vmesh._torch.trace import Trace, current_trace
+from vmesh._torch.recorder import untraced
+from vmesh._torch.recording import MOST_VARIANTS, Recording, Traced, record
+from vmesh._torch.state.mismatch import Mismatch
+from vmesh._torch.state.watch import History
+from vmesh._torch.trace import Trace, current_trace, tracing_lock
 
-# A function that is called with ever new numbers must not fill the memory.
-_MAX_PROGRAMS = 256
-# A small call is mostly Python, so its path avoids generators and needless frames.
-_is_tensor = functools.partial(type(Tensor).__instancecheck__, Tensor)
-_CONSTANTS = (
-    *(types.NoneType, bool, int, float, complex, str, bytes),
-    *(enum.Enum, torch.dtype, torch.device, torch.Size),
-)
+# A function that is called with ever new shapes must not fill the memory.
+_MOST_KINDS = 256
+# Training and evaluation, each with a last batch that is smaller, stay below this.
+_RECOMPILATIONS_TO_WARN = 4
+
+#: The tensors' description, PyTorch's settings, and the rest of the arguments.
+_Key = tuple[tuple[tuple[Any, ...], ...], tuple[Any, ...], tuple[Any, ...]]
 
 
 def jit(
@@ -48,8 +52,18 @@ def jit(
     return Jitted(function, out_placements, keep_order=keep_order)
 
 
+@dataclass(frozen=True)
+class Recompilation:
+    reason: str
+    #: "file:line": where the function read what has changed, or else where it was called.
+    location: str
+
+
 class Jitted:
     """What vmesh.jit returns. Call it as you would the function."""
+
+    # A trace that calls this one watches these.
+    _watched_fields = ("_function", "_out_placements", "_keep_order")
 
     def __init__(
         self,
@@ -57,25 +71,39 @@ class Jitted:
         out_placements: PlacementLists | None = None,
         *,
         keep_order: bool = False,
-        capacity: int = _MAX_PROGRAMS,
+        is_pure: bool = False,
+        takes_floats: bool = False,
+        capacity: int = _MOST_KINDS,
     ) -> None:
+        """A function that `is_pure` is vmesh's own, and reads nothing but its arguments. If it
+        `takes_floats`, those are inputs of its program from the first call on.
+        """
         if not callable(function):
             raise TypeError(f"vmesh.jit takes a function or a module, but got {function!r}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._out_placements = function, out_placements
         self._location = user_line()
         self._keep_order, self._capacity = keep_order, capacity
-        self._calls: dict[object, list[TracedCall]] = {}
+        self._is_pure, self._takes_floats = is_pure, takes_floats
+        self._history = History(is_pure=is_pure)
+        self._recordings: dict[_Key, list[Recording]] = {}
+        self._recompilations: collections.deque[Recompilation] = collections.deque(maxlen=capacity)
+        self._causes: collections.Counter[str] = collections.Counter()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if trace := current_trace():
-            return self._inline(trace, args, kwargs)
-        call, tensors = self.lookup(args, kwargs)
-        return call.run(tensors)
+            return self._inline(trace, *args, **kwargs)
+        recording, call = self.lookup(args, kwargs)
+        return recording.run(call)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a decorator of a method."""
         return self if instance is None else types.MethodType(self, instance)
+
+    @property
+    def recompilations(self) -> list[Recompilation]:
+        """Why the function was traced again, each of the last times that it was."""
+        return list(self._recompilations)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What a call with these arguments would hold and send. Nothing runs."""
@@ -84,189 +112,109 @@ class Jitted:
     def mlir(self, stage: Stage = "source", /, *args: Any, **kwargs: Any) -> str:
         """The module at a stage of its lowering: for these arguments, or else the last traced."""
         if args or kwargs:
-            call = self.lookup(args, kwargs)[0]
-        elif self._calls:
-            call = next(reversed(self._calls.values()))[-1]
+            program = self.lookup(args, kwargs)[0].program
+        elif self._recordings:
+            program = next(reversed(self._recordings.values()))[0].program
         else:
             raise refusal("nothing has been traced yet; write .mlir(stage, *arguments)")
-        return call.program.module.text if stage == "source" else call.program.compiled.mlir(stage)
+        return program.module.text if stage == "source" else program.compiled.mlir(stage)
 
-    def lookup(self, args: Any, kwargs: Any) -> tuple[TracedCall, Sequence[Tensor]]:
-        if not kwargs and all(map(_is_tensor, args)):
-            tensors, rest = args, None
-        else:
-            flat, structure = pytree.tree_flatten((args, kwargs))
-            tensors = [leaf for leaf in flat if isinstance(leaf, Tensor)]
-            rest = (structure, *map(_key_of, flat))
-        autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
-        key = (
-            _describe(tensors),
-            rest,
-            torch.is_grad_enabled(),
-            autocast,
-            torch.get_default_dtype(),
-        )
-        calls = self._calls.get(key, [])
-        for call in calls:
-            if call.holds_for(tensors):
-                return call, tensors
-        call = TracedCall(
-            self._function, args, kwargs, self._out_placements, self._location, self._keep_order
-        )
-        # Beside it stay those that differ in a module's mode, as between train() and eval().
-        self._calls.pop(key, None)
-        self._calls[key] = [*calls[-3:], call]
-        if len(self._calls) > self._capacity:
-            del self._calls[next(iter(self._calls))]
-        return call, tensors
+    def lookup(self, args: Any, kwargs: Any) -> tuple[Recording, Call]:
+        arguments = Arguments(args, kwargs, self._is_pure, self._takes_floats)
+        key = boundary.describe(arguments.tensors), settings.read(), arguments.key
+        found = self._find(key, arguments)
+        if type(found) is tuple:
+            return found
+        # Another thread may have been tracing, with stand-ins in the places that guards look at.
+        with tracing_lock:
+            found = self._find(key, arguments)
+            if type(found) is tuple:
+                return found
+            if self._recordings and not self._is_pure:
+                self._note(found or _compare(key, next(reversed(self._recordings))))
+            recording, call = self._record(arguments, is_once=False)
+            others = [x for x in self._recordings.pop(key, ()) if x.conditions.can_hold]
+            self._recordings[key] = [recording, *others[:MOST_VARIANTS]]
+            if len(self._recordings) > self._capacity:
+                del self._recordings[next(iter(self._recordings))]
+        return recording, call
 
-    def _inline(self, trace: Trace, args: Any, kwargs: Any) -> Any:
+    def _find(self, key: _Key, arguments: Arguments) -> Any:
+        """A recording and its call, or else why the latest does not hold, if there is one."""
+        latest = None
+        for recording in self._recordings.get(key, ()):
+            call = recording.bind(arguments.objects, arguments.tensors)
+            if type(call) is Call:
+                return recording, call
+            latest = latest or call
+        return latest
+
+    def _note(self, mismatch: Mismatch) -> None:
+        file, line = mismatch.location or user_line()
+        self._recompilations.append(Recompilation(mismatch.reason, f"{file}:{line}"))
+        self._causes[mismatch.name] += 1
+        if self._causes[mismatch.name] == _RECOMPILATIONS_TO_WARN:
+            message = (
+                f"{name_of(self._function)} has been traced again {_RECOMPILATIONS_TO_WARN} times "
+                f"for one cause, which is slow: {mismatch.reason}. Keep that out of the compiled "
+                "function, or pass it as a tensor of one shape"
+            )
+            warnings.warn_explicit(message, RecompileWarning, file, line)
+
+    def _record(self, arguments: Arguments, is_once: bool) -> tuple[Recording, Call]:
+        def new_trace() -> Trace:
+            trace = Trace()
+            trace.interceptor = Interceptor(trace)
+            return trace
+
+        def run(trace: Trace) -> Traced:
+            watch, function = trace.watch, functools.partial(self._inline, trace)
+            given = [trace.add_input(tensor) for tensor in arguments.tensors]
+            with untraced():
+                args, kwargs = arguments.for_tracing(watch.reach, [x.stand_in for x in given])
+                if not self._is_pure:
+                    watch.reach.follow(watch.reach.pin(self._function, name_of(self._function)))
+            result = watch.run(function, args, kwargs)
+            return Traced(result, given, arguments.tensors, {})
+
+        return record(new_trace, run, name_of(self._function), self._history, is_once=is_once)
+
+    def _inline(self, trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         trace.keep_order |= self._keep_order
-        result = self._function(*args, **kwargs)
+        result = trace.interceptor.replace_builtin(self._function)(*args, **kwargs)
         if self._out_placements is None:
             return result
         tensors = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]
-        wanted = iter(_result_placements(trace, self._out_placements, tensors, self._location))
+        for tensor in tensors:
+            trace.stand_in(tensor)
+        if trace.mesh is None:
+            raise refusal(
+                "out_placements needs a mesh, but the function uses no sharded tensor; "
+                "place an argument with vmesh.distribute",
+                self._location,
+            )
+        lists, axes = self._out_placements, trace.mesh.shape
+        wanted = iter(for_each(lists, tensors, axes, "out_placements", self._location))
         return pytree.tree_map_only(
             Tensor, lambda x: constrain(trace, x, p) if (p := next(wanted)) else x, result
         )
 
 
 def call_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Traces and runs a function once, so it sees Python's state as it is now."""
-    tensors = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
-    return TracedCall(function, args, kwargs, None, user_line()).run(tensors)
+    """Traces and runs a function once."""
+    arguments = Arguments(args, kwargs)
+    recording, call = Jitted(function)._record(arguments, is_once=True)
+    return recording.run(call)
 
 
-@dataclass(frozen=True)
-class _Position:
-    """Where a leaf of the result is, among the program's inputs and then its outputs."""
-
-    index: int
-
-
-class TracedCall:
-    """One program, and what must stay true for it to be the function."""
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        args: Any,
-        kwargs: Any,
-        out_placements: PlacementLists | None,
-        location: Location,
-        keep_order: bool = False,
-    ) -> None:
-        trace = Trace()
-        trace.keep_order = keep_order
-        trace.interceptor = Interceptor(trace)
-        arguments = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
-        given = [trace.add_input(tensor) for tensor in arguments]
-        stand_ins = (x.stand_in for x in given)
-        args, kwargs = pytree.tree_map_only(Tensor, lambda _: next(stand_ins), (args, kwargs))
-        with trace.active():
-            flat, self._structure = pytree.tree_flatten(function(*args, **kwargs))
-            _check_results(function, flat)
-            fakes = [_traced(trace, leaf) for leaf in flat if isinstance(leaf, Tensor)]
-            wanted = _result_placements(trace, out_placements, fakes, location)
-            # A function that returns an input, as an in-place op does, returns the caller's tensor.
-            inputs = {id(x.stand_in): n for n, x in enumerate(trace.inputs)}
-            outputs: list[Output] = []
-            positions = []
-            for fake, placements in zip(fakes, wanted, strict=True):
-                if placements is None and id(fake) in inputs:
-                    positions.append(_Position(inputs[id(fake)]))
-                else:
-                    positions.append(_Position(len(trace.inputs) + len(outputs)))
-                    outputs.append(Output(fake, placements))
-            self.program = Program(trace, given, outputs, list(trace.recorder.effects))
-        trace.forget_memory()
-        self._only_result = positions[0].index if positions and self._structure.is_leaf() else None
-        self._leaves = [positions.pop(0) if isinstance(leaf, Tensor) else leaf for leaf in flat]
-        self._modules = [_ModuleState(module) for module in trace.modules]
-        self._description = _describe([*arguments, *self.program.captured])
-
-    def holds_for(self, arguments: Sequence[Tensor]) -> bool:
-        captured = self.program.captured
-        if captured and _describe([*arguments, *captured]) != self._description:
-            return False
-        return all(map(_ModuleState.holds, self._modules))
-
-    def run(self, arguments: Sequence[Tensor]) -> Any:
-        tensors = [*arguments, *self.program.captured]
-        tensors += self.program(tensors)
-        if self._only_result is not None:
-            return tensors[self._only_result]
-        flat = [tensors[x.index] if isinstance(x, _Position) else x for x in self._leaves]
-        return pytree.tree_unflatten(flat, self._structure)
-
-
-class _ModuleState:
-    """A module's mode, and which tensors and modules it holds."""
-
-    def __init__(self, module: nn.Module) -> None:
-        self._module, self._training = module, module.training
-        self._members = self._members_now()
-
-    def _members_now(self) -> list[object]:
-        module = self._module
-        return [*module._parameters.values(), *module._buffers.values(), *module._modules.values()]
-
-    def holds(self) -> bool:
-        same_members = list(map(id, self._members_now())) == list(map(id, self._members))
-        return same_members and self._module.training == self._training
-
-
-def _describe(tensors: Iterable[Tensor]) -> tuple[object, ...]:
-    """All that a program assumes of its inputs, which of them share memory included."""
-    seen: dict[int, int] = {}
-    description = []
-    is_transformed = torch._C._are_functorch_transforms_active()
-    for tensor in tensors:
-        memory, layout, views = memory_of(tensor)
-        gradient = needs_gradient(tensor) if is_transformed else tensor.requires_grad
-        description.append((layout, views, gradient, seen.setdefault(id(memory), len(seen))))
-    return tuple(description)
-
-
-def _key_of(leaf: object) -> object:
-    if isinstance(leaf, Tensor):
-        return Tensor
-    # 1, 1.0 and True are equal, and so are 0.0 and -0.0, while NaN is not equal to itself.
-    if isinstance(leaf, float | complex):
-        return type(leaf), repr(leaf)
-    try:
-        hash(leaf)
-    except TypeError:
-        raise refusal(
-            f"an argument that is no tensor picks the program, so it must be hashable, and a "
-            f"{type(leaf).__name__} is not; make it a tensor, or a tuple, list or dict"
-        ) from None
-    return type(leaf), leaf
-
-
-def _traced(trace: Trace, tensor: Tensor) -> Tensor:
-    return trace.stand_in(torch._C._functorch.unwrap_if_dead(tensor))
-
-
-def _check_results(function: object, results: Sequence[object]) -> None:
-    for leaf in results:
-        if not isinstance(leaf, (Tensor, *_CONSTANTS)):
-            raise refusal(
-                f"{name_of(function)} returns a {type(leaf).__name__}, which vmesh cannot look "
-                "into; return tensors, alone or in tuples, lists and dicts"
-            )
-
-
-def _result_placements(
-    trace: Trace, lists: PlacementLists | None, results: Sequence[Tensor], location: Location
-) -> list[Placements | None]:
-    if lists is None:
-        return [None] * len(results)
-    if trace.mesh is None:
-        raise refusal(
-            "out_placements needs a mesh, but the function uses no sharded tensor; "
-            "place an argument with vmesh.distribute",
-            location,
-        )
-    return for_each(lists, results, trace.mesh.shape, "out_placements", location)
+def _compare(now: _Key, before: _Key) -> Mismatch:
+    for name, new, old in zip(settings.NAMES, now[1], before[1], strict=True):
+        if new != old:
+            return Mismatch(name, f"{name} was {old}, and is {new}")
+    if now[2] != before[2]:
+        return Mismatch("arguments", "the arguments have another structure, string or flag")
+    for position, (new, old) in enumerate(zip(now[0], before[0], strict=True)):
+        if new != old:
+            name = f"tensor #{position} of the arguments"
+            return Mismatch(name, f"{name} has {boundary.difference(new, old)}")
+    raise AssertionError("the keys are equal")

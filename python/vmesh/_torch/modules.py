@@ -1,19 +1,26 @@
 """Places a module's parameters and buffers on a mesh."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from vmesh._mesh import Mesh
 from vmesh._placement import Placement, Replicate
 from vmesh._torch.location import refusal
 from vmesh._torch.placing import checked
-from vmesh._torch.tensor import distribute
+from vmesh._torch.tensor import ShardedTensor, distribute
 
 Module = TypeVar("Module", bound=nn.Module)
+
+_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+# The parameters whose places DTensors have taken.
+_replaced = WeakTensorKeyDictionary()
 
 
 def distribute_module(
@@ -23,7 +30,7 @@ def distribute_module(
     *,
     init: Callable[[nn.Module], object] | None = None,
 ) -> Module:
-    """Replaces each parameter and buffer with a sharded tensor, and returns the module.
+    """Makes each parameter and buffer a sharded tensor, and returns the module.
 
     `placements` maps patterns, such as "*.up.weight", to lists. A tensor takes the first that its
     name matches, and is otherwise replicated. Tied tensors stay tied.
@@ -43,6 +50,8 @@ def distribute_module(
     for _, tensor in named:
         if id(tensor) not in placed:
             placed[id(tensor)] = distribute(tensor, mesh, wanted[id(tensor)])
+    for tensor in module.parameters():
+        placed[id(tensor)] = _take_over(tensor, placed[id(tensor)], mesh, wanted[id(tensor)])
     for name, tensor in named:
         holder, _, attribute = name.rpartition(".")
         setattr(module.get_submodule(holder), attribute, placed[id(tensor)])
@@ -50,6 +59,41 @@ def distribute_module(
         for initialise in initialisers:
             initialise()
     return module
+
+
+def _take_over(old: Tensor, new: Tensor, mesh: Mesh, placements: Sequence[Placement]) -> Tensor:
+    """Whatever holds the old parameter, as an optimiser does, is to hold the sharded one."""
+    gradient = None if old.grad is None else distribute(old.grad, mesh, placements)
+    hooks = [(name, getattr(old, name)) for name in _HOOKS if getattr(old, name)]
+    attributes = vars(old) | vars(new)
+    if isinstance(new, ShardedTensor):
+        # torch.utils.swap_tensors refuses a tensor that has views, or has been in a graph.
+        torch._C._swap_tensor_impl(old, new)
+        old.__class__, new.__class__ = type(new), type(old)  # type: ignore[assignment]
+        new.__dict__, new = vars(old), old
+    else:
+        # A DTensor is laid out in another way, so no tensor can become one.
+        _replaced[old] = new
+        _watch_optimisers()
+    new.__dict__, new.grad = attributes, gradient
+    for name, registered in hooks:
+        setattr(new, name, registered)
+    return new
+
+
+@functools.cache
+def _watch_optimisers() -> None:
+    def follow(optimiser: torch.optim.Optimizer, *_: object) -> None:
+        for parameters in (group["params"] for group in optimiser.param_groups):
+            for position, old in enumerate(parameters):
+                if old in _replaced:
+                    if optimiser.state.get(old):
+                        raise refusal(
+                            "this optimiser has state from before distribute_module; make a new one"
+                        )
+                    parameters[position] = _replaced[old]
+
+    register_optimizer_step_pre_hook(follow)
 
 
 def _choose_placements(

@@ -23,9 +23,11 @@ from torch._subclasses.fake_tensor import (
     FakeTensorMode,
     UnsupportedOperatorException,
 )
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from vmesh._errors import CompileError
+from vmesh._torch import lazy_zeros
 from vmesh._torch.aliasing import (
     SAME_VALUE,
     Buffer,
@@ -38,6 +40,7 @@ from vmesh._torch.aliasing import (
 from vmesh._torch.aten import TensorType, decompositions
 from vmesh._torch.aten.registry import RULES
 from vmesh._torch.fallback import run_op
+from vmesh._torch.generators import Generators
 from vmesh._torch.graph import (
     Enter,
     Exit,
@@ -55,6 +58,13 @@ from vmesh._torch.location import Location, refusal, user_line
 aten = torch.ops.aten
 
 _COPIES = (aten.clone.default, aten.lift_fresh_copy.default)
+_COLLECTIVES = (
+    "c10d",
+    "c10d_functional",
+    "_c10d_functional",
+    "_c10d_functional_autograd",
+    "_dtensor",
+)
 _METADATA_OPS = (torch.ops.prim.device.default, aten._assert_tensor_metadata.default)
 
 
@@ -66,21 +76,27 @@ def untraced() -> Iterator[None]:
 
 
 class Recorder(TorchDispatchMode):
-    def __init__(self, capture: Callable[[Tensor], Tensor]) -> None:
-        """`capture` gives the fake tensor that stands for a real one."""
+    def __init__(
+        self,
+        capture: Callable[[Tensor], Tensor],
+        generators: Generators,
+        unwatched: Callable[[], contextlib.AbstractContextManager[None]],
+    ) -> None:
+        """`capture` gives the fake tensor for a real one. Ops run within `unwatched`."""
         super().__init__()  # type: ignore[no-untyped-call]
         self.fake_mode = FakeTensorMode()
         #: The scopes that are open, outermost first.
         self.path: Path = ()
         #: The nodes that must run though nothing uses their results.
         self.effects: list[Node] = []
-        #: Those that random ops named. A call takes its seed from them.
-        self.generators: list[torch.Generator | None] = []
-        self._capture = capture
+        #: The constants that share memory with an array of NumPy's, and their first values.
+        self.borrowed: list[tuple[Tensor, Buffer, Var]] = []
+        self._capture, self._generators, self._unwatched = capture, generators, unwatched
+        self._zeros: set[Var] = set()
         self._numbers = itertools.count()
         self._decomposing: set[OpOverload] = set()
         self._location = user_line()
-        self._depth = 0
+        self._is_within_op = False
         self._tape_positions = [torch.autograd._get_sequence_nr()]
         self._tape_locations = [self._location]
 
@@ -114,7 +130,7 @@ class Recorder(TorchDispatchMode):
     def value_of(self, tensor: Tensor) -> Var:
         """The present value of a tensor. This is for callers above the dispatcher."""
         place = self.place_of(tensor)
-        if place.current is None:
+        if place.current is None or not _is_settled(place.buffer):
             # Taking its views again is the work of the handler, where this mode is off.
             with torch._C._DisableFuncTorch(), torch._C.DisableTorchFunction(), torch.no_grad():
                 aten.detach.default(tensor)
@@ -127,10 +143,30 @@ class Recorder(TorchDispatchMode):
 
     def _read(self, tensor: Tensor) -> Var:
         place = self.place_of(tensor)
+        self._settle(place.buffer)
+        return self._value_at(place)
+
+    def _value_at(self, place: Place) -> Var:
         if place.current is None:
             place.remember(self._values_along(place.buffer.value, place.views)[-1])
         assert place.current
         return place.current
+
+    def _settle(self, buffer: Buffer) -> None:
+        """Brings a buffer up to date with the writes to the others that are tied to its memory."""
+        root = buffer.root
+        if root.written is buffer:
+            return
+        inner, root.written = root.written, None
+        while inner and inner.mirror:
+            self._put(inner.mirror.outer, inner.mirror.exit(inner.value))
+            inner.mirror.base = inner.mirror.outer.buffer.value
+            inner = inner.mirror.outer.buffer
+        if mirror := buffer.mirror:
+            self._settle(mirror.outer.buffer)
+            if mirror.base is not mirror.outer.buffer.value:
+                buffer.value = mirror.enter(self._value_at(mirror.outer))
+                mirror.base = mirror.outer.buffer.value
 
     def _values_along(self, base: Var, views: Sequence[View]) -> list[Var]:
         values = [base]
@@ -149,6 +185,12 @@ class Recorder(TorchDispatchMode):
                     f"this writes, inside {scope.name}, to a tensor from outside it; clone the "
                     "tensor first, or pass it as an argument that is mapped or sharded"
                 )
+        self._settle(place.buffer)
+        self._put(place, value)
+        if place.buffer.mirror:
+            place.buffer.mirror.is_written, place.buffer.root.written = True, place.buffer
+
+    def _put(self, place: Place, value: Var) -> None:
         written = value
         bases = self._values_along(place.buffer.value, place.views[:-1])
         for view, base in reversed(list(zip(place.views, bases, strict=False))):
@@ -170,7 +212,7 @@ class Recorder(TorchDispatchMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Node:
         kwargs = kwargs or {}
-        location = self._location if self._depth else self._locate()
+        location = self._location if self._is_within_op else self._locate()
         node = Node(op, args, kwargs, leaves(Var, (args, kwargs)), path, location)
         node.number = next(self._numbers)
         node.results = [Var(t, path[:-1] if isinstance(op, Exit) else path, node) for t in types]
@@ -201,25 +243,51 @@ class Recorder(TorchDispatchMode):
         op = Primitive(lambda builder: [builder.constant(copy)], evaluate=lambda: [copy])
         return self.new_tensor(self.add_node(op, (), [TensorType.of(copy)], ()).results[0])
 
+    def _lazy_zero(self, type_: TensorType) -> Var:
+        op = Primitive(lambda builder: [builder.full(type_.shape, 0, type_.dtype)])
+        [value] = self.add_node(op, (), [type_], ()).results
+        self._zeros.add(value)
+        return value
+
     # Ops.
 
     def __torch_dispatch__(
         self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if self._is_within_op:
+            return self._handle(op, args, kwargs or {})
+        with self._unwatched(), torch._C.DisableTorchFunction():
+            # Fake kernels print their arguments as they try overloads, and below autograd that
+            # fails while it has a level of forward mode.
+            level, forward_ad._current_level = forward_ad._current_level, -1
+            self._location = self._location if op in _METADATA_OPS else self._locate()
+            self._is_within_op = True
+            try:
+                return self._handle(op, args, kwargs or {})
+            finally:
+                self._is_within_op, forward_ad._current_level = False, level
+
+    def _handle(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
         if op is aten.lift_fresh.default and not isinstance(args[0], FakeTensor):
-            return self._constant(args[0])
-        args, kwargs = map_leaves(self._as_fake, Tensor, (args, kwargs or {}))
+            constant = self._constant(args[0])
+            if not args[0].untyped_storage().resizable():
+                buffer = self.place_of(constant).buffer
+                self.borrowed.append((args[0], buffer, buffer.value))
+            return constant
+        if op.namespace in _COLLECTIVES:
+            raise refusal(
+                f"{op} cannot run inside a compiled function; call it outside, or pass DTensors "
+                "and let vmesh place the collectives, or use vmesh.comm in a vmesh.local_map"
+            )
+        args, kwargs = map_leaves(self._as_fake, Tensor, (args, kwargs))
         if op in _METADATA_OPS:
             return op(*args, **kwargs)
+        if op is lazy_zeros.MAKE:
+            type_ = TensorType(tuple(args[0]), kwargs.get("dtype") or torch.get_default_dtype())
+            return self.new_tensor(self._lazy_zero(type_))
         if kwargs.get("device") is not None and kwargs["device"].type != "meta":
             kwargs["device"] = torch.device("cpu")
-        if not self._depth:
-            self._location = self._locate()
-        self._depth += 1
-        try:
-            return self._dispatch(op, args, kwargs)
-        finally:
-            self._depth -= 1
+        return self._dispatch(op, args, kwargs)
 
     def _as_fake(self, tensor: Tensor) -> Tensor:
         if isinstance(tensor, FakeTensor):
@@ -255,6 +323,7 @@ class Recorder(TorchDispatchMode):
     def _view(self, op: OpOverload, args: Any, kwargs: Any, result: Any) -> Any:
         parent = self.place_of(args[0])
         if op is aten.as_strided.default:
+            parent.buffer.is_addressed |= not parent.buffer.is_dense
             place = Place(parent.buffer, parent.buffer.strided(result), self.path)
             return self.set_place(self._own(result), place)
         views = []
@@ -324,6 +393,10 @@ class Recorder(TorchDispatchMode):
         """The values of the tensors in `result`, which is what the op gives for fake tensors."""
         if op in SAME_VALUE or op in _COPIES:
             return [self._read(args[0])]
+        if self._zeros and args:
+            are_zeros = [isinstance(x, Tensor) and self._read(x) in self._zeros for x in args]
+            if lazy_zeros.gives_zeros(op, are_zeros):
+                return [self._lazy_zero(TensorType.of(x)) for x in leaves(Tensor, result)]
         if op is aten.copy.default and not _differ(args[0], args[1]):
             return [self._read(args[1])]
         parts = self._decompose(op, args, kwargs)
@@ -358,12 +431,19 @@ class Recorder(TorchDispatchMode):
         )
         args, kwargs = map_leaves(self._read, Tensor, (args, kwargs))
         is_random = torch.Tag.nondeterministic_seeded in op.tags
+        operands, draw = leaves(Var, (args, kwargs)), None
+        path = self.path_for(operands, pinned=is_random)
         if is_random:
-            self.generators += leaves(torch.Generator, (args, kwargs)) or [None]
+            generator = next(iter(leaves(torch.Generator, (args, kwargs))), None)
             args, kwargs = map_leaves(lambda _: None, torch.Generator, (args, kwargs))
-        operands = leaves(Var, (args, kwargs))
+            with untraced():
+                draw, first_path = self._generators.draw(generator, path)
+            if torch._C._current_autograd_node() is not None:
+                # A checkpoint repeats a draw, and may do so when its vmap has ended.
+                path = self.path_for(operands, first_path, pinned=True)
         types = [TensorType.of(fake) for fake in leaves(Tensor, result)]
-        node = self.add_node(op, args, types, self.path_for(operands, pinned=is_random), kwargs)
+        node = self.add_node(op, args, types, path, kwargs)
+        node.draw = draw
         # In-place ops such as squeeze_ may yet change the results themselves.
         node.fake_result = map_leaves(_meta_like, Tensor, result)
         node.fake_input = strided
@@ -400,6 +480,13 @@ def stale_tensor() -> CompileError:
         "this tensor was made while another call was traced, and holds no data; return tensors "
         "from a compiled function, and do not store them in an attribute, a list or a cache"
     )
+
+
+def _is_settled(buffer: Buffer) -> bool:
+    written, mirror = buffer.root.written, buffer.mirror
+    if written or not mirror:
+        return written in (None, buffer)
+    return mirror.base is mirror.outer.buffer.value and _is_settled(mirror.outer.buffer)
 
 
 def _meta_like(fake: Tensor) -> Tensor:

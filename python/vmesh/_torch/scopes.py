@@ -7,8 +7,9 @@ scope uses whole is *shared*, and its gradient is collected from the examples or
 from __future__ import annotations
 
 import contextlib
+import functools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +18,10 @@ from torch import Tensor
 from torch._C import _functorch
 from torch.overrides import _get_current_function_mode_stack
 
-from vmesh._torch.aliasing import Place
+from vmesh._torch.aliasing import Buffer, Mirror, Place
 from vmesh._torch.aten import TensorType
 from vmesh._torch.boundary import layers, needs_gradient
+from vmesh._torch.dense import may_overlap
 from vmesh._torch.graph import Enter, Exit, Scope, Var
 from vmesh._torch.location import refusal, user_line
 from vmesh._torch.trace import Trace
@@ -70,7 +72,16 @@ class TracedScope(Scope):
         inner = self.enter(outer, form)
         value = self.value_of(inner)
         self.fixed.append(value)
-        self._arguments.append(_Argument(outer, inner, form, value, inner.grad_fn))
+        place = self.recorder.place_of(layers(outer)[-1])
+        buffer = self.recorder.place_of(layers(inner)[-1]).buffer
+        assert value.node
+        # Under torch.vmap the form is not the one that was asked for.
+        entry: Any = value.node.op
+        if value.node.operands[0] is place.current:
+            enter = functools.partial(self.crossed, entry)
+            leave = functools.partial(self.crossed, Exit(self, entry.form))
+            buffer.mirror = Mirror(place, enter, leave, place.buffer.value)
+        self._arguments.append(_Argument(outer, inner, form, value, inner.grad_fn, buffer))
         return inner
 
     def give(self, tensor: Tensor, form: Any) -> Tensor:
@@ -79,13 +90,47 @@ class TracedScope(Scope):
 
     def write_back(self) -> None:
         """Copies what the function wrote to its arguments into the tensors that they came from."""
+        written = [x for x in self._arguments if x.is_written]
+        for argument in written:
+            has_history = argument.inner.grad_fn is not argument.history
+            if has_history and argument.is_overlapped(self._arguments):
+                raise refusal(
+                    f"two arguments of this {self.name} overlap, and one is given a value that "
+                    "needs a gradient; pass a clone of the other",
+                    self.location,
+                )
+            self.value_of(argument.inner)
+        self.release()
+        for argument in written:
+            with torch.set_grad_enabled(argument.inner.grad_fn is not argument.history):
+                argument.outer.copy_(self.exit(argument.inner, argument.form))
+
+    def release(self) -> None:
+        """Unties the arguments from the tensors that they came from."""
         for argument in self._arguments:
-            if self.value_of(argument.inner) is not argument.value:
-                with torch.set_grad_enabled(argument.inner.grad_fn is not argument.history):
-                    argument.outer.copy_(self.exit(argument.inner, argument.form))
+            if argument.buffer.root.written is argument.buffer:
+                argument.buffer.root.written = None
+            argument.buffer.mirror = None
+
+    def last(self, tensor: Tensor) -> Tensor | None:
+        """What a variable holds once the scope has ended, if it was given `tensor` inside."""
+        return None
+
+    def crossed(self, op: Enter | Exit, value: Var) -> Var:
+        if self in value.path[:-1]:
+            raise escaped(value.path[-1])
+        outside = tuple(other for other in value.path if other is not self)
+        around = self.recorder.path_for([], outside, self.outer)
+        path = (*(other for other in around if other is not self), self)
+        convert = self.inner_type if isinstance(op, Enter) else self.outer_type
+        return self.recorder.add_node(op, (value,), [convert(value.type, op.form)], path).results[0]
 
     def value_of(self, tensor: Tensor) -> Var:
         return self.recorder.value_of(layers(tensor)[-1])
+
+    def forget(self, tensor: Tensor) -> None:
+        """The tensor has been given other memory."""
+        self._shared.pop(id(tensor), None)
 
     def share(self, tensor: Tensor) -> Tensor:
         if not needs_gradient(tensor, self._level):
@@ -104,6 +149,20 @@ class _Argument:
     form: Any
     value: Var
     history: object
+    buffer: Buffer
+
+    @property
+    def is_written(self) -> bool:
+        mirror = self.buffer.mirror
+        return mirror.is_written if mirror else self.buffer.value is not self.value
+
+    def is_overlapped(self, others: Sequence[_Argument]) -> bool:
+        """Whether another argument has been read again since this one was written."""
+        siblings = [x for x in others if x is not self and x.buffer.root is self.buffer.root]
+        return any(x.buffer.value is not x.value and self.overlaps(x) for x in siblings)
+
+    def overlaps(self, other: _Argument) -> bool:
+        return may_overlap(layers(self.outer)[-1], layers(other.outer)[-1])
 
 
 def localise(trace: Trace, tensor: Tensor, path: tuple[Scope, ...] | None = None) -> Tensor:
@@ -128,15 +187,8 @@ class _Cross(torch.autograd.Function):
     def forward(op: Enter | Exit, tensor: Tensor) -> Tensor:
         scope = op.scope
         assert isinstance(scope, TracedScope)
-        recorder, value = scope.recorder, scope.recorder.value_of(tensor)
-        if scope in value.path[:-1]:
-            raise escaped(value.path[-1])
-        outside = tuple(other for other in value.path if other is not scope)
-        around = recorder.path_for([], outside, scope.outer)
-        path = (*(other for other in around if other is not scope), scope)
-        convert = scope.inner_type if isinstance(op, Enter) else scope.outer_type
-        node = recorder.add_node(op, (value,), [convert(value.type, op.form)], path)
-        crossed = recorder.new_tensor(node.results[0])
+        recorder = scope.recorder
+        crossed = recorder.new_tensor(scope.crossed(op, recorder.value_of(tensor)))
         if isinstance(op, Exit):
             place = recorder.place_of(crossed)
             place.born = place.buffer.born = tuple(x for x in place.born if x is not scope)
@@ -192,7 +244,6 @@ class _Share(torch.autograd.Function):
 
 def escaped(scope: Scope) -> Exception:
     return refusal(
-        f"a tensor left this {scope.name} other than as a result; return it from the function, and "
-        "pass as arguments the tensors that it gives to a torch.autograd.Function",
+        f"a tensor left this {scope.name} other than as a result; return it from the function",
         scope.location,
     )

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
 
 from vmesh._array import ShardedArray
 from vmesh._mesh import Mesh
-from vmesh._placement import Partial, Placement, Replicate, check_placements
+from vmesh._placement import Partial, Placement, Replicate, Shard, check_placements
 from vmesh._torch import boundary, eager
 from vmesh._torch.boundary import OnMesh
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
 from vmesh._torch.placing import checked, constrain
 from vmesh._torch.trace import current_trace
+
+_DATA = vars(torch._C.TensorBase)["data"]
 
 
 class ShardedTensor(OnMesh):
@@ -40,6 +43,23 @@ class ShardedTensor(OnMesh):
     def placements(self) -> tuple[Placement, ...]:
         return eager.placements_of(self)
 
+    @property
+    def data(self) -> Tensor:
+        data: Tensor = _DATA.__get__(self)
+        return data
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        """A plain tensor is copied to the mesh, where it lies as this one does."""
+        if not current_trace() and isinstance(data, Tensor) and not isinstance(data, OnMesh):
+            fits = [not isinstance(p, Shard) or p.dim < data.ndim for p in self.placements]
+            kept = [p if fit else Replicate() for p, fit in zip(self.placements, fits, strict=True)]
+            data = distribute(data.detach(), self.mesh, _settled(kept))
+        _DATA.__set__(self, data)
+        if not current_trace():
+            assert isinstance(data, OnMesh)
+            self._storage, self._views = data._storage, data._views
+
     def full_tensor(self) -> Tensor:
         """A plain copy of the whole tensor."""
         if current_trace():
@@ -53,6 +73,7 @@ class ShardedTensor(OnMesh):
         """A rank's shard. Unless this tensor is a view, writing to the shard changes the tensor."""
         if current_trace():
             raise refusal("a compiled function sees whole tensors; use vmesh.local_map for shards")
+        self._storage.is_exposed |= not self._views
         return torch.from_dlpack(eager.array_of(self).to_local(rank))
 
     def redistribute(self, placements: Iterable[Placement]) -> Tensor:
@@ -66,9 +87,12 @@ class ShardedTensor(OnMesh):
         return self.full_tensor().numpy(force=force)
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
-        raise BufferError(
-            "a sharded tensor is in several pieces; use .full_tensor() or .to_local()"
-        )
+        raise BufferError(boundary.NO_RAW_ACCESS)
+
+    def _refuse_raw_access(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise refusal(boundary.NO_RAW_ACCESS)
+
+    apply_ = map_ = map2_ = share_memory_ = _refuse_raw_access
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return _in_role_of(self, self.detach().clone())
@@ -89,6 +113,22 @@ class ShardedTensor(OnMesh):
 OnMesh.concrete = ShardedTensor
 
 
+def _check_set_data(keys: Any, tensor: Tensor, data: Tensor) -> bool:
+    if isinstance(data, OnMesh) and not isinstance(tensor, OnMesh):
+        raise refusal(
+            "a plain tensor cannot take a sharded one's memory; assign its .full_tensor(), or "
+            "distribute the module first"
+        )
+    return bool(_IS_COMPATIBLE.decompose(tensor, data))
+
+
+# `plain.data = sharded` asks only this, and would leave a tensor with no memory. Only subclasses
+# have the key.
+_IS_COMPATIBLE = torch.ops.aten._has_compatible_shallow_copy_type.default
+_library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+_library.impl(_IS_COMPATIBLE, _check_set_data, "PythonTLSSnapshot", with_keyset=True)  # type: ignore[no-untyped-call]
+
+
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(tensor: ShardedTensor) -> Tensor:
@@ -97,9 +137,7 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         ctx.mesh = inputs[0].mesh
-        ctx.placements = [
-            Replicate() if isinstance(p, Partial) else p for p in inputs[0].placements
-        ]
+        ctx.placements = _settled(inputs[0].placements)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
@@ -132,12 +170,16 @@ def redistribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) ->
     return constrain(trace, tensor, checked(placements, mesh.shape, tensor.ndim, "redistribute"))
 
 
-_redistribute = Jitted(redistribute)
+_redistribute = Jitted(redistribute, is_pure=True)
 
 
-@Jitted
+@functools.partial(Jitted, is_pure=True)
 def _zeros(shape: tuple[int, ...], dtype: torch.dtype, mesh: Mesh, placements: Any) -> Tensor:
     return redistribute(torch.zeros(shape, dtype=dtype), mesh, placements)
+
+
+def _settled(placements: Iterable[Placement]) -> list[Placement]:
+    return [Replicate() if isinstance(p, Partial) else p for p in placements]
 
 
 def _in_role_of(model: Tensor, tensor: Tensor) -> Tensor:

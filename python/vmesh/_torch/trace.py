@@ -7,25 +7,33 @@ import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch._C import _functorch
-from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vmesh._mesh import Mesh
-from vmesh._torch.aliasing import Buffer, Place
+from vmesh._torch import settings
+from vmesh._torch.aliasing import Buffer, Place, View
 from vmesh._torch.aten import TensorType
-from vmesh._torch.boundary import Layout, layers, memory_of, needs_gradient
+from vmesh._torch.boundary import Layout, layers, memory_of, needs_gradient, plain_layout
+from vmesh._torch.dense import whole_storage
+from vmesh._torch.generators import Generators, Seed, identity
 from vmesh._torch.graph import Var
 from vmesh._torch.location import refusal, user_line
 from vmesh._torch.recorder import Recorder, untraced
+from vmesh._torch.state.nodes import Node
+from vmesh._torch.state.symbols import Term
+from vmesh._torch.state.watch import History, Watch
 
-if TYPE_CHECKING:
-    from torch.overrides import TorchFunctionMode
+# These wrap a module in communication, and in memory that comes and goes, behind autograd's back.
+_WRAPPERS = {
+    "torch.distributed.fsdp": "fully_shard",
+    "torch.distributed.tensor.parallel": "parallelize_module",
+    "torch.nn.parallel.distributed": "DistributedDataParallel",
+}
 
 
 class _State(threading.local):
@@ -33,17 +41,22 @@ class _State(threading.local):
 
 
 _state = _State()
-# A trace changes settings of PyTorch's that all threads share, and must put them back in order.
-_settings_lock = threading.RLock()
+#: A trace changes settings and classes that all threads share, and must put them back in order.
+tracing_lock = threading.RLock()
 os.register_at_fork(
-    before=_settings_lock.acquire,
-    after_in_parent=_settings_lock.release,
-    after_in_child=_settings_lock.release,
+    before=tracing_lock.acquire,
+    after_in_parent=tracing_lock.release,
+    after_in_child=tracing_lock.release,
 )
 
 
 def current_trace() -> Trace | None:
     return _state.trace
+
+
+@dataclass(frozen=True, eq=False)
+class StorageOf:
+    member: Input
 
 
 @dataclass(eq=False)
@@ -55,48 +68,78 @@ class Input:
     #: The array as the call finds it.
     value: Var
     buffer: Buffer
-    #: The tensor itself, if it is no argument.
-    captured: Tensor | None = None
-    #: Whether autograd may have recorded the real tensor, and not its stand-in.
-    is_on_tape: bool = False
+    views: tuple[View, ...]
+    requires_grad: bool
+    #: Where a call gets it, if it is no argument. A tensor here is the one that the trace found.
+    source: Tensor | Term | Seed | StorageOf | None = None
+    #: Whether the program is given its memory, and not that of another input.
+    is_owner: bool = True
+    #: Whether it aliases nothing, and a write to it is of no use to the caller.
+    is_scratch: bool = False
+    #: The real tensor, if autograd may have recorded that and not its stand-in.
+    on_tape: Tensor | None = None
+
+
+class Interception(Protocol):
+    """Rewrites calls before autograd sees them."""
+
+    def __enter__(self) -> Any: ...
+    def __exit__(self, *error: Any) -> Any: ...
+    def installed(self) -> contextlib.AbstractContextManager[None]: ...
+    def replace_builtin(self, builtin: Any) -> Any: ...
 
 
 class Trace:
-    #: Rewrites calls before autograd sees them.
-    interceptor: TorchFunctionMode
+    """The forward and each backward pass add to the one graph, each with a watch of its own."""
+
+    interceptor: Interception
+    watch: Watch
 
     def __init__(self) -> None:
-        self.recorder = Recorder(self._capture_late)
+        self.generators = Generators(self._add_seed, self._is_new)
+        self.recorder = Recorder(self._capture_late, self.generators, lambda: self.watch.paused())
         self.location = user_line()
         self.mesh: Mesh | None = None
         self.keep_order = False
+        #: Those of the present pass.
         self.inputs: list[Input] = []
-        #: The modules that were called.
-        self.modules: dict[nn.Module, None] = {}
+        self._joined: frozenset[int] = frozenset()
+        self._inherited: dict[int, tuple[Tensor, Input]] = {}
         self._captured: dict[int, Input] = {}
-        self._owners: dict[int, Input] = {}
-        self._is_transformed = False
+        self._owners: dict[object, Input] = {}
+        self._numbers: dict[Term, Input] = {}
+        self._is_transformed = self._is_watched = False
 
     @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
-        self._is_transformed = torch._C._are_functorch_transforms_active()
+    def active(
+        self,
+        history: History,
+        joined: frozenset[int],
+        inherited: dict[int, tuple[Tensor, Input]] | None,
+    ) -> Iterator[None]:
+        """One pass. `joined` has
+        the ids of the tensors that are to be views of their storage. A backward pass `inherited`
+        the tensors that its forward captured.
+        """
         with contextlib.ExitStack() as stack:
-            stack.enter_context(_settings_lock)
+            stack.enter_context(tracing_lock)
+            self._is_transformed = torch._C._are_functorch_transforms_active()
+            self._is_watched, self._joined = not history.is_pure, joined
+            self.inputs, self._inherited = [], inherited or {}
+            self.watch = Watch(self, history, is_backward=inherited is not None)
+            stack.callback(self._forget)
             stack.callback(setattr, _state, "trace", _state.trace)
             _state.trace = self
-            stack.callback(nn.modules.module.register_module_forward_pre_hook(self._called).remove)
-            stack.enter_context(temporarily_clear_interpreter_stack())
-            # torch.cond and torch.while_loop would hand their bodies to Dynamo.
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-            # The fused kernels, of attention and of RNNs, would each take the fallback.
-            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-            stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
-            torch._C._set_mkldnn_enabled(False)
-            # Or else the gradient of a write to a view uses as_strided, which cannot shard.
-            stack.enter_context(torch.autograd._force_original_view_tracking(True))
-            for mode in (self.recorder.fake_mode, self.recorder, self.interceptor):
-                stack.enter_context(mode)
+            stack.enter_context(settings.for_tracing())
+            stack.enter_context(self.recorder.fake_mode)
+            stack.enter_context(self.recorder)
+            stack.enter_context(self.interceptor.installed())
             yield
+
+    def _forget(self) -> None:
+        """The tensors may be freed now, and their ids be given to others."""
+        del self.watch
+        self._inherited, self._captured, self._owners, self._numbers = {}, {}, {}, {}
 
     def use_mesh(self, mesh: Mesh) -> None:
         if not isinstance(mesh, Mesh):
@@ -108,29 +151,60 @@ class Trace:
             )
         self.mesh = mesh
 
-    def add_input(self, tensor: Tensor, *, may_alias: bool = True) -> Input:
+    # Inputs.
+
+    def add_input(self, tensor: Tensor, *, is_scratch: bool = False) -> Input:
         with untraced():
             memory, layout, views = memory_of(tensor)
-            type_ = TensorType.of(tensor)
-            stand_in = self.recorder.new_fake(type_, like=tensor if views else None)
+            is_joined = id(tensor) in self._joined
+            like = tensor if views or is_joined else None
+            if layout.strides and like is None:
+                like = torch.empty_strided(layout.shape, layout.strides, device="meta")
+            stand_in = self.recorder.new_fake(TensorType.of(tensor), like)
             # The method of this name is refused inside a torch.func transform.
             stand_in.requires_grad = needs_gradient(tensor)
+            if isinstance(tensor, nn.Parameter):
+                vars(stand_in)["_is_param"] = True
+            value = Var(TensorType(layout.shape, layout.dtype))
+            buffer = Buffer(value, layout.strides or _row_major(layout.shape), ())
+            added = Input(stand_in, layout, value, buffer, views, stand_in.requires_grad)
+            if is_joined:
+                owner = self._storage_of(tensor, added)
+                added.views = owner.buffer.strided(tensor)
+            else:
+                owner = added if is_scratch else self._owners.setdefault(id(memory), added)
         if layout.mesh:
             self.use_mesh(layout.mesh)
-        if owner := self._owners.get(id(memory)) if may_alias else None:
-            added = Input(stand_in, layout, owner.value, owner.buffer)
-        else:
-            value = Var(TensorType(layout.shape, layout.dtype))
-            strides = tuple(range(len(layout.shape), 0, -1))
-            added = Input(stand_in, layout, value, Buffer(value, strides, ()))
-            self._owners[id(memory)] = added
-        self.recorder.set_place(stand_in, Place(added.buffer, views, ()))
+        added.value, added.buffer = owner.value, owner.buffer
+        added.is_owner, added.is_scratch = owner is added, is_scratch
+        self.recorder.set_place(stand_in, Place(added.buffer, added.views, ()))
         self.inputs.append(added)
         return added
 
-    def forget_memory(self) -> None:
-        """The arguments may be freed now, and their ids be given to others."""
-        self._owners.clear()
+    def _storage_of(self, tensor: Tensor, member: Input) -> Input:
+        key = "storage", tensor.untyped_storage()._cdata
+        if key not in self._owners:
+            storage = self._owners[key] = self.add_input(whole_storage(tensor), is_scratch=True)
+            storage.source, storage.is_scratch = StorageOf(member), False
+        return self._owners[key]
+
+    def number(self, term: Term) -> Tensor:
+        """A tensor with no dims that holds each call's value of a symbol."""
+        if term not in self._numbers:
+            dtype = torch.int64 if hasattr(term.kind, "__index__") else torch.float64
+            self._numbers[term] = self._add_scalar(term, dtype)
+        return self._numbers[term].stand_in
+
+    def _add_seed(self, seed: Seed) -> Var:
+        return self._add_scalar(seed, torch.int64).value
+
+    def _add_scalar(self, source: Term | Seed, dtype: torch.dtype) -> Input:
+        value = Var(TensorType((), dtype))
+        place = Place(Buffer(value, (), ()), (), ())
+        stand_in = self.recorder.set_place(self.recorder.new_fake(value.type), place)
+        layout = plain_layout((), dtype, False, None)
+        self.inputs.append(Input(stand_in, layout, value, place.buffer, (), False, source))
+        return self.inputs[-1]
 
     def stand_in(self, tensor: Tensor) -> Tensor:
         """What the function is to compute with, in place of a tensor that may be real."""
@@ -149,15 +223,49 @@ class Trace:
 
     def _capture(self, tensor: Tensor) -> Input:
         if id(tensor) not in self._captured:
-            added = self._captured[id(tensor)] = self.add_input(tensor)
-            added.captured = tensor
+            # What a backward pass finds in Python's state, it reads as it is by then.
+            if id(tensor) in self._inherited and id(tensor) not in self.watch.reach.known:
+                return self._inherited[id(tensor)][1]
+            with self.watch.paused(), untraced():
+                self.generators.check_not_state(tensor)
+                added = self._captured[id(tensor)] = self.add_input(tensor)
+            added.source = tensor
         return self._captured[id(tensor)]
 
     def _capture_late(self, tensor: Tensor) -> Tensor:
-        captured = self._capture(tensor)
-        captured.is_on_tape = True
+        earlier = self._inherited.get(id(tensor))
+        captured = earlier[1] if earlier and earlier[1].on_tape is tensor else self._capture(tensor)
+        captured.on_tape = tensor
         return captured.stand_in
 
-    def _called(self, module: nn.Module, _: Any) -> None:
-        if _state.trace is self:
-            self.modules[module] = None
+    # What the watch reports.
+
+    def replace_builtin(self, builtin: Any) -> Any:
+        return self.interceptor.replace_builtin(builtin)
+
+    def on_torch_code(self, module: str) -> None:
+        for package, wrapper in _WRAPPERS.items():
+            if module.startswith(package):
+                raise refusal(
+                    f"vmesh cannot compile a module that {wrapper} has wrapped; place its "
+                    "parameters with vmesh.distribute_module, and split the batch as a DTensor"
+                )
+
+    def on_generator(self, generator: torch.Generator, method: str, is_done: bool) -> None:
+        if method in ("seed", "initial_seed"):
+            self.watch.give_up(f"it calls Generator.{method}", user_line())
+        with untraced():
+            self.generators.on_method(generator, method, is_done)
+
+    def node_of(self, generator: torch.Generator) -> Node | None:
+        nodes = (x for x in self.watch.reach.nodes if type(x.original) is torch.Generator)
+        return next((x for x in nodes if identity(x.original) == identity(generator)), None)
+
+    def _is_new(self, generator: torch.Generator) -> bool:
+        defaults = (torch.default_generator, *torch.cuda.default_generators)
+        is_default = identity(generator) in map(identity, defaults)
+        return self._is_watched and not (is_default or self.node_of(generator))
+
+
+def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return torch.empty(shape, device="meta").stride()

@@ -1,6 +1,7 @@
 """vmesh.vmap: a function of one example, as a function of a batch."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
@@ -27,16 +28,19 @@ class _Batch(TracedScope):
 
     def __init__(self, trace: Trace, size: int, options: str) -> None:
         super().__init__(trace)
-        self._size, self._options = size, options
+        self.size, self._options = size, options
 
     def inner_type(self, outer: TensorType, form: int) -> TensorType:
         return TensorType(outer.shape[:form] + outer.shape[form + 1 :], outer.dtype)
 
     def outer_type(self, inner: TensorType, form: int) -> TensorType:
-        return TensorType((*inner.shape[:form], self._size, *inner.shape[form:]), inner.dtype)
+        return TensorType((*inner.shape[:form], self.size, *inner.shape[form:]), inner.dtype)
 
     def collect(self, gradient: Tensor) -> Tensor:
         return self.exit(gradient, 0).sum(0)
+
+    def last(self, tensor: Tensor) -> Tensor | None:
+        return self.exit(tensor, 0)[-1] if self.size else None
 
     def batched(self, form: int) -> int:
         return form + 1
@@ -82,7 +86,7 @@ def vmap(
         if trace is None:
             return call_traced(mapped, args, kwargs)
         what = f"vmesh.vmap({name_of(func)})"
-        paths, structure = pytree.tree_flatten_with_path(args)
+        paths, structure = pytree.tree_flatten_with_path(args, is_leaf=_is_collection)
         given = tuple(in_dims) if isinstance(in_dims, list) else in_dims
         dims = _spread(given, structure, f"{what}: in_dims", "the positional arguments")
         dims = [_in_dim(what, path, x, dim) for (path, x), dim in zip(paths, dims, strict=True)]
@@ -90,7 +94,7 @@ def vmap(
         with scope.opened():
             examples = [_take(scope, x, dim) for (_, x), dim in zip(paths, dims, strict=True)]
             result = func(*pytree.tree_unflatten(examples, structure), **kwargs)
-            results, structure = pytree.tree_flatten(result)
+            results, structure = pytree.tree_flatten(result, is_leaf=_is_collection)
             is_single = structure.is_leaf() and isinstance(out_dims, tuple) and len(out_dims) == 1
             given = out_dims[0] if is_single else out_dims
             dims = _spread(given, structure, f"{what}: out_dims", "the result")
@@ -114,12 +118,13 @@ def _spread(dims: Any, structure: pytree.TreeSpec, what: str, whose: str) -> lis
     return spread
 
 
-def _in_dim(what: str, path: pytree.KeyPath, argument: object, dim: int | None) -> int | None:
+def _in_dim(what: str, path: pytree.KeyPath, argument: Any, dim: int | None) -> int | None:
     if dim is None:
         return None
-    if isinstance(argument, Tensor) and -argument.ndim <= dim < argument.ndim:
-        return dim % argument.ndim
-    kind = f"has {argument.ndim} dim(s)" if isinstance(argument, Tensor) else "is no tensor"
+    has_dims = isinstance(argument, Tensor) or _is_collection(argument)
+    if has_dims and -argument.ndim <= dim < argument.ndim:
+        return int(dim % argument.ndim)
+    kind = f"has {argument.ndim} dim(s)" if has_dims else "is no tensor"
     raise refusal(
         f"{what} maps dim {dim} of args{pytree.keystr(path)}, which {kind}; "
         "write None in in_dims for an argument that all examples share"
@@ -142,7 +147,28 @@ def _batch_size(what: str, paths: Sequence[tuple[pytree.KeyPath, Any]], dims: Se
     return next(iter(examples))
 
 
+def _is_collection(value: object) -> bool:
+    """Whether it is a TensorDict or one of its kin, whose tensors share their first dims."""
+    module = sys.modules.get("tensordict")
+    return module is not None and module.is_tensor_collection(value)
+
+
+def _map_collection(
+    collection: Any, function: Callable[[Any], Any], dim: int, size: int | None
+) -> Any:
+    """`function` gives each entry a dim of `size`, or with None, takes one away."""
+    sizes, names = list(collection.batch_size), list(collection.names)
+    sizes[dim : dim + (size is None)] = [] if size is None else [size]
+    names[dim : dim + (size is None)] = [] if size is None else [None]
+    options = {"call_on_nested": True, "filter_empty": False}
+    return collection.apply(
+        function, batch_size=sizes, names=names if any(names) else None, **options
+    )
+
+
 def _take(scope: _Batch, argument: Any, dim: int | None) -> Any:
+    if _is_collection(argument) and dim is not None:
+        return _map_collection(argument, lambda x: _take(scope, x, dim), dim, None)
     if dim is not None:
         return scope.take(argument, dim)
     return localise(scope.trace, argument) if isinstance(argument, Tensor) else argument
@@ -150,6 +176,10 @@ def _take(scope: _Batch, argument: Any, dim: int | None) -> Any:
 
 def _give(what: str, scope: _Batch, result: Any, dim: int | None) -> Callable[[], Any]:
     """Returns what gives the result for the batch, once the scope has ended."""
+    if _is_collection(result) and dim is not None and -result.ndim - 1 <= dim <= result.ndim:
+        dim %= result.ndim + 1
+        stacks = _map_collection(result, lambda x: _give(what, scope, x, dim)(), dim, scope.size)
+        return lambda: stacks
     if not isinstance(result, Tensor):
         if result is None or dim is None:
             return lambda: result

@@ -17,8 +17,12 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
 import torch.nn.functional as F
 from core_modules import EXAMPLES, calling_per_row
+from torch.distributed import _functional_collectives as functional
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import vmesh
@@ -87,6 +91,54 @@ def random_values_are_those_of_threads():
     expected = jitter(vmesh.distribute(x, vmesh.Mesh(dp=3), [vmesh.Shard(0)])).full_tensor()
     torch.manual_seed(7 + RANK)
     assert_close(jitter(place(x, Replicate())).to_local(), expected, rtol=0, atol=0)
+
+
+def what_differs_by_rank_is_refused_on_both():
+    rows = place(torch.ones(4), Shard(0))
+    own, scale = torch.full((4,), float(RANK)), 1.0
+    step = vmesh.jit(lambda x: x * scale)
+    for function, message in (
+        (lambda: vmesh.jit(lambda x: x + own)(rows), "own differs from process to process"),
+        (lambda: vmesh.jit(torch.add)(rows, own), "an argument differs"),
+        (lambda: vmesh.jit(lambda x: x.roll(RANK))(rows), "different programs"),
+    ):
+        with pytest.raises(vmesh.CompileError, match=message):
+            function()
+    for scale in (1.0, 2.0, 3.0):
+        assert_close(step(rows).full_tensor(), torch.full((4,), scale))
+    scale += RANK
+    with pytest.raises(vmesh.CompileError, match="scale differs"):
+        step(rows)
+
+
+def pytorchs_own_collectives_are_refused_inside():
+    def layer():
+        return torch.nn.Linear(4, 4)
+
+    x = torch.ones(2, 4)
+    for function, message in (
+        (lambda x: dist.all_reduce(x), "cannot run inside"),
+        (lambda x: dist.barrier(), "cannot run inside"),
+        (lambda x: functional.all_reduce(x, "sum", LINE), "cannot run inside"),
+        (fully_shard(layer(), mesh=LINE), "fully_shard"),
+        (DistributedDataParallel(layer()), "DistributedDataParallel"),
+        (parallelize_module(layer(), LINE, ColwiseParallel()), "parallelize_module"),
+    ):
+        with pytest.raises(vmesh.CompileError, match=message):
+            vmesh.jit(function)(x)
+    time.sleep(RANK / 2)
+    pending = functional.all_reduce(x + RANK, "sum", LINE)
+    assert_close(vmesh.jit(torch.neg)(pending), -3 * x)
+
+
+def an_optimiser_from_before_distribute_module_trains():
+    layer, x = torch.nn.Linear(4, 3), torch.randn(5, 4)
+    want = layer.weight.detach() - 0.1 * x.sum(0)
+    optimiser = torch.optim.SGD(layer.parameters(), lr=0.1)
+    vmesh.distribute_module(layer, vmesh.Mesh.from_device_mesh(LINE), {"weight": [vmesh.Shard(0)]})
+    vmesh.jit(layer)(place(x, Shard(0))).full_tensor().sum().backward()
+    optimiser.step()
+    assert_close(layer.weight.full_tensor(), want)
 
 
 def a_failure_on_one_rank_stops_both():

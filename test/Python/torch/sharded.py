@@ -1,6 +1,7 @@
 """What the tests of the PyTorch front end share."""
 
 import contextlib
+import functools
 import re
 from pathlib import Path
 
@@ -34,6 +35,59 @@ def loop(function, *batches):
     """The oracle: one eager call for each example."""
     rows = [function(*example) for example in zip(*batches, strict=True)]
     return pytree.tree_map(lambda *column: torch.stack(column), *rows)
+
+
+class Eager:
+    """What a script is given in place of vmesh."""
+
+    def __call__(self, function):
+        return function
+
+    def vmap(self, function):
+        return lambda *batches: loop(function, *batches)
+
+    def put(self, tensor, *placements):
+        return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+
+class Compiling(list):
+    def __call__(self, function):
+        self.append(vmesh.jit(function))
+        return self[-1]
+
+    vmap, put = staticmethod(vmesh.vmap), staticmethod(put)
+
+
+def snapshot(tree):
+    """The leaves as they are now, and the structure."""
+    leaves, structure = pytree.tree_flatten(tree)
+    return [whole(x.detach()).clone() if torch.is_tensor(x) else x for x in leaves], structure
+
+
+def assert_same_snapshot(got, want, where, tolerance=1e-4):
+    assert got[1] == want[1], where
+    for position, (x, y) in enumerate(zip(got[0], want[0], strict=True)):
+        if torch.is_tensor(y):
+            allowed = dict.fromkeys(("rtol", "atol"), 2e-2 if y.itemsize == 2 else tolerance)
+            message = functools.partial("{}, leaf {}: {}".format, where, position)
+            torch.testing.assert_close(x, y, **allowed, equal_nan=True, msg=message)
+        else:
+            assert (type(x), x) == (type(y), y), f"{where}, leaf {position}"
+
+
+def compare_with_eager(script):
+    """Runs `script(jit)` with and without vmesh, and compares all that it yields, as it was then.
+
+    `jit.vmap` and `jit.put` are vmesh's, or their plain meaning. Returns the compiled functions.
+    """
+    runs, compiled = [], Compiling()
+    for jit in (compiled, Eager()):
+        torch.manual_seed(0)
+        runs.append(list(map(snapshot, script(jit))))
+    assert runs[0]
+    for step, (got, want) in enumerate(zip(*runs, strict=True)):
+        assert_same_snapshot(got, want, f"step {step}")
+    return compiled
 
 
 @contextlib.contextmanager

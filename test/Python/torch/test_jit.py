@@ -12,16 +12,6 @@ from torch import nn
 import vmesh
 
 
-def counted(function):
-    traces = []
-
-    def wrapper(*args, **kwargs):
-        traces.append(None)
-        return function(*args, **kwargs)
-
-    return vmesh.jit(wrapper), traces
-
-
 def test_pytrees_and_keywords():
     Pair = collections.namedtuple("Pair", "sum label")
 
@@ -44,7 +34,7 @@ def test_plain_tensors_give_plain_tensors():
 
 
 def test_traces_once_for_each_kind_of_call():
-    function, traces = counted(lambda x, n=1: x * n)
+    function = vmesh.jit(lambda x, n=1: x * n)
     x = torch.ones(4, 4)
     kinds = [
         lambda: function(put(x, S0)),
@@ -56,31 +46,31 @@ def test_traces_once_for_each_kind_of_call():
     ]
     for _ in range(2):
         results = [call() for call in kinds]
-        assert len(traces) == len(kinds)
+        assert len(function.recompilations) == len(kinds) - 1
     assert (results[3].dtype, results[4].dtype) == (torch.int64, torch.float32)
 
 
 def test_sees_updates_to_captured_tensors():
     plain, sharded = torch.ones(5), put(torch.ones(5), S0)
-    function, traces = counted(lambda x: x * plain + sharded)
+    function = vmesh.jit(lambda x: x * plain + sharded)
     x = put(torch.arange(5.0), S0)
     function(x)
     plain.mul_(2)
     sharded.add_(1)
     assert_close(function(x), torch.arange(5.0) * 2 + 2)
-    assert len(traces) == 1
+    assert not function.recompilations
 
 
 def test_follows_a_module_s_mode_and_members():
     model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4))
     twin = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4))
     twin.load_state_dict(model.state_dict())
-    function, traces = counted(model)
+    function = vmesh.jit(model)
     x = torch.randn(7, 3)
     for mode in (True, False, True):
         model.train(mode)
         assert_close(function(put(x, S0)), twin.train(mode)(x))
-    assert len(traces) == 2
+    assert len(function.recompilations) == 1
     assert_close(model.state_dict(), twin.state_dict())
     model[0].bias = twin[0].bias = nn.Parameter(torch.ones(4))
     model[1] = twin[1] = nn.ReLU()

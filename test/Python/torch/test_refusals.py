@@ -126,16 +126,11 @@ def test_out_placements(lists, message):
 
 
 def test_what_crosses_the_boundary():
-    x, kept = put(torch.ones(5), S0), []
+    x = put(torch.ones(5), S0)
     with pytest.raises(ValueError, match="one placement for each"):
         vmesh.distribute(torch.ones(5), GRID, [S0])
-    with refused("must be hashable"):
-        vmesh.jit(lambda x, y: x)(x, bytearray())  # here
     with refused("cannot look into"):
-        vmesh.jit(lambda x: iter([x]))(x)  # here
-    vmesh.jit(kept.append)(x)
-    with refused("holds no data"):
-        vmesh.jit(lambda x: x + kept[0])(x)  # here
+        vmesh.jit(lambda x: (y for y in [x]))(x)  # here
     with refused("full_tensor"):
         x.nonzero()  # here
 

@@ -58,6 +58,8 @@ class Builder:
         self.location = ""
         #: The stream of the next `vmesh.key`. Setting it back makes random ops draw again.
         self.next_stream = 0
+        #: What keys are made from, in place of the run's seed.
+        self.seed: Value | None = None
         #: Called once by each random op, for its key.
         self.key: Callable[[], Value] = self.fresh_key
         self._symbols: list[str] = []
@@ -172,8 +174,13 @@ class Builder:
         self.emit(f"vmesh.check {condition}, {witness} {format_string(message)} : {types}")
 
     def fresh_key(self) -> Value:
-        self.next_stream += 1
-        return self.emit(f"vmesh.key stream = {self.next_stream - 1}", [KEY_TYPE])[0]
+        stream, self.next_stream = self.next_stream, self.next_stream + 1
+        if self.seed is None:
+            return self.emit(f"vmesh.key stream = {stream}", [KEY_TYPE])[0]
+        return self.fold_in(self.seed.cast(torch.uint64), self.full((), stream, torch.int64))
+
+    def fold_in(self, key: Value, number: Value) -> Value:
+        return self.op(f"vmesh.fold_in {key}, {number}", [key, number], [KEY_TYPE])[0]
 
     def _new_value(self, type_: TensorType) -> Value:
         return Value(self, f"%{next(self._names)}", type_)

@@ -95,7 +95,7 @@ def overloads(op: Operator) -> list[OpOverload]:
     return [
         overload
         # Iterating over the packet would give only those that someone has looked up.
-        for overload in (getattr(op, name) for name in op.overloads())
+        for overload in (getattr(op, name) for name in op.overloads())  # type: ignore[no-untyped-call]
         if not overload._schema.is_mutable
         and any("Tensor" in str(result.type) for result in overload._schema.returns)
     ]

@@ -1,0 +1,59 @@
+"""Plain tensors as memory that compiled code can read."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vmesh._torch.location import refusal
+
+_MOST_COMPARED = 1 << 20
+
+
+def span_of(tensor: Tensor) -> int:
+    """The bytes from its first element to the end of its last."""
+    if tensor.is_contiguous():
+        return tensor.nbytes
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return (sum((size - 1) * stride for size, stride in steps) + 1) * tensor.itemsize
+
+
+def may_overlap(first: Tensor, second: Tensor) -> bool:
+    """For two views of one storage. It is exact unless they are large and interleaved."""
+    starts = [int(x.storage_offset()) * x.itemsize for x in (first, second)]
+    end = min(starts[0] + span_of(first), starts[1] + span_of(second))
+    if max(starts) >= end:
+        return False
+    if first.itemsize != second.itemsize or max(first.numel(), second.numel()) > _MOST_COMPARED:
+        return True
+    return bool(np.isin(_places(first), _places(second)).any())
+
+
+def _places(tensor: Tensor) -> Any:
+    steps = zip(np.indices(tensor.shape, sparse=True), tensor.stride(), strict=True)
+    return sum((index * stride for index, stride in steps), np.int64(tensor.storage_offset()))
+
+
+def with_own_elements(tensor: Tensor) -> Tensor:
+    """The same values, row-major in real storage. It is the same memory where that will do."""
+    if tensor._is_zerotensor():
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    if tensor.is_meta:
+        raise refusal(
+            "the function reads a tensor on the meta device, which holds no data; fill the module "
+            "with vmesh.distribute_module, or give its weights to torch.func.functional_call"
+        )
+    needed = tensor.storage_offset() * tensor.itemsize + span_of(tensor)
+    if tensor.numel() and tensor.untyped_storage().nbytes() < needed:
+        raise refusal(
+            "the function reads a tensor whose storage has been freed or shrunk; give it its "
+            "memory back before the call"
+        )
+    return tensor.detach().resolve_conj().resolve_neg().contiguous()
+
+
+def whole_storage(tensor: Tensor) -> Tensor:
+    """All the elements in the memory of `tensor`, in one dim."""
+    count = tensor.untyped_storage().nbytes() // tensor.itemsize
+    return tensor.detach().as_strided((count,), (1,), 0)

@@ -1,0 +1,65 @@
+"""A compiled call, as one step on the caller's autograd tape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from vmesh._torch.location import refusal
+
+
+class Step(Protocol):
+    """One call."""
+
+    is_random: bool
+    #: For each result, whether a gradient can flow through it.
+    has_history: Sequence[bool]
+    #: What the backward is to be given in place of the inputs that the call changes.
+    before: dict[int, Tensor]
+
+    def forward(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]: ...
+
+    def backward(
+        self, tensors: Sequence[Tensor], cotangents: Sequence[Tensor | None]
+    ) -> Sequence[Tensor | None]: ...
+
+
+class OnTape(torch.autograd.Function):
+    @staticmethod
+    def forward(step: Step, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(step.forward(tensors))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        step, *tensors = inputs
+        ctx.step = step
+        # The backward computes again what it needs of the forward, from the inputs as they were.
+        ctx.save_for_backward(*(step.before.get(n, x) for n, x in enumerate(tensors)))
+        ctx.set_materialize_grads(False)
+        pairs = zip(output, step.has_history, strict=True)
+        ctx.mark_non_differentiable(*(x for x, has_history in pairs if not has_history))
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        return None, *ctx.step.backward(ctx.saved_tensors, cotangents)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise refusal(
+            "a compiled call has no forward derivative; put torch.func.jvp inside vmesh.jit"
+        )
+
+    @staticmethod
+    def vmap(info: Any, dims: Any, step: Step, *tensors: Tensor) -> tuple[tuple[Tensor, ...], int]:
+        """torch.func.jacrev maps a backward pass in this way."""
+        if step.is_random and info.randomness == "different":
+            raise refusal("torch.vmap cannot vary a compiled call's random values; use vmesh.vmap")
+        pairs = list(zip(tensors, dims[1:], strict=True))
+        rows = [
+            OnTape.apply(step, *(x if dim is None else x.select(dim, n) for x, dim in pairs))
+            for n in range(info.batch_size)
+        ]
+        return tuple(torch.stack(column) for column in zip(*rows, strict=True)), 0

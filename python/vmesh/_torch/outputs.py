@@ -1,0 +1,99 @@
+"""Which tensors a program computes, and which are only views of those or of its inputs."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vmesh._torch.aliasing import Buffer, Place, View
+from vmesh._torch.dense import may_overlap
+from vmesh._torch.program import Output
+from vmesh._torch.trace import Input
+
+aten = torch.ops.aten
+
+
+class Wanted(NamedTuple):
+    fake: Tensor
+    place: Place
+    output: Output
+
+
+class Route(NamedTuple):
+    """A tensor as views of one of the call's inputs, which the program's outputs follow."""
+
+    position: int
+    views: tuple[View, ...] = ()
+
+    def take(self, tensors: Sequence[Tensor]) -> Tensor:
+        base = tensors[self.position]
+        tensor = base.detach()
+        for view in self.views:
+            if view.op is aten.as_strided.default:
+                shape, strides, offset = view.args
+                tensor = tensor.as_strided(shape, strides, offset + base.storage_offset())
+            elif view.op is aten.view.default:
+                # An output is contiguous, though the tensor that was traced may not have been.
+                tensor = tensor.reshape(view.args[0])
+            else:
+                tensor = view.take(tensor)
+        # Autograd is told of it as of a new tensor.
+        return tensor.detach()
+
+
+def route(
+    wanted: Sequence[Wanted], inputs: Sequence[Input]
+) -> tuple[list[Output], list[Route | int]]:
+    """The outputs to compute, and for each of `wanted`, a route or the number of its output."""
+    outputs: list[Output] = []
+    routes: list[Route | int] = []
+    readers: dict[Buffer, list[int]] = {}
+    for position, source in enumerate(inputs):
+        readers.setdefault(source.buffer, []).append(position)
+    groups: dict[Buffer, list[Wanted]] = {}
+    for each in wanted:
+        groups.setdefault(each.place.buffer, []).append(each)
+    bases: dict[Buffer, int] = {}
+
+    for _, place, output in wanted:
+        buffer = place.buffer
+        found = [_from_input(inputs[n], n, place.views) for n in readers.get(buffer, ())]
+        if buffer not in readers and buffer not in bases and _share_memory(groups[buffer]):
+            whole = [x.output for x in groups[buffer] if not x.place.views]
+            bases[buffer] = len(inputs) + len(outputs)
+            outputs.append(
+                whole[0]
+                if whole
+                else dataclasses.replace(output, value=buffer.value, placements=None)
+            )
+        if buffer in bases:
+            routes.append(Route(bases[buffer], place.views))
+        elif any(found):
+            routes.append(next(filter(None, found)))
+        else:
+            routes.append(len(outputs))
+            outputs.append(output)
+    return outputs, routes
+
+
+def _from_input(source: Input, position: int, views: tuple[View, ...]) -> Route | None:
+    count, mesh = len(source.views), source.layout.mesh
+    rest = views[count:]
+    # DTensor's own view ops may communicate.
+    is_possible = not (mesh and rest and (mesh._wire or _has_strides(rest)))
+    return Route(position, rest) if is_possible and views[:count] == source.views else None
+
+
+def _share_memory(group: Sequence[Wanted]) -> bool:
+    if any(_has_strides(x.place.views) for x in group):
+        return False
+    return any(may_overlap(x.fake, y.fake) for x, y in itertools.combinations(group, 2))
+
+
+def _has_strides(views: Sequence[View]) -> bool:
+    return any(view.op is aten.as_strided.default for view in views)

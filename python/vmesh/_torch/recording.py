@@ -1,0 +1,301 @@
+"""One traced run of Python: its program, the calls for which that holds, and how one is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.overrides import redispatch_function
+
+from vmesh._placement import Partial, Replicate
+from vmesh._torch import agreement, boundary, settings, writes
+from vmesh._torch.aliasing import Buffer
+from vmesh._torch.conditions import Call, Conditions
+from vmesh._torch.derived import DerivedInputs
+from vmesh._torch.differentiable import OnTape
+from vmesh._torch.effects import Effects
+from vmesh._torch.generators import Seed
+from vmesh._torch.graph import Node, Var
+from vmesh._torch.location import refusal
+from vmesh._torch.program import Output, Program
+from vmesh._torch.recorder import untraced
+from vmesh._torch.state.heritage import Heritage
+from vmesh._torch.state.mismatch import Mismatch
+from vmesh._torch.state.symbols import Values
+from vmesh._torch.state.watch import History
+from vmesh._torch.trace import Input, Trace
+
+# For one kind of call. A function whose state never repeats must not fill the memory.
+MOST_VARIANTS = 32
+
+
+class Traced(NamedTuple):
+    """What a run of Python gave."""
+
+    result: Any
+    #: The inputs that a call is handed, and the tensors that this one was.
+    given: Sequence[Input]
+    tensors: Sequence[Tensor]
+    #: By id, the tensors of the result that must lie in a certain way, and alias nothing.
+    wishes: dict[int, Output]
+
+
+def record(
+    new_trace: Callable[[], Trace],
+    run: Callable[[Trace], Traced],
+    what: str,
+    history: History,
+    *,
+    parent: Recording | None = None,
+    values: Values | None = None,
+    is_once: bool = False,
+) -> tuple[Recording, Call]:
+    """Traces `run`, and again if that shows that it should have been given other stand-ins.
+
+    `parent` and `values` are those of the forward, if this is a backward pass. `is_once` says that
+    no other call will use the recording.
+    """
+    joined: frozenset[int] = frozenset()
+    forgone: set[str] = set()
+    while True:
+        trace, symbols = new_trace(), set[str]()
+        try:
+            with trace.active(history, joined, parent.captured if parent else None):
+                try:
+                    recording = Recording(trace, run, what, parent, is_once)
+                finally:
+                    symbols = trace.watch.symbol_names()
+        except Exception:
+            if not symbols:
+                history.plain -= forgone
+                raise
+            # Some code takes only real numbers.
+            history.plain |= symbols
+            forgone |= symbols
+            continue
+        call = recording.conditions.take_first_call(values or {})
+        members = {id(call.tensors[x.position]) for x in recording.conditions.members}
+        if members <= joined:
+            return recording, call
+        joined |= members
+
+
+class Recording:
+    def __init__(
+        self,
+        trace: Trace,
+        run: Callable[[Trace], Traced],
+        what: str,
+        parent: Recording | None,
+        is_once: bool,
+    ) -> None:
+        """`trace` must be active."""
+        self._trace, self._what, watch = trace, what, trace.watch
+        first_effect = len(trace.recorder.effects)
+        traced = self._run_python(run, parent, is_once)
+        self._effects = Effects(trace, traced.result, what)
+
+        captured = [x for x in trace.inputs if isinstance(x.source, Tensor)]
+        derived = [x for x in trace.inputs if not isinstance(x.source, Tensor | None)]
+        inputs = [*traced.given, *captured, *derived]
+        first_own = len(traced.given) if parent else 0
+        outputs = self._effects.plan(inputs, first_own, traced.wishes)
+        self._written: set[int] = writes.find_written(
+            inputs, parent._left if parent else {}, parent._written if parent else set()
+        )
+        self._checks: list[Node] = parent._checks if parent else []
+        self._checks = [*self._checks, *trace.recorder.effects[first_effect:]]
+        updated = writes.in_order(inputs, self._written)
+        self.program: Program = Program(trace, inputs, outputs, updated, self._checks)
+        #: The values that the pass leaves in its inputs, from which each backward starts.
+        self._left: dict[Buffer, Var] = {x.buffer: x.buffer.value for x in inputs}
+        self._flags = [
+            (n, x.stand_in.requires_grad)
+            for n, x in enumerate(inputs)
+            if n >= first_own and x.stand_in.requires_grad != x.requires_grad
+        ]
+        self._is_differentiable = any(self._effects.has_history)
+        self._is_random = any(isinstance(inputs[n].source, Seed) for n in self.program.read)
+        with untraced():
+            self.conditions = Conditions(
+                watch, inputs, traced.tensors, self._written, first_own, is_once
+            )
+        self._derived = DerivedInputs(trace, inputs, len(inputs) - len(derived), self._ends)
+
+        #: For the backward passes: by id, the tensors that were captured, and the objects reached.
+        self.captured: dict[int, tuple[Any, Input]] = {}
+        self._heritage: Heritage = Heritage([], [], None)
+        if self._is_differentiable:
+            self.captured = {id(x.source): (x.source, x) for x in captured}
+            self.captured |= parent.captured if parent else {}
+            earlier = parent._heritage if parent else None
+            self._heritage = Heritage(watch.reach.nodes, self._effects.containers, earlier)
+        for each in captured:
+            each.source = None
+        self._backwards: dict[object, list[Recording]] = {}
+        self._backward_history = History()
+
+    def _run_python(
+        self, run: Callable[[Trace], Traced], parent: Recording | None, is_once: bool
+    ) -> Traced:
+        trace, watch, found = self._trace, self._trace.watch, settings.read()
+        for buffer, value in parent._left.items() if parent else ():
+            buffer.value = value
+        try:
+            with watch.active(keeps_draws=is_once):
+                with untraced():
+                    heirs = parent._heritage.pass_to(watch.reach) if parent else []
+                traced = run(trace)
+        finally:
+            left = settings.read()
+            settings.write(found)
+            with untraced():
+                self._ends = trace.generators.finish()
+        if watch.random_draw:
+            raise watch.random_draw
+        writes.refuse_writes_to_arrays(trace)
+        self._settings = None if left == found else left
+        #: Of the forward's objects, those that this backward pass uses.
+        self._inherited: dict[int, str] = parent._heritage.used(heirs, watch) if parent else {}
+        return traced
+
+    # Calls.
+
+    def bind(
+        self, roots: Sequence[Any], given: Sequence[Tensor], values: Values | None = None
+    ) -> Call | Mismatch:
+        """The call with these arguments, if this recording holds for it."""
+        call = self.conditions.bind(roots, given, values)
+        if self._is_differentiable and type(call) is Call:
+            return self._heritage.check_pinned(call.objects) or call
+        return call
+
+    def run(self, call: Call) -> Any:
+        objects, values, tensors = call
+        if self._derived.has_work:
+            with torch._C._DisableFuncTorch():
+                tensors += self._derived.make(call)
+        for position, requires_grad in self._flags:
+            if requires_grad:
+                tensors[position].requires_grad = True
+        if self.program.mesh and self.program.mesh._wire:
+            with torch._C._DisableFuncTorch():
+                tensors = agreement.agree(self.program, tensors, self.conditions.names)
+        is_on_tape = self._is_differentiable or forward_ad._current_level >= 0
+        if is_on_tape or torch._C._are_functorch_transforms_active():
+            made = OnTape.apply(self._step(call, tensors), *tensors)
+        else:
+            made = self.compute(tensors)
+        result = self._effects.replay(objects, values, [*tensors, *made])
+        for position, requires_grad in self._flags:
+            tensors[position].requires_grad = requires_grad
+        if self._settings:
+            settings.write(self._settings)
+        return result
+
+    def compute(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return self._effects.collect(tensors, self.program.run(tensors))
+
+    # Gradients.
+
+    def _step(self, call: Call, tensors: Sequence[Tensor]) -> _Step:
+        before = {}
+        if self._is_differentiable:
+            before = {n: tensors[n].detach() for n in self._effects.rebound}
+            before |= {n: boundary.snapshot(tensors[n]) for n in self._written}
+        moved = self._heritage.moved(call.objects)
+        return _Step(self, call.values, moved, self._is_random, self._effects.has_history, before)
+
+    def gradients(
+        self, step: _Step, saved: Sequence[Tensor], cotangents: Sequence[Tensor | None]
+    ) -> list[Tensor | None]:
+        """The gradient of each input, or None."""
+        given = [*saved, *(x for x in cotangents if x is not None)]
+        kinds = [x if x is None else boundary.describe([x]) for x in cotangents]
+        variants = self._backwards.setdefault((settings.read(), *kinds), [])
+        for backward in reversed(variants):
+            if type(call := backward.bind((), given, step.values)) is Call:
+                break
+        else:
+            backward, call = record(
+                lambda: self._trace,
+                lambda trace: self._trace_backward(trace, given, cotangents),
+                f"the backward of {self._what}",
+                self._backward_history,
+                parent=self,
+                values=step.values,
+            )
+            self._heritage.pin(backward._inherited)
+            variants[:] = [
+                *(x for x in variants[-MOST_VARIANTS:] if x.conditions.can_hold),
+                backward,
+            ]
+        if names := [name for index, name in backward._inherited.items() if index in step.moved]:
+            raise refusal(
+                f"the backward uses {names[0]}, which was another object when {self._what} was "
+                "traced; call the function again, or give each call the same object"
+            )
+        assert isinstance(call, Call)
+        found = backward.run(call)
+        return [found[n].to(x.device) if n in found else None for n, x in enumerate(saved)]
+
+    def _trace_backward(
+        self, trace: Trace, given: Sequence[Tensor], cotangents: Sequence[Tensor | None]
+    ) -> Traced:
+        inputs = self.program.inputs
+        seeds = [trace.add_input(x, is_scratch=True) for x in cotangents if x is not None]
+        fakes = [y for y, x in zip(self._effects.fakes, cotangents, strict=True) if x is not None]
+        sources = [(n, x.stand_in) for n, x in enumerate(inputs)]
+        sources += [(n, x.on_tape) for n, x in enumerate(inputs) if x.on_tape is not None]
+        with torch._C.DisableTorchFunction():
+            sources = [(n, tensor) for n, tensor in sources if tensor.requires_grad]
+        options = {
+            "retain_graph": True,
+            "create_graph": torch.is_grad_enabled(),
+            "allow_unused": True,
+        }
+        arguments = (fakes, [tensor for _, tensor in sources], [x.stand_in for x in seeds])
+        gradients = (
+            trace.watch.run(redispatch_function, (torch.autograd.grad, (), arguments, options), {})
+            if sources
+            else ()
+        )
+        totals: dict[int, Tensor] = {}
+        for (n, _), gradient in zip(sources, gradients, strict=True):
+            if gradient is not None:
+                totals[n] = totals[n] + gradient if n in totals else gradient.clone()
+        wishes = {id(x): _gradient_output(trace, inputs[n], x) for n, x in totals.items()}
+        return Traced(totals, [*inputs, *seeds], given, wishes)
+
+
+def _gradient_output(trace: Trace, source: Input, gradient: Tensor) -> Output:
+    """A gradient lies as its tensor does."""
+    value, placements = trace.recorder.value_of(gradient), source.layout.placements
+    if placements is None:
+        return Output(value, is_plain=True)
+    if source.views:
+        return Output(value)
+    return Output(value, tuple(Replicate() if isinstance(p, Partial) else p for p in placements))
+
+
+@dataclass
+class _Step:
+    recording: Recording
+    values: Values
+    #: The nodes whose objects are not those of the trace.
+    moved: set[int]
+    is_random: bool
+    has_history: Sequence[bool]
+    before: dict[int, Tensor] = field(repr=False)
+
+    def forward(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return self.recording.compute(tensors)
+
+    def backward(
+        self, tensors: Sequence[Tensor], cotangents: Sequence[Tensor | None]
+    ) -> list[Tensor | None]:
+        return self.recording.gradients(self, tensors, cotangents)

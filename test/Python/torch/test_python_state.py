@@ -1,0 +1,611 @@
+"""Each call of a compiled function reads and writes Python's state as an eager call would.
+
+A *script* takes `jit`, which is vmesh's or does nothing, and yields all that it observes.
+"""
+
+import collections
+import contextvars
+import copy
+import cProfile
+import dataclasses
+import functools
+import gc
+import itertools
+import math
+import os
+import random
+import sys
+import threading
+import time
+import types
+import warnings
+import weakref
+
+import numpy as np
+import peft
+import pytest
+import torch
+import torch.nn.functional as F
+import transformers
+from sharded import S0, assert_close, assert_names_marked_line, compare_with_eager, put, refused
+from torch import nn
+
+import vmesh
+
+X = torch.linspace(-1, 2, 12).view(4, 3)
+SCALE = 1.0
+SETTINGS = {"scale": 1.0, "history": []}
+SCRIPTS = {}
+
+
+def script(traces=None):
+    """`traces` is the most that the script's function may take."""
+
+    def register(function):
+        SCRIPTS[function.__name__] = function, traces
+        return function
+
+    return register
+
+
+# Reads.
+
+
+def scaled_globally(x):
+    return x * SCALE
+
+
+@script(traces=2)
+def a_global_of_another_function(jit):
+    global SCALE
+    step = jit(lambda x: scaled_globally(x) + 1)
+    for scale in (1.0, 0.5, -2.0, math.inf, 1.0):
+        SCALE = scale
+        yield step(X)
+
+
+@script(traces=2)
+def a_schedule_that_the_function_computes(jit):
+    count, betas = 0, (0.9, 0.99)
+
+    def update(w):
+        rate = 0.1 * (1 + math.cos(count / 3)) * np.sqrt(1 - betas[1] ** (count + 1))
+        w.sub_(w.sin(), alpha=min(rate, 5.0))
+        w.mul_(betas[0]).clamp_(max=1.5 - rate)
+        return torch.arange(3) + count, torch.full((2,), rate), w > rate, rate
+
+    step, w = jit(update), X.clone()
+    for count in range(6):
+        betas = (0.9 - count / 100, 0.99)
+        yield step(w), w.clone()
+
+
+@script(traces=8)
+def a_number_keeps_the_dtypes_of_a_python_number(jit):
+    step = jit(lambda x, a: (x * a, a - x, x / a, x.sum() * a, torch.tensor(a), x.clone().fill_(a)))
+    for dtype in (torch.bfloat16, torch.int32, torch.float64):
+        for a in (2.5, 70001.25, 3.0):
+            yield step(X.to(dtype), a if dtype != torch.int32 else a % 7)
+
+
+@script(traces=3)
+def a_branch_on_a_number(jit):
+    step = jit(lambda x, n: x * n if n % 3 == 0 else x - n)
+    for n in range(9):
+        yield step(X, n)
+
+
+@script()
+def numbers_whose_values_python_needs(jit):
+    def function(x, n, p):
+        kind = 2 if type(p) is float else 3
+        return x[:n].repeat(n, 1) * kind, f"{p:.2f}", [0] * n, F.threshold(x, p, 0), {n: p}
+
+    step = jit(function)
+    for n, p in ((1, 0.5), (2, 0.25), (3, 1), (2, 0.5), (1, -0.0), (1, 0.0)):
+        yield step(X, n, p)
+
+
+@script(traces=1)
+def a_variable_that_names_another_tensor(jit):
+    state, step = {}, jit(lambda x: x * w + state["b"][0])
+    for _ in range(3):
+        w, state["b"] = torch.randn(3), [torch.randn(3)]
+        yield step(X)
+
+
+@script(traces=1)
+def what_is_not_read_does_not_matter(jit):
+    trainer = types.SimpleNamespace(layer=nn.Linear(3, 2), losses=[])
+    trainer.layer.notes = []
+    step = jit(lambda x: trainer.layer(x) * SETTINGS["scale"])
+    for n in range(3):
+        for log in (trainer.losses, trainer.layer.notes, SETTINGS["history"]):
+            log.append(n)
+        yield step(X)
+
+
+@script(traces=1)
+def new_objects_as_arguments(jit):
+    @dataclasses.dataclass(slots=True)
+    class Batch:
+        x: torch.Tensor
+        parts: collections.UserDict
+
+    step = jit(lambda batch, f: f(batch.x) + batch.parts["y"])
+    for _ in range(3):
+        shift = torch.randn(3)
+        batch = Batch(torch.randn(4, 3), collections.UserDict(y=torch.randn(3)))
+        yield step(batch, lambda x: x + shift)  # noqa: B023
+
+
+@script()
+def every_kind_of_holder(jit):
+    class Base:
+        shared = 1
+
+        @property
+        def doubled(self):
+            return 2 * self.shared
+
+        def __call__(self, x):
+            return x + self.doubled + getattr(self, f"extra_{1}", 0)
+
+    class Derived(Base):
+        pass
+
+    def defaulted(x, table=[1]):  # noqa: B006
+        return x * table[0]
+
+    holder, local, variable = Derived(), threading.local(), contextvars.ContextVar("v", default=1)
+    local.n, array, members, queue = 1, np.ones(3, np.float32), {1}, collections.deque([1])
+    weak, bound, module = (
+        weakref.ref(holder),
+        functools.partial(torch.add, alpha=1),
+        types.ModuleType("m"),
+    )
+    module.n = defaulted.n = 1
+
+    def function(x):
+        y = defaulted(weak()(x)) * local.n + variable.get() + torch.from_numpy(array) + len(members)
+        return bound(y, queue[-1]) * getattr(module, "N".lower()) + defaulted.n * int(
+            os.getenv("VMESH_N", "1")
+        )
+
+    step = jit(function)
+    for change in (
+        lambda: None,
+        lambda: setattr(Base, "shared", 2),
+        lambda: setattr(Derived, "shared", 3),
+        lambda: setattr(holder, "shared", 4),
+        lambda: setattr(holder, "extra_1", 5),
+        lambda: setattr(Derived, "__call__", lambda self, x: -x),
+        lambda: defaulted.__defaults__[0].insert(0, 6),
+        lambda: setattr(local, "n", 7),
+        lambda: variable.set(8),
+        lambda: array.fill(9),
+        lambda: members.add(2),
+        lambda: queue.append(10),
+        lambda: bound.keywords.update(alpha=11),
+        lambda: setattr(module, "n", 12),
+        lambda: setattr(defaulted, "n", 13),
+        lambda: os.environ.update(VMESH_N="14"),
+        lambda: os.environ.pop("VMESH_N"),
+    ):
+        change()
+        yield step(X)
+
+
+@script()
+def a_module_s_attributes_and_hooks(jit):
+    model = nn.Sequential(nn.Linear(3, 3), nn.LeakyReLU(0.1), nn.Dropout(0.0), nn.LayerNorm(3))
+    step, handles = jit(model), []
+    hooks = nn.modules.module
+    for change in (
+        lambda: None,
+        lambda: setattr(model[1], "negative_slope", 0.7),
+        lambda: setattr(model[3], "eps", 2.0),
+        lambda: handles.append(model[0].register_forward_hook(lambda m, x, y: y * 3)),
+        lambda: handles.append(model.register_forward_pre_hook(lambda m, x: x[0].cos())),
+        lambda: handles.pop(0).remove(),
+        lambda: handles.append(hooks.register_module_forward_hook(lambda m, x, y: y + 1)),
+        lambda: handles.pop().remove(),
+        lambda: setattr(model[1], "forward", torch.sin),
+        lambda: nn.utils.parametrize.register_parametrization(model[0], "weight", nn.Tanh()),
+        lambda: model.append(nn.Tanh()),
+        lambda: setattr(model[2], "p", 1.0),
+    ):
+        change()
+        yield step(X)
+
+
+@script()
+def two_objects_become_one(jit):
+    def function(x, first, second):
+        first.n = 5
+        return x * second.n
+
+    step = jit(function)
+    one, other = types.SimpleNamespace(n=1), types.SimpleNamespace(n=1)
+    yield step(X, one, other)
+    yield step(X, other, other)
+
+
+@script()
+def state_that_is_hidden(jit):
+    counter, source = itertools.count(), (torch.full((3,), float(n)) for n in range(9))
+    start = time.time()
+    steps = [
+        jit(lambda x: x * next(counter)),
+        jit(lambda x: x + next(source)),
+        jit(lambda x: x * (time.time() > start)),
+    ]
+    for _ in range(3):
+        yield [step(X) for step in steps]
+        start += 1000
+
+
+@script()
+def a_setting_that_the_function_changes(jit):
+    def freeze(x):
+        torch.set_grad_enabled(False)
+        return x + torch.ones(3)
+
+    step = jit(freeze)
+    for _ in range(2):
+        with torch.enable_grad():
+            yield step(X), torch.is_grad_enabled()
+
+
+# Writes.
+
+
+@script(traces=2)
+def counters_and_logs(jit):
+    calls, log, totals = 0, [], collections.defaultdict(int, n=0)
+
+    def function(x):
+        nonlocal calls
+        calls += 1
+        totals["n"] += len(x)
+        log.append({"loss": x.sum() * calls, "call": calls})
+        return x
+
+    step = jit(function)
+    for _ in range(5):
+        step(torch.randn(4, 3))
+        yield calls, dict(totals), list(log)
+
+
+@script(traces=3)
+def a_module_that_keeps_state(jit):
+    class Cell(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear, self.state, self.steps = nn.Linear(3, 3), None, 0
+            self.register_buffer("mean", torch.zeros(3))
+
+        def forward(self, x):
+            h, c = self.state or (x, x)
+            self.state = (self.linear(h).tanh(), c + x)
+            self.mean = 0.9 * self.mean + 0.1 * x.mean(0)
+            self.steps += 1
+            return self.state[0] - self.mean
+
+    cell = Cell()
+    step = jit(cell)
+    outputs = [step(torch.randn(4, 3)) for _ in range(5)]
+    yield outputs, cell.state, cell.steps, cell.state_dict()
+    yield torch.autograd.grad(outputs[-1].sum(), cell.linear.weight)
+    yield cell(X), copy.deepcopy(cell.mean)
+
+
+@script()
+def an_assignment_that_at_first_changes_nothing(jit):
+    flags = types.SimpleNamespace(is_dirty=True, n=0)
+
+    def function(x):
+        flags.is_dirty, flags.n = True, 0
+        return x
+
+    step = jit(function)
+    for n in range(4):
+        step(X)
+        yield dict(vars(flags))
+        flags.is_dirty, flags.n = False, n
+
+
+@script()
+def containers_among_the_arguments(jit):
+    def function(batch, weights, seen):
+        labels = batch.pop("labels")
+        weights[0] = weights[0] - labels.mean()
+        weights.reverse()
+        seen.add("x")
+        return batch
+
+    step, weights = jit(function), [torch.ones(3), torch.zeros(3)]
+    for _ in range(3):
+        batch, seen = {"x": torch.randn(3), "labels": torch.randn(3)}, set()
+        yield step(batch, weights, seen) is batch, batch, list(weights), sorted(seen)
+
+
+@script()
+def results_of_any_class(jit):
+    class Result:
+        def __init__(self, y):
+            self.y, self.me, self.later = y, self, lambda: y + 1
+
+    step = jit(lambda x: Result(x.sin()))
+    results = [step(torch.randn(3)) for _ in range(2)]
+    yield [(r.y, r.me is r, r.later()) for r in results]
+
+
+@script(traces=2)
+def hooks_that_collect_activations_and_gradients(jit):
+    model = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 1))
+    seen, gradients, total = {}, [], torch.zeros(3)
+
+    def keep(module, inputs, output):
+        seen[module] = output
+        output.register_hook(gradients.append)
+        output.register_hook(lambda g: g * 2)
+
+    def add_up(module, inputs, outputs):
+        total.add_(outputs[0].sum(0))
+
+    model[0].register_forward_hook(keep)
+    model[1].register_full_backward_hook(add_up)
+    step = jit(model)
+    for _ in range(3):
+        step(torch.randn(4, 3)).sum().backward()
+        yield seen[model[0]], list(gradients), total.clone(), model[0].weight.grad.clone()
+
+
+@script(traces=2)
+def a_backward_that_reads_state(jit):
+    options = {"late": 1.0}
+
+    class Reverse(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, alpha, options):
+            ctx.alpha, ctx.options = alpha, options
+            return x.view_as(x)
+
+        @staticmethod
+        def backward(ctx, g):
+            return -ctx.alpha * g * SCALE + ctx.options["late"], None, None
+
+    global SCALE
+    step, x = (
+        jit(lambda x, alpha: Reverse.apply(x.sin(), alpha, options)),
+        X.clone().requires_grad_(),
+    )
+    for alpha in (0.1, 0.2, 0.3, 0.4):
+        y = step(x, alpha)
+        SCALE, options["late"] = 1 + alpha, 5 * alpha
+        yield torch.autograd.grad(y.sum(), x)
+
+
+@script()
+def caches(jit):
+    @functools.cache
+    def mask(n):
+        return torch.ones(n, n).tril()
+
+    class Positions(nn.Module):
+        table = None
+
+        def forward(self, x):
+            if self.table is None or len(self.table) < len(x):
+                self.table = torch.arange(len(x)).float()
+            return (x @ mask(3)) + self.table[: len(x), None]
+
+    model = Positions()
+    step = jit(model)
+    for rows in (2, 2, 4, 3):
+        yield step(X[:rows]), model.table, model(X[:rows])
+
+
+@script()
+def the_last_example_is_what_a_loop_leaves(jit):
+    layer = nn.Identity()
+
+    def function(row):
+        layer.last = row.sin()
+        return layer.last + 1
+
+    step = jit(jit.vmap(function))
+    for _ in range(2):
+        yield step(torch.randn(4, 3)), layer.last
+
+
+@script()
+def a_scripted_module(jit):
+    with warnings.catch_warnings(action="ignore"):
+        model = torch.jit.script(nn.Sequential(nn.Linear(3, 3), nn.Dropout(1.0)))
+    step = jit(model)
+    for is_training in (False, True):
+        model.train(is_training)
+        yield step(X)
+
+
+@pytest.mark.filterwarnings("ignore::vmesh.RecompileWarning")
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_as_in_eager_pytorch(name):
+    function, most_traces = SCRIPTS[name]
+    compiled = compare_with_eager(function)
+    if most_traces:
+        assert len(compiled[0].recompilations) < most_traces, compiled[0].recompilations
+
+
+def test_sharded_state_keeps_its_placements():
+    model = nn.Module()
+    model.plain, model.sharded = torch.zeros(3), put(torch.zeros(5, 3), S0)
+
+    @vmesh.jit
+    def step(x):
+        model.plain, model.sharded = model.plain + x.sum(0), model.sharded + x.sum(0)
+
+    for _ in range(3):
+        step(put(X, S0))
+    assert (type(model.plain), model.sharded.placements) == (torch.Tensor, (S0,))
+    assert_close((model.plain, model.sharded[4]), (3 * X.sum(0),) * 2)
+    assert not step.recompilations
+
+
+def test_a_recompilation_names_its_cause_and_repeated_ones_warn():
+    layer = nn.Softmax(0)
+
+    def function(x):
+        return x * len(layer.name)  # here
+
+    step = vmesh.jit(function)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for n in range(9):
+            layer.name = "x" * n
+            assert_close(step(X), X * n)
+    [warning] = caught
+    assert warning.category is vmesh.RecompileWarning
+    assert "layer.name was 'xxx', and is 'xxxx'" in str(warning.message)
+    assert_names_marked_line(step.recompilations[0].location)
+    step(X[:2])
+    assert "shape (2, 3), and had (4, 3)" in step.recompilations[-1].reason
+
+
+def draws_from_random(x):
+    return x * random.random()  # here
+
+
+def draws_from_numpy(x):
+    return x + torch.from_numpy(np.random.rand(3))  # here
+
+
+def draws_from_a_generator(x, rng=np.random.default_rng(0)):  # noqa: B008  # here
+    return x * rng.normal()
+
+
+def swallows_a_refusal(x):
+    try:
+        return x * x.sum().item()  # here
+    except RuntimeError:
+        return x
+
+
+def writes_to_an_array(x, array=np.zeros(3, np.float32)):  # noqa: B008
+    torch.from_numpy(array).add_(x[0])  # here
+
+
+def logs_each_example(x, log=[]):  # noqa: B006
+    vmesh.vmap(lambda row: log.append(row))(x)  # here
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (draws_from_random, "draw with torch"),
+        (draws_from_numpy, "draw with torch"),
+        (draws_from_a_generator, "draw with torch"),
+        (swallows_a_refusal, "value of a tensor"),
+        (writes_to_an_array, "pass that tensor"),
+        (logs_each_example, "differs within a vmesh.vmap; return"),
+    ],
+)
+def test_refusals(function, message):
+    before = random.getstate(), np.random.get_state()[1].tolist()
+    with refused(message):
+        vmesh.jit(function)(X)
+    assert before == (random.getstate(), np.random.get_state()[1].tolist())
+
+
+def test_a_failed_trace_and_explain_change_nothing():
+    model, log = nn.BatchNorm1d(3), []
+
+    def function(x, fails):
+        model.extra, model.running_mean = x * 2, x[0]
+        log.append(x)
+        torch.manual_seed(5)
+        torch.set_default_dtype(torch.float64)
+        return x.nonzero() if fails else x  # here
+
+    state, hooks = torch.get_rng_state(), dict(vars(nn.BatchNorm1d))
+    vmesh.jit(function).explain(X, False)
+    with refused("depends on data"):
+        vmesh.jit(function)(X, True)
+    assert (log, hasattr(model, "extra"), type(model.running_mean)) == ([], False, torch.Tensor)
+    assert torch.equal(state, torch.get_rng_state())
+    assert (torch.get_default_dtype(), sys.getprofile()) == (torch.float32, None)
+    assert hooks == vars(nn.BatchNorm1d)
+
+
+def test_a_profiler_goes_on_after_a_trace():
+    def afterwards():
+        pass
+
+    with cProfile.Profile() as profile:
+        vmesh.jit(torch.sin)(X)
+        afterwards()
+    assert afterwards.__code__ in [entry.code for entry in profile.getstats()]
+
+
+def test_a_trace_keeps_no_argument_alive():
+    step = vmesh.jit(lambda batch, x: batch.x + x)
+    batch, x = types.SimpleNamespace(x=torch.ones(3)), torch.ones(3)
+    alive = weakref.ref(batch.x), weakref.ref(x)
+    step(batch, x)
+    del batch, x
+    gc.collect()
+    assert [ref() for ref in alive] == [None, None]
+
+
+def tiny_llama():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    return transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=20, num_attention_heads=2, **sizes)
+    )
+
+
+def test_peft_s_adapters_switch_and_merge():
+    def switching(jit):
+        config = peft.LoraConfig(r=2, target_modules=["v_proj"], init_lora_weights=False)
+        model = peft.get_peft_model(tiny_llama(), config).eval()
+        model.add_adapter("other", config)
+        forward, ids = jit(model), torch.randint(20, (2, 5))
+
+        def against_the_base(ids):
+            with model.disable_adapter():
+                base = model(ids).logits
+            return model(ids).logits - base
+
+        yield forward(ids).logits
+        with model.disable_adapter():
+            yield forward(ids).logits
+        model.set_adapter("other")
+        yield forward(ids).logits, jit(against_the_base)(ids)
+        yield [p.requires_grad for p in model.parameters()]
+        model.merge_adapter()
+        yield forward(ids).logits
+        model.unmerge_adapter()
+        yield forward(ids).logits
+
+    with torch.no_grad():
+        compare_with_eager(switching)
+
+
+def test_a_kv_cache_passes_from_call_to_call():
+    def decoding(jit):
+        forward, ids = jit(tiny_llama().eval()), torch.randint(20, (2, 6))
+        cache = forward(ids[:, :4]).past_key_values
+        for position in (4, 5):
+            yield forward(ids[:, position, None], past_key_values=cache).logits
+            yield cache.layers[0].keys
+
+    with torch.no_grad():
+        compare_with_eager(decoding)
+
+
+def test_a_transformer_is_traced_once():
+    forward, ids = vmesh.jit(tiny_llama()), torch.randint(20, (2, 5))
+    for _ in range(3):
+        forward(ids, labels=ids).loss.backward()
+    assert not forward.recompilations
