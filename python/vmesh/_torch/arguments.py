@@ -89,6 +89,10 @@ class Arguments:
     ) -> tuple[list[Any], dict[str, Any]]:
         """The same arguments with stand-ins for their tensors, and so in copies of containers."""
         made = {id(real): fake for real, fake in zip(self.tensors, stand_ins, strict=True)}
+        # An optimiser or a module may hold a parameter too, and know it by its identity.
+        for position, tensor in enumerate(self.tensors, -len(self.tensors)):
+            if isinstance(tensor, nn.Parameter) and not self._by_value:
+                made[id(tensor)] = reach.add_root(tensor, "an argument", position).seen
         numbers = iter(range(len(self.objects)))
         roots = []
 

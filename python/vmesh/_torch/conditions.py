@@ -10,6 +10,7 @@ from torch import Tensor
 from vmesh._torch import boundary
 from vmesh._torch.overlap import Overlaps
 from vmesh._torch.state.guards import Guards
+from vmesh._torch.state.kinds import Kind
 from vmesh._torch.state.mismatch import Mismatch
 from vmesh._torch.state.symbols import Values
 from vmesh._torch.state.watch import Watch
@@ -40,6 +41,11 @@ class Conditions:
         reach = watch.reach
         reals = [x.source for x in inputs[len(given) :] if isinstance(x.source, Tensor)]
         nodes = [reach.known.get(id(x)) or reach.pin(x, "a captured tensor") for x in reals]
+        # An argument may be one of the tensors that were reached, or become one.
+        if not first_own and any(node.kind is Kind.TENSOR for node in reach.nodes):
+            for position, tensor in enumerate(given, -len(given)):
+                if getattr(reach.known.get(id(tensor)), "argument", None) != position:
+                    reach.add_root(tensor, "an argument", position)
         #: What each input is called.
         self.names = ["an argument"] * len(given) + [node.name for node in nodes]
         self.names += [getattr(x.source, "name", "a tensor") for x in inputs[len(self.names) :]]
@@ -72,7 +78,9 @@ class Conditions:
         self, roots: Sequence[Any], given: Sequence[Tensor], values: Values | None = None
     ) -> Call | Mismatch:
         """`roots` and `given` are the arguments, and `values` the numbers of an earlier pass."""
-        objects = self._guards.bind(roots) if type(self._guards) is Guards else self._guards
+        objects = (
+            self._guards.bind([*roots, *given]) if type(self._guards) is Guards else self._guards
+        )
         if type(objects) is not tuple:
             assert isinstance(objects, Mismatch)
             return objects

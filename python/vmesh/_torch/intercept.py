@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch import eager_transforms, vmap
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.overrides import TorchFunctionMode, redispatch_function
 
@@ -36,14 +37,13 @@ class Interceptor(TorchFunctionMode):
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        """No mode sees the arguments of a torch.autograd.Function, so `apply` is replaced."""
-        outer = vars(torch.autograd.Function)["apply"]
-        type.__setattr__(torch.autograd.Function, "apply", classmethod(_apply_function))
-        try:
-            with self:
-                yield
-        finally:
-            type.__setattr__(torch.autograd.Function, "apply", outer)
+        """No mode sees what a torch.autograd.Function is given, or what torch.func wraps."""
+        with contextlib.ExitStack() as stack:
+            for holder, name, replacement in _ENTRY_POINTS:
+                stack.callback(setattr, holder, name, vars(holder)[name])
+                setattr(holder, name, replacement)
+            stack.enter_context(self)
+            yield
 
     def replace_builtin(self, builtin: Any) -> Any:
         """For an `apply` that was looked up before the trace."""
@@ -140,6 +140,23 @@ def _apply_function(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         with torch._C.DisableTorchFunction():
             args = tuple(localise(trace, x) if isinstance(x, Tensor) else x for x in args)
     return _APPLY.__get__(None, cls)(*args, **kwargs)
+
+
+def _on_stand_in(wrap: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def wrap_stand_in(tensor: Tensor, *settings: int) -> Tensor:
+        trace = current_trace()
+        return wrap(trace.stand_in(tensor) if trace else tensor, *settings)
+
+    return wrap_stand_in
+
+
+_ENTRY_POINTS = (
+    (torch.autograd.Function, "apply", classmethod(_apply_function)),
+    *(
+        (module, name, _on_stand_in(vars(module)[name]))
+        for module, name in ((eager_transforms, "_wrap_for_grad"), (vmap, "_add_batch_dim"))
+    ),
+)
 
 
 def _name_in_torch(function: Any) -> str:

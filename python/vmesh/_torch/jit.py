@@ -169,7 +169,7 @@ class Jitted:
 
         def run(trace: Trace) -> Traced:
             watch, function = trace.watch, functools.partial(self._inline, trace)
-            given = [trace.add_input(tensor) for tensor in arguments.tensors]
+            given = [trace.add_argument(tensor) for tensor in arguments.tensors]
             with untraced():
                 args, kwargs = arguments.for_tracing(watch.reach, [x.stand_in for x in given])
                 if not self._is_pure:

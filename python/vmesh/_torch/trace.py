@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch._C import _functorch
 from torch._subclasses.fake_tensor import FakeTensor
 
@@ -163,8 +163,6 @@ class Trace:
             stand_in = self.recorder.new_fake(TensorType.of(tensor), like)
             # The method of this name is refused inside a torch.func transform.
             stand_in.requires_grad = needs_gradient(tensor)
-            if isinstance(tensor, nn.Parameter):
-                vars(stand_in)["_is_param"] = True
             value = Var(TensorType(layout.shape, layout.dtype))
             buffer = Buffer(value, layout.strides or _row_major(layout.shape), ())
             added = Input(stand_in, layout, value, buffer, views, stand_in.requires_grad)
@@ -180,6 +178,11 @@ class Trace:
         self.recorder.set_place(stand_in, Place(added.buffer, added.views, ()))
         self.inputs.append(added)
         return added
+
+    def add_argument(self, tensor: Tensor) -> Input:
+        """The function may find the same tensor in Python's state."""
+        self._captured[id(tensor)] = self.add_input(tensor)
+        return self._captured[id(tensor)]
 
     def _storage_of(self, tensor: Tensor, member: Input) -> Input:
         key = "storage", tensor.untyped_storage()._cdata

@@ -28,7 +28,7 @@ class Node:
     #: A root has none. It is an argument, or else the same object in every call.
     slot: Slot | None = None
     label: str = ""
-    #: Its position among the arguments' objects.
+    #: Its position among the arguments' objects, which their tensors follow.
     argument: int | None = None
     #: An earlier node that is the same object, and stands for it.
     twin: Node | None = None
