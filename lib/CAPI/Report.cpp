@@ -78,7 +78,8 @@ static json::Object describe(const Explanation &explanation) {
   for (const Explanation::Fallback &fallback : explanation.fallbacks)
     fallbacks.push_back(json::Object{{"callee", toText(fallback.callee)},
                                      {"location", toText(fallback.location)},
-                                     {"examples", fallback.examples}});
+                                     {"examples", fallback.examples},
+                                     {"inLoop", fallback.isInLoop}});
   std::string text, html;
   llvm::raw_string_ostream textOut(text), htmlOut(html);
   explanation.printText(textOut);

@@ -15,6 +15,28 @@ static std::vector<std::string> toStrings(ArrayAttr names) {
   return {strings.begin(), strings.end()};
 }
 
+/// `caller` says how often `function` runs. The body of a black box may call others.
+static void collectFallbacks(Operation *function, const Explanation::Fallback &caller,
+                             SymbolTableCollection &symbols,
+                             std::vector<Explanation::Fallback> &fallbacks) {
+  function->walk([&](CustomCallOp call) {
+    Explanation::Fallback fallback = caller;
+    fallback.callee = call.getCallee().str();
+    fallback.location = describeLocation(call.getLoc());
+    for (Operation *around = call; around != function; around = around->getParentOp()) {
+      fallback.isInLoop |= isa<WhileOp>(around);
+      if (auto loop = dyn_cast<BatchLoopOp>(around); loop && !loop.getSizes().empty()) {
+        fallback.isPerExample = true;
+        if (llvm::MulOverflow(fallback.examples, countElements(loop.getSizes()), fallback.examples))
+          fallback.examples = INT64_MAX;
+      }
+    }
+    fallbacks.push_back(fallback);
+    collectFallbacks(symbols.lookupNearestSymbolFrom(call, call.getCalleeAttr()), fallback, symbols,
+                     fallbacks);
+  });
+}
+
 void Explanation::collect(Operation *perRankFunction) {
   function = SymbolTable::getSymbolName(perRankFunction).str();
   if (FlatSymbolRefAttr mesh = getMeshNamedBy(perRankFunction))
@@ -36,11 +58,14 @@ void Explanation::collect(Operation *perRankFunction) {
     }
     collectives.push_back(std::move(collective));
   });
-  perRankFunction->walk([&](CustomCallOp call) {
-    if (auto loop = call->getParentOfType<BatchLoopOp>())
-      fallbacks.push_back({call.getCallee().str(), describeLocation(call.getLoc()),
-                           countElements(loop.getSizes())});
-  });
+  SymbolTableCollection symbols;
+  collectFallbacks(perRankFunction, {}, symbols, fallbacks);
+}
+
+std::string Explanation::Fallback::describeCalls() const {
+  std::string text = isPerExample ? "for each example, up to " + std::to_string(examples) + " times"
+                                  : "on whole tensors, up to once";
+  return text + " on a rank" + (isInLoop ? " in each turn of a loop" : "");
 }
 
 static std::string describeShard(const ShardGeometry &geometry, int64_t rank) {
@@ -96,8 +121,8 @@ void Explanation::printText(raw_ostream &out) const {
         << " from each rank): " << collective.reason << "\n";
   out << "Fallbacks: " << countOrNone(fallbacks.size()) << "\n";
   for (const Fallback &fallback : fallbacks)
-    out << "  " << fallback.location << ": @" << fallback.callee << " runs for each example, up to "
-        << fallback.examples << " times on a rank\n";
+    out << "  " << fallback.location << ": @" << fallback.callee << " runs "
+        << fallback.describeCalls() << "\n";
   out << "Memory of a rank: " << describeMemory() << "\n";
 }
 

@@ -127,10 +127,9 @@ void Explanation::printHtml(raw_ostream &out) const {
   }
   out << "<h2>Fallbacks</h2>\n" << (fallbacks.empty() ? "<p>None.</p>\n" : "<table>\n");
   if (!fallbacks.empty()) {
-    printRow(out, "th", {"Callee", "Source", "Most calls on a rank"});
+    printRow(out, "th", {"Callee", "Source", "Runs"});
     for (const Fallback &fallback : fallbacks)
-      printRow(out, "td",
-               {"@" + fallback.callee, fallback.location, std::to_string(fallback.examples)});
+      printRow(out, "td", {"@" + fallback.callee, fallback.location, fallback.describeCalls()});
     out << "</table>\n";
   }
   out << "</html>\n";

@@ -21,11 +21,15 @@ class Collective:
 
 @dataclass(frozen=True)
 class Fallback:
+    """A custom call, which sees whole examples, or outside a vmap whole tensors."""
+
     callee: str
     #: "file:line:column"
     location: str
-    #: The most examples that any rank runs.
+    #: The most examples that any rank runs, and 1 outside a vmap.
     examples: int
+    #: Whether a loop repeats those, as the one over a vmap's chunks does.
+    in_loop: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +60,10 @@ def read_report(fields: dict[str, Any]) -> Report:
             Collective(c["kind"], tuple(c["axes"]), c["bytes"], c["location"], c["reason"])
             for c in fields["collectives"]
         ],
-        [Fallback(**fallback) for fallback in fields["fallbacks"]],
+        [
+            Fallback(f["callee"], f["location"], f["examples"], f["inLoop"])
+            for f in fields["fallbacks"]
+        ],
         int(fields["bytesPerRank"]),
         fields["temporaryBytes"],
         fields["text"].rstrip("\n"),

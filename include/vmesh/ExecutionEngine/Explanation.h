@@ -15,10 +15,16 @@ struct Explanation {
     ArrayType input;
     std::string location, reason;
   };
+  /// A call of a black box.
   struct Fallback {
     std::string callee, location;
-    /// The most examples that any rank runs.
-    int64_t examples;
+    /// The most examples that any rank runs. Outside a vmap, the whole tensors are the one example.
+    int64_t examples = 1;
+    bool isPerExample = false;
+    /// Whether a loop repeats all that, as the one over a vmap's chunks does.
+    bool isInLoop = false;
+
+    std::string describeCalls() const;
   };
 
   std::string function;

@@ -51,6 +51,18 @@ def test_a_custom_op_runs_once_for_each_example_and_warns_once():
     assert_names_marked_line(report.fallbacks[0].location)
 
 
+def test_explain_lists_a_fallback_outside_any_vmap():
+    def function(x):
+        return extremes([x], None, "label", scale=2.0)  # here
+
+    report = vmesh.jit(function).explain(put(torch.randn(5), S0))
+    [fallback] = report.fallbacks
+    assert_names_marked_line(fallback.location)
+    assert (fallback.examples, fallback.in_loop) == (1, False)
+    assert fallback.callee in str(report)
+    assert fallback.callee in report._repr_html_()
+
+
 class TestQuietly:
     @pytest.fixture(autouse=True)
     def _quiet(self):
