@@ -1,5 +1,6 @@
 //===- vmesh-opt.cpp - mlir-opt, with vmesh's dialects and passes ---------===//
 
+#include "KeepFailures.h"
 #include "OutputFiles.h"
 #include "SourceModule.h"
 #include "ToolProcess.h"
@@ -58,6 +59,7 @@ int main(int argc, char **argv) {
   config.setPassPipelineSetupFn([&](PassManager &passes) {
     if (implicitReplication)
       passes.addPass(createCheckPass({.implicitReplication = true}));
+    keepFailures(passes);
     return given.setupPassPipeline(passes);
   });
   std::unique_ptr<llvm::MemoryBuffer> input = readSource(inputPath, llvm::errs());

@@ -218,6 +218,7 @@ SmallVector<Value> CheckOp::localize(Shard &shard) {
 //===----------------------------------------------------------------------===//
 
 LogicalResult GatherOp::verify() { return access(*this).verify(); }
+void GatherOp::getEffects(Effects &effects) { addFailure(*this, effects); }
 bool GatherOp::needsDecomposition() { return access(*this).needsDecomposition(); }
 SmallVector<Value> GatherOp::decompose(Builder &b) { return {access(*this).decompose(b)}; }
 SmallVector<Value> GatherOp::rebuild(const Batch &batch) { return {access(*this).rebuild(batch)}; }
@@ -262,6 +263,7 @@ LogicalResult ScatterOp::verify() {
                  failed(access(*this).verify()));
 }
 
+void ScatterOp::getEffects(Effects &effects) { addFailure(*this, effects); }
 bool ScatterOp::needsDecomposition() { return access(*this).needsDecomposition(); }
 SmallVector<Value> ScatterOp::decompose(Builder &b) { return {access(*this).decompose(b)}; }
 SmallVector<Value> ScatterOp::rebuild(const Batch &batch) { return {access(*this).rebuild(batch)}; }

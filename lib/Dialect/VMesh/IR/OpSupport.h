@@ -51,6 +51,13 @@ SignatureBuilder describeReduction(Operation *op, ArrayRef<int64_t> dims,
                                    function_ref<void(SignatureBuilder &)> addReduced);
 /// Emits the check of `indices` on behalf of `op`, and returns them as i64.
 Expr checkRange(Operation *op, Expr indices, int64_t size);
+using Effects = SmallVectorImpl<MemoryEffects::EffectInstance>;
+/// The effects of an op that is VMesh_FailsUnlessUnchecked: those of the check that it stands for.
+template <typename ConcreteOp>
+void addFailure(ConcreteOp op, Effects &effects) {
+  if (!op.getUnchecked())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
 /// How many windows fit in `room` elements. Null if none does, or an argument makes no sense.
 /// Unknown if `room` or `size` is.
 std::optional<int64_t> countWindows(int64_t room, int64_t size, int64_t step, int64_t dilation);

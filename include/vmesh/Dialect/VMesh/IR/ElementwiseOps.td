@@ -10,8 +10,10 @@ include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 // `linear` lists the sets of operands in which the op is jointly linear. The op defines
 // `computeScalar`, in ScalarSemantics.cpp.
 class VMesh_ElementwiseOp<string mnemonic, string text, dag ins_, list<string> names, Type out,
-                          string cost, list<Trait> traits = [], string linear = "">
-    : VMesh_Op<mnemonic, traits # [Pure, VMesh_Signature<>, VMesh_Elemental, VMesh_HasCoreForm]> {
+                          string cost, list<Trait> traits = [], string linear = "",
+                          Trait effects = Pure>
+    : VMesh_Op<mnemonic,
+               traits # [effects, VMesh_Signature<>, VMesh_Elemental, VMesh_HasCoreForm]> {
   let summary = text;
   let arguments = ins_;
   let results = (outs out:$result);
@@ -68,9 +70,10 @@ class VMesh_IntegerDivisionOp<string mnemonic, string text>
     : VMesh_ElementwiseOp<mnemonic, text,
                           (ins VMesh_Integers:$lhs, VMesh_Integers:$rhs, UnitAttr:$unchecked),
                           ["lhs", "rhs"], VMesh_Integers, "Expensive",
-                          [SameOperandsAndResultElementType]> {
+                          [SameOperandsAndResultElementType], "", VMesh_FailsUnlessUnchecked> {
   let description = "A zero divisor is an error. With `unchecked` it gives zero.";
   let decomposition = [{
+    void $cppClass::getEffects(Effects &effects) { addFailure(*this, effects); }
     bool $cppClass::needsDecomposition() { return !getUnchecked() || elementwise::broadcasts(*this); }
     ::llvm::SmallVector<::mlir::Value> $cppClass::decompose(Builder &builder) {
       auto core = ::llvm::cast<$cppClass>(elementwise::broadcastOperands(builder, *this));

@@ -18,7 +18,8 @@ def VMesh_CheckOp : VMesh_Op<"check",
   let hasVerifier = 1;
 }
 
-def VMesh_GatherOp : VMesh_Op<"gather", [NoMemoryEffect, AllElementTypesMatch<["table", "result"]>,
+def VMesh_GatherOp : VMesh_Op<"gather", [VMesh_FailsUnlessUnchecked,
+    AllElementTypesMatch<["table", "result"]>,
     VMesh_Signature<["rebuild", "localize"]>, VMesh_Elemental, VMesh_HasCoreForm]> {
   let summary = "Reads a table at coordinates";
   let description = [{
@@ -45,7 +46,7 @@ def VMesh_GatherOp : VMesh_Op<"gather", [NoMemoryEffect, AllElementTypesMatch<["
   let hasCanonicalizeMethod = 1;
 }
 
-def VMesh_ScatterOp : VMesh_Op<"scatter", [NoMemoryEffect,
+def VMesh_ScatterOp : VMesh_Op<"scatter", [VMesh_FailsUnlessUnchecked,
     AllElementTypesMatch<["table", "updates", "result"]>,
     VMesh_Signature<["rebuild", "localize"]>, VMesh_HasCoreForm]> {
   let summary = "Writes or combines updates into a table, at coordinates";

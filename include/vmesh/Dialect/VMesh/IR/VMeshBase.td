@@ -157,6 +157,10 @@ def VMesh_InfersSizes : DeclareOpInterfaceMethods<SizeOpInterface>;
 // An op that is core in one form, and decomposes into that form from its others.
 def VMesh_HasCoreForm : DeclareOpInterfaceMethods<DecomposableOpInterface, ["needsDecomposition"]>;
 
+// An op that can fail at run time, unless it is `unchecked`. The failure is its one effect, which
+// keeps every pass from dropping it or moving it.
+def VMesh_FailsUnlessUnchecked : DeclareOpInterfaceMethods<MemoryEffectsOpInterface>;
+
 // An op that decomposes into others. Its signature serves to check its shapes.
 class VMesh_CompositeOp<string mnemonic, list<Trait> traits = []>
     : VMesh_Op<mnemonic, traits # [VMesh_Signature<>,
