@@ -19,36 +19,41 @@ int64_t vmesh_rt_index_in_group(Rank *rank, int64_t axes) {
 
 namespace {
 
-struct Launch {
-  Interrupt interrupt;
-  std::atomic<bool> isCutShort = false;
+/// One thread's part in a launch.
+struct Share {
+  Rank &rank;
+  /// Only that one may use the communicator, and so hear that another rank has failed.
+  bool isRanksOwnThread;
+  std::atomic<bool> &isCutShort;
 };
 
 } // namespace
 
 /// The one whose kernel this thread runs.
-static thread_local Launch *currentLaunch = nullptr;
+static thread_local Share *currentShare = nullptr;
 
 int64_t vmesh_rt_must_stop() {
-  if (currentLaunch->interrupt.isAsked())
-    currentLaunch->isCutShort = true;
-  return currentLaunch->isCutShort;
+  auto &[rank, isRanksOwnThread, isCutShort] = *currentShare;
+  if (isRanksOwnThread ? !rank.isRunning() : rank.interrupt.isAsked())
+    isCutShort = true;
+  return isCutShort;
 }
 
 void vmesh_rt_launch(Rank *anyRank, KernelFn kernel, void *const *operands, int64_t tasks,
                      int64_t work) {
-  constexpr int64_t kWorkWorthAThread = 1 << 16, kWorkBetweenInterrupts = 1 << 29;
+  constexpr int64_t kWorkWorthAThread = 1 << 16, kWorkBetweenInterrupts = 1 << 24;
   auto *rank = static_cast<CpuRank *>(anyRank);
   if (!rank->isRunning())
     return;
   int64_t threads =
       std::max<int64_t>(1, std::min({rank->workers->size(), tasks, work / kWorkWorthAThread}));
   int64_t pieces = std::max<int64_t>(1, work / kWorkBetweenInterrupts / threads);
-  Launch launch{rank->interrupt};
+  std::atomic<bool> isCutShort = false;
   auto runShare = [&](int64_t member) {
     if (member >= threads)
       return;
-    currentLaunch = &launch;
+    Share share{*rank, member == 0, isCutShort};
+    currentShare = &share;
     int64_t begin = tasks * member / threads, end = tasks * (member + 1) / threads;
     for (int64_t step = (end - begin + pieces - 1) / pieces; begin < end; begin += step) {
       kernel(operands, begin, std::min(end, begin + step),
@@ -56,13 +61,13 @@ void vmesh_rt_launch(Rank *anyRank, KernelFn kernel, void *const *operands, int6
       if (begin + step < end && vmesh_rt_must_stop())
         break;
     }
-    currentLaunch = nullptr;
+    currentShare = nullptr;
   };
   if (threads == 1)
     runShare(0);
   else
     rank->workers->run(std::ref(runShare));
-  if (launch.isCutShort)
+  if (isCutShort)
     rank->failAsInterrupted();
 }
 

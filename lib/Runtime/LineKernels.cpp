@@ -7,6 +7,7 @@
 
 #include "Combining.h"
 #include "Rank.h"
+#include "Sorting.h"
 
 #include <array>
 #include <bit>
@@ -16,10 +17,11 @@ using namespace vmesh;
 using namespace vmesh::rt;
 
 /// Calls `run` for each outer index, on the rank's threads.
-static void forEachGroup(Rank *rank, const Lines &lines, std::function<void(int64_t)> run) {
+static void forEachGroup(Rank *rank, const Lines &lines, std::function<void(int64_t, Pace &)> run) {
   KernelFn kernel = [](void *const *operands, int64_t begin, int64_t end, void *) {
-    for (int64_t group = begin; group < end; ++group)
-      (*static_cast<std::function<void(int64_t)> *>(operands[0]))(group);
+    Pace pace;
+    for (int64_t group = begin; group < end && pace.allows(1); ++group)
+      (*static_cast<decltype(run) *>(operands[0]))(group, pace);
   };
   void *operand = &run;
   vmesh_rt_launch(rank, kernel, &operand, lines.outer, lines.outer * lines.length * lines.inner);
@@ -27,14 +29,14 @@ static void forEachGroup(Rank *rank, const Lines &lines, std::function<void(int6
 
 /// Runs down a tile of neighbouring lines at a time, so that memory is read in order.
 template <typename T, typename Wide, typename Step>
-static void scanGroup(const Lines &lines, const T *input, T *output, Step step) {
+static void scanGroup(const Lines &lines, const T *input, T *output, Step step, Pace &pace) {
   constexpr int64_t kTile = 256;
   // A long sum of f32 would lose its terms beside the running total.
   using Total = std::conditional_t<std::is_same_v<Wide, float>, double, Wide>;
   std::array<Total, kTile> totals;
   for (int64_t first = 0; first < lines.inner; first += kTile) {
     int64_t width = std::min(kTile, lines.inner - first);
-    for (int64_t i = 0; i < lines.length; ++i) {
+    bool isDone = pace.repeat(lines.length, width, [&](int64_t i) {
       int64_t start = i * lines.inner + first;
       for (int64_t line = 0; line < width; ++line) {
         // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and must keep its sign.
@@ -42,7 +44,9 @@ static void scanGroup(const Lines &lines, const T *input, T *output, Step step) 
         totals[line] = i == 0 ? value : static_cast<Total>(step(totals[line], value));
         output[start + line] = static_cast<T>(static_cast<Ordered<T>>(totals[line]));
       }
-    }
+    });
+    if (!isDone)
+      return;
   }
 }
 
@@ -50,25 +54,14 @@ void vmesh_rt_scan(Rank *rank, const Lines *lines, int64_t combiner, const void 
                    void *output) {
   visitElementType(static_cast<ElementType>(lines->elementType), [&]<typename T>(T) {
     visitCombiner<T>(static_cast<Combiner>(combiner), [&]<typename Wide>(Wide, auto step) {
-      forEachGroup(rank, *lines, [&](int64_t group) {
+      forEachGroup(rank, *lines, [&](int64_t group, Pace &pace) {
         int64_t start = group * lines->length * lines->inner;
         scanGroup<T, Wide>(*lines, static_cast<const T *>(input) + start,
-                           static_cast<T *>(output) + start, step);
+                           static_cast<T *>(output) + start, step, pace);
       });
     });
   });
 }
-
-namespace {
-
-/// Keys of every type are sorted as integers in the same order, so that one sort serves all.
-struct SortEntry {
-  uint64_t order;
-  int64_t label, position;
-  auto operator<=>(const SortEntry &) const = default;
-};
-
-} // namespace
 
 template <typename T>
 static uint64_t getOrder(T key) {
@@ -84,23 +77,24 @@ static uint64_t getOrder(T key) {
 }
 
 /// Leaves the first `kept` of a line's entries in order, at the front of `room`. Whenever that is
-/// full, all but the best `kept` are dropped.
-static void sortLine(std::span<SortEntry> room, int64_t length, int64_t kept, auto getEntry) {
+/// full, all but the best `kept` are dropped. Returns false if the run has stopped first.
+static bool sortLine(std::span<SortEntry> room, int64_t length, int64_t kept, Pace &pace,
+                     auto getEntry) {
   auto end = room.begin(), cut = room.begin() + kept;
   std::optional<SortEntry> bestDropped;
-  for (int64_t i = 0; i < length; ++i) {
+  bool isRead = pace.repeat(length, 1, [&](int64_t i) {
     SortEntry entry = getEntry(i);
     if (bestDropped && entry > *bestDropped)
-      continue;
+      return;
     if (end == room.end()) {
-      std::nth_element(room.begin(), cut, end);
+      selectEntries(room, kept, pace);
       bestDropped = *cut;
       end = cut;
     }
     *end++ = entry;
-  }
-  std::nth_element(room.begin(), cut, end);
-  std::sort(room.begin(), cut);
+  });
+  return isRead && selectEntries({room.begin(), end}, kept, pace) &&
+         sortEntries(room.first(kept), pace);
 }
 
 void vmesh_rt_sort(Rank *rank, const Lines *lines, int64_t kept, int64_t descending,
@@ -112,7 +106,7 @@ void vmesh_rt_sort(Rank *rank, const Lines *lines, int64_t kept, int64_t descend
   visitElementType(static_cast<ElementType>(lines->elementType), [&]<typename T>(T) {
     const auto *keys = static_cast<const T *>(buffers[0]);
     const auto *labels = static_cast<const int64_t *>(buffers[1]);
-    forEachGroup(rank, *lines, [&](int64_t group) {
+    forEachGroup(rank, *lines, [&](int64_t group, Pace &pace) {
       std::array<SortEntry, kLeastRoom> few;
       Result<Buffer> memory = room > kLeastRoom ? Buffer::allocate(bytes) : Buffer();
       if (!memory) {
@@ -122,16 +116,18 @@ void vmesh_rt_sort(Rank *rank, const Lines *lines, int64_t kept, int64_t descend
       std::span entries(
           room > kLeastRoom ? reinterpret_cast<SortEntry *>(memory->data()) : few.data(), room);
       for (int64_t line = 0; line < lines->inner; ++line) {
-        sortLine(entries, lines->length, kept, [&](int64_t i) -> SortEntry {
+        bool isSorted = sortLine(entries, lines->length, kept, pace, [&](int64_t i) -> SortEntry {
           int64_t position = (group * lines->length + i) * lines->inner + line;
           uint64_t order = getOrder(keys[position]);
           return {descending ? ~order : order, labels[position], position};
         });
-        for (int64_t i = 0; i < kept; ++i) {
+        if (!isSorted)
+          return;
+        pace.repeat(kept, 1, [&](int64_t i) {
           int64_t target = (group * kept + i) * lines->inner + line;
           static_cast<T *>(buffers[2])[target] = keys[entries[i].position];
           static_cast<int64_t *>(buffers[3])[target] = entries[i].label;
-        }
+        });
       }
     });
   });

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from programs import Program, Value
 from split_dims import SplitProgram, traffic_of
 
 # The infinities tie with what a shard's padding is most likely to hold.
@@ -127,6 +128,18 @@ def test_top_k_of_rows_that_are_far_longer_than_k(target, rng):
     program.sweep("top_k {0} dim = 1 k = 200", make, first(200, True), [1])
     program.sweep("top_k {0} dim = 1 k = 3 smallest", make, first(3, False), [1])
     program.check(*target)
+
+
+def test_lines_so_long_that_the_runtime_splits_them(rng):
+    rising = np.arange(300_000, dtype=np.float32)
+    x = np.stack([rising, -rising, rng.permutation(rising) // 7, rising % 2, 0 * rising])
+    program = Program(mesh=(1, 1))
+    line, places = program.argument(x, "replicate, replicate"), order(x, descending=True)
+    for k in 300_000, 100_000, 40_000:
+        types = f"({line.type}) -> (tensor<5x{k}xf32>, tensor<5x{k}xi64>)"
+        program.lines.append(f"%top{k}, %at{k} = vmesh.top_k {line.name} dim = 1 k = {k} : {types}")
+        program.expect(Value(f"%at{k}", (5, k), "i64"), places[:, :k], label=f"k = {k}")
+    program.check()
 
 
 def test_top_k_sends_only_candidates():

@@ -71,7 +71,8 @@ int64_t vmesh_rt_index_in_group(vmesh::rt::Rank *rank, int64_t axes);
 /// `work` is a rough count of operations, which decides whether more threads are worth waking.
 void vmesh_rt_launch(vmesh::rt::Rank *rank, vmesh::rt::KernelFn kernel, void *const *operands,
                      int64_t tasks, int64_t work);
-/// A kernel asks this now and then in a long loop. Once it is 1, the results no longer matter.
+/// A kernel asks this now and then in a long loop. Once it is 1 it stays so, and what the kernel
+/// computes no longer matters, but must not reach a donated argument.
 int64_t vmesh_rt_must_stop();
 void vmesh_rt_collective(vmesh::rt::Rank *rank, const vmesh::rt::CollectiveHeader *header,
                          const void *input, void *output, const char *site);
