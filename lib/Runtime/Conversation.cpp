@@ -145,6 +145,13 @@ const Frame *Conversation::await(int64_t peer, const char *site) {
   return nullptr;
 }
 
+/// If the peer is lost on the way, the run fails before anything reads half a payload.
+void Conversation::finishTaking(int64_t rank) {
+  peers[rank].stream.finishTaking();
+  if (peers[rank].stream.getLoss())
+    findData(rank, Clock::time_point::min());
+}
+
 void Conversation::keepMessage(int64_t source, const Frame &frame) {
   FrameStream &stream = peers[source].stream;
   const char *site = sites.emplace(frame.site.data()).first->c_str();
@@ -154,7 +161,7 @@ void Conversation::keepMessage(int64_t source, const Frame &frame) {
     return fail(site + contents.getError().message);
   }
   stream.take(contents->data());
-  stream.finishTaking();
+  finishTaking(source);
   mailbox.post(source, {.axes = frame.axes, .tag = frame.label, .site = site},
                std::move(*contents));
 }
@@ -233,7 +240,7 @@ void Conversation::receive(int64_t source, const Message &message, void *data) {
       continue;
     }
     peers[source].stream.take(data);
-    return peers[source].stream.finishTaking();
+    return finishTaking(source);
   }
   if (failed)
     return;

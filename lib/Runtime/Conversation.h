@@ -54,6 +54,7 @@ private:
   const Frame *await(int64_t peer, const char *site);
   const Frame *findData(int64_t rank, FrameStream::Clock::time_point deadline);
   bool awaitBlock(const Collective &call, const Frame &own, const Swap &swap);
+  void finishTaking(int64_t rank);
   void keepMessage(int64_t source, const Frame &frame);
   void answerProbes(int64_t peer, const char *site);
   void sendToAll(Frame frame, std::string text);

@@ -1,5 +1,6 @@
 //===- WireTransportTest.cpp - Processes on a wire, against threads -------===//
 
+#include "../../lib/Runtime/FrameStream.h"
 #include "vmesh/Runtime/ThreadTransport.h"
 #include "vmesh/Runtime/Wire.h"
 
@@ -317,6 +318,30 @@ TEST_P(Wires, TheOthersLearnOfARankThatDies) {
     std::string failure =
         runRank(rank, [](Communicator &self) { sumRanks(self, {.axes = kBothAxes}); });
     EXPECT_NE(failure.find("has lost rank 3: connection closed"), std::string::npos) << failure;
+  });
+}
+
+TEST_P(Wires, AMessageThatIsCutOffFailsItsReceiverAtOnce) {
+  ArrayType type{ElementType::U8, {3 * kMaxBytes}};
+  Message message{.axes = kBothAxes, .peer = 3, .type = type};
+  Frame frame{.kind = Frame::Kind::Message, .axes = kBothAxes};
+  frame.bytes = frame.shape[0] = type.getByteSize();
+  frame.element = static_cast<int32_t>(type.element);
+  frame.ndim = 1;
+  // Rank 3 has died after the header.
+  LocalWire dying(network, 3, GetParam());
+  auto header = dying.send(0, &frame, sizeof frame);
+  network.deadRank = 3;
+  onEveryRank([&](int64_t rank) {
+    if (rank == 3)
+      return;
+    runRank(rank, [&](Communicator &self) {
+      Bytes room(type.getByteSize());
+      if (rank == 0) {
+        self.receive(message, room.data());
+        EXPECT_TRUE(self.hasFailed());
+      }
+    });
   });
 }
 
