@@ -317,23 +317,71 @@ static int writeAt(int descriptor, const void *data, int64_t bytes, int64_t offs
   return 0;
 }
 
+namespace {
+
+/// Takes runs of bytes in ascending order. Short ones that lie close together are patched into what
+/// the file holds around them, which spares each a system call.
+class RunWriter {
+public:
+  explicit RunWriter(int descriptor) : descriptor(descriptor) {}
+
+  void write(const std::byte *data, int64_t bytes, int64_t offset) {
+    constexpr int64_t kNear = 4096, kWindow = 1 << 18;
+    if (!runs.empty() &&
+        (offset + bytes - runs.back().offset > kNear || offset - runs.front().offset > kWindow))
+      flush();
+    runs.push_back({data, bytes, offset});
+  }
+
+  /// Returns 0, or the cause of the first failure.
+  int flush() {
+    if (!problem && !runs.empty())
+      problem = runs.size() == 1 ? writeAt(descriptor, runs[0].data, runs[0].bytes, runs[0].offset)
+                                 : patch();
+    runs.clear();
+    return problem;
+  }
+
+private:
+  int patch() {
+    int64_t start = runs.front().offset, bytes = runs.back().offset + runs.back().bytes - start;
+    window.assign(bytes, std::byte{0});
+    // The file may end sooner.
+    for (int64_t done = 0, got = -1; done < bytes && got != 0; done += std::max<int64_t>(got, 0))
+      if (got = pread(descriptor, window.data() + done, bytes - done, start + done);
+          got < 0 && errno != EINTR)
+        return errno;
+    for (const Run &run : runs)
+      std::memcpy(window.data() + (run.offset - start), run.data, run.bytes);
+    return writeAt(descriptor, window.data(), bytes, start);
+  }
+
+  struct Run {
+    const std::byte *data;
+    int64_t bytes, offset;
+  };
+  int descriptor, problem = 0;
+  std::vector<Run> runs;
+  std::vector<std::byte> window;
+};
+
+} // namespace
+
 Status writeNpyPart(const std::string &path, ElementType element, const ShardGeometry &geometry,
                     int64_t rank, const std::byte *shard) {
   Result<std::string> header = makeNpyHeader({element, geometry.getGlobalShape()});
   if (!header)
     return header.getError();
-  int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (descriptor < 0)
-    return Error{errno == ENOENT ? "the processes do not all see its folder"
-                                 : std::strerror(errno)};
+    return Error{std::strerror(errno)};
   ShardBox box(geometry, rank);
   int64_t width = getByteWidth(element);
-  int problem = rank == 0 ? writeAt(descriptor, header->data(), std::ssize(*header), 0) : 0;
+  RunWriter writer(descriptor);
   forEachRun(box.sizes, box.inShard, box.inGlobal, [&](int64_t from, int64_t to, int64_t count) {
-    if (!problem)
-      problem = writeAt(descriptor, shard + from * width, count * width,
-                        std::ssize(*header) + to * width);
+    writer.write(shard + from * width, count * width, std::ssize(*header) + to * width);
   });
+  int problem = writer.flush();
   if (close(descriptor) != 0 && !problem)
     problem = errno;
   return problem ? Error{std::strerror(problem)} : Status();

@@ -155,32 +155,6 @@ static bool isOwner(const ShardGeometry &geometry, int64_t rank) {
   return true;
 }
 
-Status ShardedArray::visitOwnParts(const PartVisitor &visit) const {
-  if (Transport *peers = world->getPeers())
-    return runTogether(*peers, [&](Communicator &communicator) -> Status {
-      Buffer storage;
-      Result<const std::byte *> shard = combinePartials(*this, communicator, storage);
-      if (!shard)
-        return shard.getError();
-      int64_t rank = communicator.getRank();
-      return isOwner(type.geometry, rank) && !communicator.hasFailed() ? visit(rank, *shard)
-                                                                       : Status();
-    });
-  if (std::ssize(shards) != world->getMesh().getNumRanks())
-    return Error{"other processes hold some of the array's shards"};
-  for (int64_t rank : world->getLocalRanks()) {
-    if (!isOwner(type.geometry, rank))
-      continue;
-    Buffer storage;
-    Result<const std::byte *> shard = combinePartials(*this, rank, 0, storage);
-    if (!shard)
-      return shard.getError();
-    if (Status visited = visit(rank, *shard); !visited)
-      return visited;
-  }
-  return {};
-}
-
 /// Each owner in turn gives its part to `root`, or to all.
 static Status passParts(const ShardedArray &array, Communicator &communicator,
                         std::optional<int64_t> root, const ShardedArray::PartVisitor &visit) {
@@ -209,7 +183,29 @@ static Status passParts(const ShardedArray &array, Communicator &communicator,
       communicator.send({.axes = kAllAxes, .peer = *root, .type = local}, *own);
     if (root == self)
       communicator.receive({.axes = kAllAxes, .peer = owner, .type = local}, part->data());
+    if (communicator.hasFailed())
+      break;
     if (Status visited = receives ? visit(owner, part->data()) : Status(); !visited)
+      return visited;
+  }
+  return {};
+}
+
+Status ShardedArray::visitParts(const PartVisitor &visit, std::optional<int64_t> root) const {
+  if (Transport *peers = world->getPeers())
+    return runTogether(*peers, [&](Communicator &communicator) {
+      return passParts(*this, communicator, root, visit);
+    });
+  if (std::ssize(shards) != world->getMesh().getNumRanks())
+    return Error{"other processes hold some of the array's shards"};
+  for (int64_t rank : world->getLocalRanks()) {
+    if (!isOwner(type.geometry, rank))
+      continue;
+    Buffer storage;
+    Result<const std::byte *> shard = combinePartials(*this, rank, 0, storage);
+    if (!shard)
+      return shard.getError();
+    if (Status visited = visit(rank, *shard); !visited)
       return visited;
   }
   return {};
@@ -221,12 +217,7 @@ Status ShardedArray::assembleInto(std::byte *global, std::optional<int64_t> root
     copyBox(type.element, box.sizes, shard, box.inShard, global, box.inGlobal);
     return Status();
   };
-  Transport *peers = world->getPeers();
-  if (!peers)
-    return visitOwnParts(place);
-  return runTogether(*peers, [&](Communicator &communicator) {
-    return passParts(*this, communicator, root, place);
-  });
+  return visitParts(place, root);
 }
 
 Result<Array> ShardedArray::assemble(std::optional<int64_t> root) const {
@@ -236,6 +227,53 @@ Result<Array> ShardedArray::assemble(std::optional<int64_t> root) const {
   if (status)
     status = assembleInto(global->data(), root);
   return status ? std::move(global) : status.getError();
+}
+
+/// Where each rank is a process.
+static Status takeFirstReplica(ShardedArray &array, AxisSet axes, Communicator &communicator) {
+  ArrayType local = array.getType().getLocalType();
+  int64_t rank = communicator.getRank();
+  Buffer storage;
+  Result<const std::byte *> own = viewOnHost(array, rank, storage);
+  Result<Buffer> first = Buffer::allocate(local.getByteSize());
+  if (!own || !first)
+    return own ? first.getError() : own.getError();
+  communicator.run({.kind = CollectiveKind::Broadcast,
+                    .axes = axes,
+                    .element = local.element,
+                    .inputShape = local.shape},
+                   *own, first->data());
+  if (communicator.hasFailed())
+    return {};
+  return array.getWorld().write(rank, array.getShard(rank), first->data(), local.getByteSize());
+}
+
+Status ShardedArray::restoreReplicas() {
+  const MeshShape &mesh = type.geometry.getMesh();
+  AxisSet axes = 0;
+  for (size_t axis = 0; axis < mesh.getNumAxes(); ++axis)
+    if (type.geometry.getPlacements()[axis].isReplicate() && mesh.getAxisSize(axis) > 1)
+      axes |= axisBit(axis);
+  if (!axes)
+    return {};
+  if (Transport *peers = world->getPeers())
+    return runTogether(*peers, [&](Communicator &communicator) {
+      return takeFirstReplica(*this, axes, communicator);
+    });
+  for (int64_t rank : world->getLocalRanks()) {
+    int64_t first = mesh.getGroup(rank, axes).front();
+    if (first == rank)
+      continue;
+    Buffer storage;
+    Result<const std::byte *> shard = viewOnHost(*this, first, storage);
+    if (!shard)
+      return shard.getError();
+    if (Status copied =
+            world->write(rank, getShard(rank), *shard, type.getLocalType().getByteSize());
+        !copied)
+      return copied;
+  }
+  return {};
 }
 
 } // namespace vmesh::rt

@@ -85,6 +85,21 @@ def test_sums_have_the_bits_of_threads_in_many_pieces(tmp_path, rng):
     np.testing.assert_array_equal(job.results(job.run(3))[0], x[0] + x[1] + x[2])
 
 
+def test_only_the_first_rank_writes_an_output(tmp_path, rng):
+    """The others may not write past 8 MiB in any file, which leaves MPI room for its own."""
+    program = Program(mesh=(2, 2))
+    x = rng.integers(1 << 60, size=(500_001, 3))
+    program.output(program.argument(x, "shard(0), shard(1)"))
+    job = Job(tmp_path, program.text(), [x], 1)
+    limited = ["prlimit", f"--fsize={8 << 20}", *job.command]
+    done = finish([*MPIRUN, *QUICK, "-n", 1, *job.command, ":", "-n", 3, *limited])
+    np.testing.assert_array_equal(job.results(done)[0], x)
+
+    job.outputs[0].unlink()
+    done = finish([*MPIRUN, *QUICK, "-n", 1, *limited, ":", "-n", 3, *job.command])
+    assert "cannot write" in job.refusal(done)
+
+
 def test_all_is_said_once_and_as_threads_say_it(tmp_path):
     text = example("fallback")
     job = Job(tmp_path, text, EXAMPLES["fallback"].inputs, 0)
@@ -160,6 +175,14 @@ def cpu_seconds(pids):
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def expect_to_end(pids):
+    """mpirun does not wait for those that it has killed, and they end when they next get a core."""
+    deadline = time.monotonic() + 120
+    while any(map(process_status, pids)):
+        assert time.monotonic() < deadline, "a rank is still running"
+        time.sleep(0.01)
+
+
 def check_stop_and_kill(job, command, victim):
     """The ranks sleep while they wait for the victim, and end when it is killed."""
     with started(command) as mpirun:
@@ -172,11 +195,8 @@ def check_stop_and_kill(job, command, victim):
             assert cpu_seconds(others) - before < 0.5
         finally:
             os.kill(pids[victim], signal.SIGKILL)
-        deadline = time.monotonic() + 10
-        _, stderr = mpirun.communicate(timeout=10)
-        while any(map(process_status, others)) and time.monotonic() < deadline:
-            time.sleep(0.05)
-    assert not any(map(process_status, others))
+        _, stderr = mpirun.communicate(timeout=120)
+    expect_to_end(others)
     assert mpirun.returncode != 0
     assert re.search(rf"rank {victim}\b", stderr), stderr
     assert job.files() == job.files_before
@@ -186,10 +206,12 @@ def test_ctrl_c_ends_every_rank(tmp_path, announce):
     job = Job(tmp_path, ENDLESS, [np.arange(4, dtype=np.float32)], 1)
     with started(["env", "--default-signal", *MPIRUN, "-n", 4, *job.command, *announce]) as mpirun:
         pids = [int(mpirun.stdout.readline().split()[1]) for _ in range(4)]
+        # So the ranks need no time to clean up, which a busy machine might not give them.
+        assert job.files() == job.files_before
         mpirun.send_signal(signal.SIGINT)
-        mpirun.communicate(timeout=20)
+        mpirun.communicate(timeout=120)
     assert mpirun.returncode != 0
-    assert not any(map(process_status, pids))
+    expect_to_end(pids)
     assert job.files() == job.files_before
 
 

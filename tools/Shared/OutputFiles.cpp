@@ -65,20 +65,38 @@ Status OutputFiles::open(const std::string &path) {
   std::string temporary = (llvm::sys::path::parent_path(target) + "/.vmesh-" +
                            llvm::Twine(llvm::sys::Process::GetRandomNumber()))
                               .str();
-  llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target);
-  int descriptor = -1;
-  if (std::error_code problem = fs::openFileForWrite(
-          temporary, descriptor, fs::CD_CreateNew, fs::OF_None,
-          permissions ? *permissions | fs::owner_write : fs::all_read | fs::all_write))
+  File file{std::string(target), temporary};
+  if (std::error_code problem = createDraft(file))
     return cannotWrite(path, problem.message());
-  std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
   llvm::sys::RemoveFileOnSignal(temporary);
-  files.push_back({std::string(target), temporary});
+  files.push_back(std::move(file));
   return {};
 }
 
+std::error_code OutputFiles::createDraft(File &file) {
+  llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(file.path);
+  int descriptor = -1;
+  if (std::error_code problem =
+          fs::openFileForWrite(file.temporary, descriptor, fs::CD_CreateNew, fs::OF_None,
+                               permissions ? *permissions | fs::owner_read | fs::owner_write
+                                           : fs::all_read | fs::all_write))
+    return problem;
+  file.isCreated = true;
+  std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
+  return {};
+}
+
+void OutputFiles::postpone() {
+  for (File &file : files)
+    if (file.isCreated && !fs::remove(file.temporary))
+      file.isCreated = false;
+}
+
 Status OutputFiles::write(size_t index, llvm::ArrayRef<llvm::StringRef> pieces) {
-  const File &file = files[index];
+  File &file = files[index];
+  if (!file.temporary.empty() && !file.isCreated)
+    if (std::error_code problem = createDraft(file))
+      return cannotWrite(file.path, problem.message());
   std::error_code problem;
   llvm::raw_fd_ostream out(file.temporary.empty() ? file.path : file.temporary, problem,
                            file.temporary.empty() ? fs::OF_Append : fs::OF_None);

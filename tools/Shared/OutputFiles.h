@@ -19,6 +19,8 @@ public:
 
   /// Called before the work, so that a path that cannot be written wastes none.
   Status open(const std::string &path);
+  /// Removes the empty drafts until they are written, so that a kill before then leaves nothing.
+  void postpone();
   /// Empty for a pipe or a device.
   const std::string &getTemporary(size_t index) const { return files[index].temporary; }
   Status write(size_t index, llvm::ArrayRef<llvm::StringRef> pieces);
@@ -29,7 +31,10 @@ private:
     std::string path;
     /// Empty for a pipe or a device, which is written directly.
     std::string temporary;
+    bool isCreated = false;
   };
+  static std::error_code createDraft(File &file);
+
   std::vector<File> files;
 };
 

@@ -82,6 +82,9 @@ Status Outputs::open(const std::string &path, const ArrayType &type) {
 }
 
 llvm::LogicalResult Outputs::share() {
+  // After Ctrl-C, mpirun kills a process that has not ended within a second.
+  if (!processes.isAlone())
+    files.postpone();
   for (size_t index = 0; index < paths.size() && !processes.isAlone(); ++index) {
     std::string file = processes.isFirst() && isNpy(paths[index]) ? files.getTemporary(index) : "";
     if (failed(processes.share(file)))
@@ -89,7 +92,7 @@ llvm::LogicalResult Outputs::share() {
     // The first process may be the one that is killed.
     if (!file.empty() && !processes.isFirst())
       llvm::sys::RemoveFileOnSignal(file);
-    sharedFiles.push_back(file);
+    drafts.push_back(file);
   }
   return llvm::success();
 }
@@ -105,20 +108,23 @@ Status Outputs::deliver(size_t index, const Array &result) {
 }
 
 Status Outputs::deliver(size_t index, const rt::ShardedArray &result) {
-  if (sharedFiles.empty() || sharedFiles[index].empty()) {
+  if (drafts.empty() || drafts[index].empty()) {
     Result<Array> whole = result.assemble(/*root=*/0);
     if (!whole)
       return whole.getError();
     return processes.isFirst() ? deliver(index, *whole) : Status();
   }
-  return result.visitOwnParts([&](int64_t rank, const std::byte *shard) -> Status {
+  auto write = [&](int64_t rank, const std::byte *shard) -> Status {
+    // Rank 0 always has a part, which comes first.
+    if (Status begun = rank == 0 ? files.write(index, {headers[index]}) : Status(); !begun)
+      return begun;
     const rt::ShardedArrayType &type = result.getType();
-    Status written = rt::writeNpyPart(sharedFiles[index], type.element, type.geometry, rank, shard);
+    Status written = rt::writeNpyPart(drafts[index], type.element, type.geometry, rank, shard);
     if (!written)
-      return Error{"rank " + std::to_string(rank) + " cannot write '" + paths[index] +
-                   "': " + written.getError().message};
+      return Error{"cannot write '" + paths[index] + "': " + written.getError().message};
     return {};
-  });
+  };
+  return result.visitParts(write, /*root=*/0);
 }
 
 } // namespace vmesh

@@ -1,7 +1,8 @@
 //===- Files.h - The arguments and results of a run, as files -------------===//
 //
-// A process that is alone reads and writes whole arrays. One of many touches only its own part of
-// a .npy file.
+// A process that is alone reads and writes whole arrays. One of many reads only its own part of a
+// .npy file, and the first writes all the parts, one at a time. A network file system caches whole
+// pages, so two machines that wrote to one file could undo each other's work.
 //
 //===----------------------------------------------------------------------===//
 
@@ -45,7 +46,7 @@ public:
 
   /// Adds the next result. Only the first process opens anything.
   Status open(const std::string &path, const ArrayType &type);
-  /// Tells the other processes where to write.
+  /// Tells the other processes which files are written in parts.
   llvm::LogicalResult share();
 
   Status deliver(size_t index, const Array &result);
@@ -58,8 +59,8 @@ private:
   Processes &processes;
   OutputFiles files;
   std::vector<std::string> paths, headers;
-  /// For each result, the file in which each process writes its part; or empty.
-  std::vector<std::string> sharedFiles;
+  /// For each result, the file into which its parts go; or empty if it is written whole.
+  std::vector<std::string> drafts;
 };
 
 } // namespace vmesh

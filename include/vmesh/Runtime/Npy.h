@@ -21,8 +21,8 @@ Result<ArrayType> readNpyType(const std::string &path);
 /// Just the box of the array that `rank` holds.
 Result<Array> readNpyPart(const std::string &path, ElementType element,
                           const ShardGeometry &geometry, int64_t rank);
-/// Writes the real elements of `rank`'s padded shard to their places in a file that exists. Rank 0
-/// also writes the header.
+/// Writes the real elements of `rank`'s padded shard to their places in a file that has its header.
+/// Nothing else may write to the file meanwhile.
 Status writeNpyPart(const std::string &path, ElementType element, const ShardGeometry &geometry,
                     int64_t rank, const std::byte *shard);
 

@@ -38,8 +38,10 @@ public:
   Status assembleInto(std::byte *global, std::optional<int64_t> root = std::nullopt) const;
   /// `shard` is on the host, is padded, and has its partial values combined.
   using PartVisitor = std::function<Status(int64_t rank, const std::byte *shard)>;
-  /// Each part of the global array is visited once, by one of the processes that hold it.
-  Status visitOwnParts(const PartVisitor &visit) const;
+  /// Visits each part of the global array in turn, in every process or only in that of `root`.
+  Status visitParts(const PartVisitor &visit, std::optional<int64_t> root = std::nullopt) const;
+  /// Gives each rank the shard of the first one that should hold the same.
+  Status restoreReplicas();
 
 private:
   World *world;
