@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CheckCopies.h"
 #include "CombineAllReduces.h"
 #include "ExpandChunks.h"
 #include "RankEmitter.h"
@@ -279,6 +280,7 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
         function.emitOpError() << "has not been checked; run --vmesh-propagate-sharding first";
         return signalPassFailure();
       }
+      checkCopies(function);
       if (failed(Partitioner(mesh).partition(function)))
         return signalPassFailure();
       simplify(function);
