@@ -139,7 +139,8 @@ int64_t vmesh_program_donor(const vmesh_program *program, int64_t result);
  * The arrays must be of `world`, and have exactly the program's types. Where `results` holds NULL,
  * a call that succeeds puts a new array, which the caller frees. Where it holds an array, that is
  * filled, so a repeated call needs no new memory. A result with a donor shares that argument's
- * memory from then on. The message of a failure in the program starts with its source location. */
+ * memory from then on. The message of a failure in the program starts with its source location.
+ * After one, each element of a donated argument is as it was, or as the function has written it. */
 vmesh_error *vmesh_call(vmesh_world *world, const vmesh_program *program,
                         vmesh_array *const *arguments, int64_t num_arguments, vmesh_array **results,
                         int64_t num_results, uint64_t seed);

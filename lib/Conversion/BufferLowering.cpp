@@ -29,15 +29,12 @@ Value BufferLowering::define(Value tensor) {
 }
 
 Value BufferLowering::findReusable(Operation *op) {
-  Value reusable;
-  for (Value input : plan.getOverwritable(op)) {
-    Value buffer = lowered.lookupOrNull(input);
-    // A donated argument is the better choice, since it can become a result.
-    if (owners.contains(input) && input.getType() == op->getResult(0).getType() &&
-        (!reusable || isa<BlockArgument>(buffer)))
-      reusable = buffer;
-  }
-  return reusable;
+  if (Value destination = destinations.lookup(op->getResult(0)))
+    return destination;
+  for (Value input : plan.getOverwritable(op))
+    if (owners.contains(input) && input.getType() == op->getResult(0).getType())
+      return lowered.lookup(input);
+  return nullptr;
 }
 
 void BufferLowering::copy(Value source, Value target, int64_t count, Value sourceStart,
@@ -173,11 +170,12 @@ void BufferLowering::lowerMatmul(ContractOp op) {
 }
 
 void BufferLowering::lowerScatter(ScatterOp op) {
-  Value buffer = findReusable(op);
-  if (buffer)
-    bind(op, buffer, /*isOwned=*/true);
-  else
-    copy(lowered.lookup(op.getTable()), buffer = define(op), getNumElements(op));
+  Value table = lowered.lookup(op.getTable()), buffer = findReusable(op);
+  if (!buffer)
+    buffer = allocate(op.getType());
+  if (buffer != table)
+    copy(table, buffer, getNumElements(op));
+  bind(op, buffer, /*isOwned=*/true);
   if (getNumElements(op) == 0 || getNumElements(op.getUpdates()) == 0)
     return;
 

@@ -13,6 +13,10 @@ public:
   BufferLowering(Builder &b, Block &body, SymbolTable &symbols, bool isForGpu)
       : b(b), plan(body, isForGpu), symbols(symbols) {}
 
+  const FusionPlan &getPlan() const { return plan; }
+  /// Has the result of a map or a scatter computed in `buffer`.
+  void computeIn(Value tensor, Value buffer) { destinations[tensor] = buffer; }
+
   /// Says where a block argument is. The buffer is overwritten only if `isOwned`.
   void bind(Value tensor, Value buffer, bool isOwned);
   /// Returns the buffers that the block's terminator gives.
@@ -47,7 +51,8 @@ private:
   Value allocate(Type tensor);
   /// Gives `tensor` a new buffer.
   Value define(Value tensor);
-  /// The buffer of an input that `op` may overwrite with its result, or null.
+  /// Where `op` was told to compute its result, or the buffer of an input that it may overwrite
+  /// with it, or null.
   Value findReusable(Operation *op);
   /// Writes a box of `shape` into `result`, from `start` along `dim`.
   void writePiece(Value result, ArrayRef<int64_t> shape, int64_t dim, int64_t start,
@@ -63,6 +68,7 @@ private:
   IRMapping lowered;
   /// The tensors whose buffers may be overwritten once they are dead.
   DenseSet<Value> owners;
+  DenseMap<Value, Value> destinations;
 };
 
 } // namespace vmesh

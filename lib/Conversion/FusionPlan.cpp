@@ -34,6 +34,16 @@ SmallVector<Value> FusionPlan::getOverwritable(Operation *op) const {
   return SmallVector<Value>(ArrayRef<Value>(overwritable.lookup(op)));
 }
 
+Operation *FusionPlan::getOverwriter(Value tensor) const {
+  Reader last = lastReaders.lookup(tensor);
+  return last.isInStep ? last.root : nullptr;
+}
+
+bool FusionPlan::mayOverwrite(Operation *op, Value tensor) const {
+  Reader last = lastReaders.lookup(tensor);
+  return !last.root || (last.root == op ? last.isInStep : last.root->isBeforeInBlock(op));
+}
+
 void FusionPlan::findSourceless(Block &block) {
   struct Expression {
     int depth, ops;
@@ -135,12 +145,19 @@ void FusionPlan::planOther(Operation *op) {
   }
 }
 
+/// A scatter that read its own table would have to work on a copy of it.
+static bool takesPartOfTable(Operation *op, Operation *root) {
+  auto scatter = dyn_cast<ScatterOp>(root);
+  return scatter && llvm::is_contained(op->getOperands(), scatter.getTable()) &&
+         getNumElements(op->getResult(0)) < getNumElements(scatter.getTable());
+}
+
 bool FusionPlan::shouldFuse(ElementalOpInterface op, const Signature &signature) const {
   Value result = op->getResult(0);
   SmallVector<Access, 1> uses = accesses.lookup(result);
   if (uses.size() > kMaxAccesses || llvm::any_of(uses, [&](const Access &access) {
         return kernelSizes.lookup(access.root) >= kMaxKernelOps ||
-               access.root->getBlock() != op->getBlock();
+               access.root->getBlock() != op->getBlock() || takesPartOfTable(op, access.root);
       }))
     return false;
   if (op.getElementCost() == ElementCost::Free || uses.empty())
@@ -259,6 +276,7 @@ void FusionPlan::noteOverwriter(Value tensor) {
     if (position == last)
       isInStep &= reader.isInStep && position == reader.root;
   }
+  lastReaders[tensor] = {last, isInStep};
   if (isInStep)
     overwritable[last].push_back(tensor);
 }

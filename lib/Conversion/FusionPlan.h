@@ -28,6 +28,12 @@ public:
   /// The stored values whose buffers `op` may overwrite with its result: nothing reads them later,
   /// and `op` reads each element only as it writes the same one.
   SmallVector<Value> getOverwritable(Operation *op) const;
+  /// The op for which `tensor` is one of those, or null.
+  Operation *getOverwriter(Value tensor) const;
+  /// Whether `op` is that op, or comes after all that read `tensor`. The two are of one block.
+  bool mayOverwrite(Operation *op, Value tensor) const;
+  /// Whether `op` gets a kernel that stores each element of its result once.
+  bool isMap(Operation *op) const { return op->getNumResults() == 1 && domains.contains(op); }
 
 private:
   /// A loop of some kernel, as a position in `parents`. kNoLoop indexes a dim of size one.
@@ -75,6 +81,8 @@ private:
   DenseSet<Value> sourceless;
   DenseMap<Value, SmallVector<Access, 1>> accesses;
   DenseMap<Value, SmallVector<Reader, 2>> readers;
+  /// For a stored value that is read: the last op of its block that does.
+  DenseMap<Value, Reader> lastReaders;
   DenseSet<Value> stored;
   DenseMap<Operation *, SmallVector<Value, 1>> overwritable;
 };

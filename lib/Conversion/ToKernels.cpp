@@ -5,13 +5,14 @@
 //         kernels, runtime calls and the scalar code around them.
 //
 // 1. Open the black boxes that are functions of the module: nothing is left to hide from them.
-// 2. Decide what to fuse (FusionPlan).
+// 2. Decide what to fuse (FusionPlan), and what lies in a donated argument (DonationPlan).
 // 3. Emit the kernels, with a buffer for each stored value (BufferLowering).
-// 4. Compute each result straight into the caller's buffer, or into a donated argument's.
+// 4. Compute each other result straight into the caller's buffer.
 //
 //===----------------------------------------------------------------------===//
 
 #include "BufferLowering.h"
+#include "DonationPlan.h"
 #include "MatmulLayout.h"
 #include "SplitComplex.h"
 #include "SumsOfSquares.h"
@@ -74,36 +75,29 @@ static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols, 
   auto block = std::make_unique<Block>();
   Builder b(function.getLoc(), function.getContext());
   b.setInsertionPointToEnd(block.get());
+  DonationPlan donation(function);
   BufferLowering lowering(b, function.front(), symbols, isForGpu);
-  SmallVector<bool> canDonate;
-  for (BlockArgument argument : function.getArguments()) {
-    canDonate.push_back(function.getArgAttr(argument.getArgNumber(), kDonateAttr) != nullptr);
+  for (BlockArgument argument : function.getArguments())
     lowering.bind(argument,
                   block->addArgument(kernel::getBufferType(argument.getType()), argument.getLoc()),
-                  canDonate.back());
-  }
+                  /*isOwned=*/false);
+  donation.choose(lowering.getPlan());
+  for (auto [value, argument] : donation.getHomes())
+    lowering.computeIn(value, block->getArgument(argument.getArgNumber()));
   FailureOr<SmallVector<Value>> results = lowering.lower(function.front());
   if (failed(results))
     return failure();
 
-  kernel::EntryInfo info{getGlobalType(function), {}, {}};
-  for (auto [index, isDonated] : llvm::enumerate(canDonate))
-    if (isDonated)
-      info.donated.push_back(index);
+  kernel::EntryInfo info{getGlobalType(function), SmallVector<int64_t>(donation.getDonated()),
+                         SmallVector<int64_t>(donation.getDonors())};
   b.setLoc(function.front().getTerminator()->getLoc());
   for (auto [index, buffer] : llvm::enumerate(*results)) {
     Value out = block->addArgument(buffer.getType(), b.getLoc());
-    auto argument = dyn_cast<BlockArgument>(buffer);
-    size_t number = argument ? argument.getArgNumber() : canDonate.size();
-    bool isDonated = number < canDonate.size() &&
-                     info.type.getInput(number) == info.type.getResult(index) &&
-                     std::exchange(canDonate[number], false);
-    info.donors.push_back(isDonated ? static_cast<int64_t>(number) : -1);
     if (auto alloc = buffer.getDefiningOp<memref::AllocOp>()) {
       std::replace(results->begin(), results->end(), Value(alloc), out);
       alloc.replaceAllUsesWith(out);
       alloc.erase();
-    } else if (!isDonated) {
+    } else if (info.donors[index] < 0) {
       lowering.copy(buffer, out, cast<MemRefType>(out.getType()).getNumElements());
     }
   }

@@ -57,6 +57,7 @@ void addShapeOps(OpTable &table) {
   table.addUnallocated<RedistributeOp>(evaluateIdentity);
   table.addUnallocated<ConstrainOp>(evaluateIdentity);
   table.addUnallocated<InChunksOp>(evaluateIdentity);
+  table.addUnallocated<AssignOp>(evaluateIdentity);
 }
 
 } // namespace vmesh::reference

@@ -48,3 +48,39 @@ func.func @transpose_is_not_in_place(%x: tensor<8x8xf32> {vmesh.donate}) -> tens
   %y = vmesh.transpose %x dims = [1, 0] : (tensor<8x8xf32>) -> tensor<8x8xf32>
   return %y : tensor<8x8xf32>
 }
+
+// CHECK-LABEL: func.func @a_temporary_has_its_own_buffer
+// CHECK-SAME: (%[[X:[^:]+]]: {{.*}} donors = array<i64: 0>
+// CHECK: %[[T:.+]] = memref.alloc
+// CHECK: kernel.loops [1000] parallel = 1 with(%[[X]], %[[T]] :
+// CHECK: memref.alloc
+// CHECK: kernel.loops [1000] parallel = 1 with(%[[T]], %{{.+}}, %[[X]] :
+func.func @a_temporary_has_its_own_buffer(%x: !x {vmesh.donate}) -> !x {
+  %t = vmesh.exp %x : !x
+  %sums = vmesh.scan sum %t dim = 0 : !x
+  %y = vmesh.mul %t, %sums : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: func.func @what_is_assigned_has_not
+// CHECK-SAME: (%[[X:[^:]+]]: {{.*}} donors = array<i64: 0>
+// CHECK: kernel.loops [1000] parallel = 1 with(%[[X]] :
+// CHECK: memref.alloc
+// CHECK: kernel.loops [1000] parallel = 1 with(%[[X]], %{{[^ ]+}} :
+func.func @what_is_assigned_has_not(%x: !x {vmesh.donate = 0}) -> !x {
+  %t = vmesh.exp %x : !x
+  %written = vmesh.assign %t to 0 : !x
+  %sums = vmesh.scan sum %written dim = 0 : !x
+  %y = vmesh.mul %written, %sums : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: func.func @only_the_named_result
+// CHECK-SAME: (%[[X:[^:]+]]: {{.*}} donors = array<i64: -1, 0>
+// CHECK: kernel.loops [1000] parallel = 1 with(%[[X]], %{{[^ ]+}} :
+// CHECK: kernel.loops [1000] parallel = 1 with(%[[X]] :
+func.func @only_the_named_result(%x: !x {vmesh.donate = 1}) -> (!x, !x) {
+  %other = vmesh.exp %x : !x
+  %y = vmesh.arange : !x
+  return %other, %y : !x, !x
+}

@@ -60,11 +60,16 @@ static void drawRedistribute(ProgramBuilder &b, Name op) {
     b.emit(op + " " + x.name, {x}, {.type = x.type, .bounds = x.bounds, .spelledType = type});
 }
 
+static void drawAssign(ProgramBuilder &b, Name op) {
+  Tensor x = b.pick();
+  emitMove(b, op, x, " to " + std::to_string(b.choose.below(3)), x.type.shape);
+}
+
 OpTable listShapeOps() {
   return {
       {"vmesh.transpose", 5, drawTranspose},       {"vmesh.broadcast", 6, drawBroadcastOp},
       {"vmesh.reshape", 9, drawReshape},           {"vmesh.dynamic_slice", 5, drawDynamicSlice},
-      {"vmesh.redistribute", 8, drawRedistribute},
+      {"vmesh.redistribute", 8, drawRedistribute}, {"vmesh.assign", 2, drawAssign},
   };
 }
 

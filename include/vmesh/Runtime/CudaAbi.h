@@ -24,12 +24,18 @@ namespace vmesh::rt {
 ///   old = compare_and_swap(&failedCheck, 0, check);
 ///   if (old == 0 || old == check) witness = max(witness, its witness);
 ///
-/// The kernels after it still run, so they must stay within their buffers whatever the data.
+/// The kernels after it still run, so they must stay within their buffers whatever the data, and
+/// write to a donated argument only while both `failedCheck` and `isAbandoned` are 0.
 struct DeviceStatus {
+  /// This rank may have received what another computed after a failed check. That one reports it.
+  static constexpr int64_t kFailedElsewhere = -1;
+
   uint64_t seed = 0;
-  /// A number from vmesh_rt_cuda_check, or 0.
+  /// A number from vmesh_rt_cuda_check, kFailedElsewhere, or 0.
   int64_t failedCheck = 0;
   int64_t witness = INT64_MIN;
+  /// The runtime sets it before it aborts transfers, which lets the kernels behind them run.
+  int64_t isAbandoned = 0;
 };
 
 /// The constant part of a launch, with a ParameterUse for each parameter straight after it.

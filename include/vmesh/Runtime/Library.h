@@ -12,7 +12,7 @@ namespace vmesh::rt {
 
 /// Raise this with any addition to Abi.h, CudaAbi.h or this file that compiled code can use. What
 /// is there already must not change, since the runtime takes libraries of every earlier version.
-constexpr int64_t kAbiVersion = 1;
+constexpr int64_t kAbiVersion = 2;
 
 /// LLVM's names for the optional instructions that compiled code may hold. Empty except on x86-64.
 std::vector<std::string_view> listCpuFeatures();

@@ -34,6 +34,8 @@ static double countWork(Block &block, ArrayRef<int64_t> sizes) {
 namespace {
 
 constexpr int64_t kLineBytes = 64;
+/// Beside so much work, a question to the runtime costs nothing.
+constexpr double kWorkWorthAsking = 1 << 18;
 
 struct Loop {
   Value index;
@@ -48,6 +50,8 @@ struct Scope {
   int64_t lanes = 1;
   /// The innermost loop that runs an iteration at a time.
   Loop scalarLoop = {};
+  /// Unless this i1 is null or true, a reduction may have been cut short.
+  Value isWhole;
 
   Scope with(Loop loop, Value value) const {
     Scope inner = *this;
@@ -67,8 +71,8 @@ struct Scope {
 class LoopEmitter {
 public:
   LoopEmitter(CodeBuilder &b, kernel::LoopsOp kernel, const KernelFrame &frame, VectorUnit unit)
-      : b(b), kernel(kernel), body(*kernel.getBody()), frame(frame), unit(unit),
-        dependence(kernel) {}
+      : b(b), kernel(kernel), body(*kernel.getBody()), frame(frame), unit(unit), dependence(kernel),
+        writesDonor(kernel::writesDonor(kernel)) {}
 
   int64_t emit() {
     Scope scope;
@@ -174,6 +178,14 @@ private:
            width * bytes % kLineBytes == 0 && getNumElements(buffer) * bytes >= kUncachedBytes;
   }
 
+  /// Whether so much work is to end early when the run does. A scatter into a donated argument is
+  /// not, since that would leave an element with only some of its updates.
+  bool mayStop(double work) const {
+    kernel::LoopsOp op = kernel;
+    return work >= kWorkWorthAsking &&
+           !(writesDonor && op.getParallel() < std::ssize(op.getSizes()));
+  }
+
   /// Enough leading loops to give every thread some tasks, but none past a hoisted reduction, which
   /// each task would repeat.
   ArrayRef<Loop> chooseTaskLoops(ArrayRef<Loop> loops, size_t parallel, const Scope &scope) const {
@@ -199,12 +211,35 @@ private:
       for (auto store : body.getOps<kernel::StoreOp>())
         emitStore(store, scope);
     } else if (loops.size() == 1 && width > 1) {
-      emitVectorLoop(loops[0], scope, b.index(0),
-                     b.index(llvm::divideCeilSigned(loops[0].size, width)));
+      emitSteps(llvm::divideCeilSigned(loops[0].size, width), countWorkLeft(loops, scope),
+                [&](Value begin, Value end) { emitVectorLoop(loops[0], scope, begin, end); });
     } else {
-      b.loop(b.index(0), b.index(loops[0].size), 1,
-             [&](Value i) { emitNest(loops.drop_front(), scope.with(loops[0], i)); });
+      emitSteps(loops[0].size, countWorkLeft(loops, scope), [&](Value begin, Value end) {
+        b.loop(begin, end, 1,
+               [&](Value i) { emitNest(loops.drop_front(), scope.with(loops[0], i)); });
+      });
     }
+  }
+
+  double countWorkLeft(ArrayRef<Loop> loops, const Scope &scope) const {
+    double work = 1;
+    for (auto reduce : body.getOps<kernel::ReduceOp>())
+      if (!scope.values.contains(reduce))
+        work += countWork(*reduce.getBody(), reduce.getSizes());
+    for (Loop loop : loops)
+      work *= static_cast<double>(loop.size);
+    return work;
+  }
+
+  /// The runtime can stop a kernel only between tasks, so a long loop within one goes in blocks.
+  void emitSteps(int64_t count, double work, function_ref<void(Value begin, Value end)> emitBlock) {
+    constexpr double kFewestBlocks = 16;
+    if (!mayStop(work / kFewestBlocks))
+      return emitBlock(b.index(0), b.index(count));
+    int64_t block = 1 + static_cast<int64_t>(static_cast<double>(count) * kWorkWorthAsking / work);
+    b.loop(b.index(0), b.index(count), block, [&](Value start) {
+      b.branch(frame.askToGoOn(), [&] { emitBlock(start, b.min(b.add(start, block), count)); });
+    });
   }
 
   /// Runs vectors `begin` to `end` of `loop`. The last of all may be narrower.
@@ -263,16 +298,15 @@ private:
       return scope.vectorLoop ? getVector(term, scope) : scope.values.at(term);
     }
     Loop loop = loops.front();
-    constexpr double kWorkWorthAsking = 1 << 18;
     auto sizes = llvm::map_to_vector(loops, [](Loop inner) { return inner.size; });
-    bool mayStop = countWork(block, sizes) >= kWorkWorthAsking;
+    bool asks = mayStop(countWork(block, sizes));
     if (loops.size() > 1 || scope.vectorLoop)
-      return accumulate(r, loop.size, mayStop, [&](Value i) {
+      return accumulate(r, loop.size, asks, [&](Value i) {
         return reduceOver(r, loops.drop_front(), scope.with(loop, i));
       });
 
     int64_t whole = loop.size / r.ownWidth, rest = loop.size % r.ownWidth;
-    Value total = accumulate(r, whole, mayStop, [&](Value step) {
+    Value total = accumulate(r, whole, asks, [&](Value step) {
       return reduceOver(r, {}, scope.withVector(loop.index, b.mul(step, r.ownWidth), r.ownWidth));
     });
     if (rest == 0)
@@ -282,8 +316,8 @@ private:
   }
 
   /// A long sum of floats goes block by block, so that its terms are not lost beside a large total.
-  /// So does a loop that `mayStop`, and after an interrupt its blocks are empty.
-  Value accumulate(Reduction r, int64_t count, bool mayStop, function_ref<Value(Value)> emitTerm) {
+  /// So does a loop that `asks` whether to go on, and after a no its blocks are empty.
+  Value accumulate(Reduction r, int64_t count, bool asks, function_ref<Value(Value)> emitTerm) {
     constexpr int64_t kBlock = 1024;
     if (count == 0)
       return r.identity;
@@ -297,12 +331,12 @@ private:
       })[0];
     };
     auto runBlock = [&](Value begin, Value end) {
-      if (mayStop)
-        end = arith::SelectOp::create(b, b.less(frame.askToStop(), 1), end, begin);
+      if (asks)
+        end = arith::SelectOp::create(b, frame.askToGoOn(), end, begin);
       return run(begin, end, 1, [&](Value i) { return pad(emitTerm(i)); });
     };
     bool rounds = r.op.getType().isFloat() && r.op.getCombiner() == Combiner::Sum;
-    bool isOneBlock = count <= kBlock || !(rounds || mayStop);
+    bool isOneBlock = count <= kBlock || !(rounds || asks);
     Value total = isOneBlock ? runBlock(b.index(0), b.index(count))
                              : run(b.index(0), b.index(count), kBlock, [&](Value start) {
                                  return runBlock(start, b.min(b.add(start, kBlock), count));
@@ -334,6 +368,10 @@ private:
         continue;
       Value emitted = emitOp(&op, scope);
       scope.values[op.getResult(0)] = emitted;
+      auto reduce = dyn_cast<kernel::ReduceOp>(op);
+      if (reduce && writesDonor && &block == &body &&
+          mayStop(countWork(*reduce.getBody(), reduce.getSizes())))
+        scope.isWhole = frame.askToGoOn();
     }
   }
 
@@ -428,10 +466,10 @@ private:
       else
         b.store(value, buffer, position);
     };
-    if (op.getCondition())
-      b.branch(scope.values.at(op.getCondition()), write);
-    else
-      write();
+    Value condition = op.getCondition() ? scope.values.at(op.getCondition()) : nullptr;
+    if (scope.isWhole)
+      condition = condition ? arith::AndIOp::create(b, condition, scope.isWhole) : scope.isWhole;
+    condition ? b.branch(condition, write) : write();
   }
 
   CodeBuilder &b;
@@ -440,6 +478,7 @@ private:
   const KernelFrame &frame;
   VectorUnit unit;
   LoopDependence dependence;
+  bool writesDonor;
   /// The width at which the kernel's innermost loop runs.
   int64_t width = 1;
 };

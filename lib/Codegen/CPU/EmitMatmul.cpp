@@ -81,7 +81,7 @@ public:
       lhs = b.offset(frame.operands[0], element, lhsBatch.getPosition(b, at[0]));
       rhs = b.offset(frame.operands[1], element, rhsBatch.getPosition(b, at[0]));
       out = b.offset(frame.operands[2], element, b.mul(at[0], m * n));
-      emitTask(getRange(b.mul(at[1], runRows), runRows, m),
+      emitTask(frame, getRange(b.mul(at[1], runRows), runRows, m),
                getRange(b.mul(at[2], blockColumns), blockColumns, n));
     });
     return {countElements(tasks),
@@ -119,18 +119,24 @@ private:
                                : b.add(depth, row * (slabDepth + 64 / bytes));
   }
 
-  void emitTask(Range run, Range block) {
+  /// The runtime can stop a kernel only between tasks, and a deep one is long.
+  void emitTask(const KernelFrame &frame, Range run, Range block) {
+    constexpr int64_t kManySlabs = 64;
     b.loop(b.index(0), b.index(k), slabDepth, [&](Value slabStart) {
-      Range slab = getRange(slabStart, slabDepth, k);
-      packRhs(slab, block);
-      b.loop(run.begin, run.end, tileRows, [&](Value row) {
-        packLhs(row, slab);
-        b.loop(block.begin, block.end, tileColumns, [&](Value column) {
-          Value panel = b.offset(packedRhs, element, b.mul(b.sub(column, block.begin), slabDepth));
-          prefetchTile(row, column);
-          storeTile(sumTile(panel, slab, getRowsToPrefetch(row, b.sub(column, block.begin))), row,
-                    column, slab);
-        });
+      auto emit = [&] { emitSlab(run, block, getRange(slabStart, slabDepth, k)); };
+      k / slabDepth >= kManySlabs ? b.branch(frame.askToGoOn(), emit) : emit();
+    });
+  }
+
+  void emitSlab(Range run, Range block, Range slab) {
+    packRhs(slab, block);
+    b.loop(run.begin, run.end, tileRows, [&](Value row) {
+      packLhs(row, slab);
+      b.loop(block.begin, block.end, tileColumns, [&](Value column) {
+        Value panel = b.offset(packedRhs, element, b.mul(b.sub(column, block.begin), slabDepth));
+        prefetchTile(row, column);
+        storeTile(sumTile(panel, slab, getRowsToPrefetch(row, b.sub(column, block.begin))), row,
+                  column, slab);
       });
     });
   }

@@ -65,9 +65,9 @@ private:
     b.setInsertionPointToStart(function.addEntryBlock(b));
     KernelFrame frame{unpack(function.getArgument(0), original->getOperandTypes()),
                       function.getArgument(1), function.getArgument(2), function.getArgument(3)};
-    frame.askToStop = [&] {
-      return LLVM::CallOp::create(b, declare("vmesh_rt_must_stop", {}, i64), ValueRange())
-          .getResult();
+    frame.askToGoOn = [&] {
+      auto stop = LLVM::CallOp::create(b, declare("vmesh_rt_must_stop", {}, i64), ValueRange());
+      return b.less(stop.getResult(), 1);
     };
     KernelSize size = TypeSwitch<Operation *, KernelSize>(original)
                           .Case([&](kernel::LoopsOp op) { return emitLoops(b, op, frame, unit); })
@@ -97,11 +97,15 @@ private:
         auto operands = llvm::map_to_vector(op.getOperands(),
                                             [&](Value operand) { return mapping.lookup(operand); });
         if (isa<kernel::LoopsOp, kernel::MatmulOp>(op)) {
-          auto [function, size] = outline(&op);
-          LLVM::CallOp::create(
-              b, function,
-              ValueRange{pack(operands, slots), b.index(0), b.index(size.tasks), frame.scratch});
-          work += size.work;
+          Kernel inner = outline(&op);
+          auto run = [&] {
+            LLVM::CallOp::create(b, inner.function,
+                                 ValueRange{pack(operands, slots), b.index(0),
+                                            b.index(inner.size.tasks), frame.scratch});
+          };
+          // The kernels before it may have been cut short.
+          kernel::writesDonor(&op) ? b.branch(frame.askToGoOn(), run) : run();
+          work += inner.size.work;
         } else if (isa<kernel::ScratchOp>(op)) {
           mapping.map(op.getResult(0),
                       b.offset(frame.scratch, b.getI8Type(), b.index(rt::kPackingBytes)));

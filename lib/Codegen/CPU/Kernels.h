@@ -11,8 +11,8 @@ namespace vmesh::cpu {
 struct KernelFrame {
   SmallVector<Value> operands;
   Value begin, end, scratch;
-  /// Emits a call of vmesh_rt_must_stop.
-  std::function<Value()> askToStop;
+  /// Emits a call of vmesh_rt_must_stop, and gives an i1 that is true if it says no.
+  std::function<Value()> askToGoOn;
 };
 
 /// The arguments that vmesh_rt_launch needs for a kernel.

@@ -238,6 +238,8 @@ void BodyEmitter::emitStore(kernel::StoreOp op, Scope &scope, bool isAtomic) {
     mask = k.both(mask, k.toIndex(scope.values.at(loop)[0]).equals(0));
     lanes = loop == scope.vectorLoop ? 1 : lanes;
   }
+  if (isAtomic)
+    mask = k.both(mask, k.mayWrite(buffer));
   bool isInOrder = lanes > 1 && !isAtomic && llvm::all_equal(conditions) &&
                    analysis.getStride(op.getPosition(), scope.vectorLoop) == 1;
   int64_t run = isInOrder ? lanes : 1;

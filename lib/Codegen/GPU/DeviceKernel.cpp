@@ -3,6 +3,7 @@
 #include "DeviceKernel.h"
 
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Runtime/CudaAbi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -248,7 +249,29 @@ Lanes DeviceKernel::read(Value buffer, Value position, int64_t count, Value mask
   return values;
 }
 
+Value DeviceKernel::mayWrite(Value buffer) {
+  if (!device.guardsDonors || !kernel::isDonor(buffer))
+    return nullptr;
+  if (isUnspoiled)
+    return isUnspoiled;
+  // Asked once, at the start, where no value that `reuse` knows exists yet.
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&function.front());
+  auto readField = [&](size_t bytes) -> Value {
+    Value field = offset(capture(device.status), getI8Type(), index(static_cast<int64_t>(bytes)));
+    return LLVM::LoadOp::create(*this, getI64Type(), field, alignof(int64_t));
+  };
+  Value failed = readField(offsetof(rt::DeviceStatus, failedCheck));
+  Value abandoned = readField(offsetof(rt::DeviceStatus, isAbandoned));
+  Value either = arith::OrIOp::create(*this, failed, abandoned);
+  return isUnspoiled = arith::CmpIOp::create(*this, CmpIPredicate::eq, either, index(0));
+}
+
 void DeviceKernel::write(Value buffer, Value position, ArrayRef<Value> values) {
+  when(mayWrite(buffer), [&] { writePieces(buffer, position, values); });
+}
+
+void DeviceKernel::writePieces(Value buffer, Value position, ArrayRef<Value> values) {
   Type moved = getMovedType(getElementType(buffer));
   int64_t piece = choosePiece(buffer, position, std::ssize(values));
   Value first = getAddress(buffer, position, /*isWritten=*/true);

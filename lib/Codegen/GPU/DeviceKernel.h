@@ -29,6 +29,8 @@ struct Device {
   /// The rt::DeviceStatus.
   Value status;
   bool atomicScatter;
+  /// Whether a kernel must ask the status before it writes to a donated argument.
+  bool guardsDonors = false;
 
   Value allocate(Type element, int64_t count);
 };
@@ -115,6 +117,8 @@ public:
   /// Neighbouring elements, moved in pieces as wide as the position's known alignment allows.
   Lanes read(Value buffer, Value position, int64_t count, Value mask = {});
   Value read(Value buffer, Index position) { return read(buffer, position, 1)[0]; }
+  /// The mask under which this kernel may write to `buffer`. `write` heeds it.
+  Value mayWrite(Value buffer);
   void write(Value buffer, Value position, ArrayRef<Value> values);
   Value getAddress(Value buffer, Value position, bool isWritten);
 
@@ -134,12 +138,13 @@ private:
   Value narrow(Value position);
   int64_t getKnownFactor(Value position);
   int64_t choosePiece(Value buffer, Value position, int64_t count);
+  void writePieces(Value buffer, Value position, ArrayRef<Value> values);
 
   Device &device;
   int64_t blocks, blockSize;
   Type indexType;
   gpu::GPUFuncOp function;
-  Value thread, block;
+  Value thread, block, isUnspoiled;
   llvm::MapVector<Value, Value> parameters;
   DenseSet<Value> written;
   DenseMap<size_t, SmallVector<Operation *, 1>> computed;

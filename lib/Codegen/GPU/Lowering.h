@@ -15,6 +15,10 @@ void moveScalarsToHost(Operation *function);
 /// Joins neighbouring kernels that work on the same rows, so that a row is read once.
 void mergeRowKernels(Block &block);
 
+/// Has the ranks tell each other of failed checks before they write to a donated argument. Returns
+/// whether the run can be spoiled by the time of such a write.
+bool spreadFailure(Device &device, Block &body);
+
 /// This one also erases `op`.
 void lowerLoops(Device &device, kernel::LoopsOp op);
 /// For a kernel whose iterations may store to one place. It must hold no long reduction.

@@ -38,6 +38,7 @@ static void mapFunction(func::FuncOp function, SymbolTable &kernels, bool atomic
                 atomicScatter};
   device.status = kernel::StatusOp::create(
       device.host, MemRefType::get(sizeof(rt::DeviceStatus) / 8, device.host.getI64Type()));
+  device.guardsDonors = spreadFailure(device, function.front());
   SmallVector<Operation *> ops;
   function.walk([&](Operation *op) {
     if (isa<kernel::LoopsOp, kernel::MatmulOp, kernel::ScanOp, kernel::SortOp>(op))

@@ -6,6 +6,8 @@
 
 #include "Objects.h"
 
+#include <tuple>
+
 using namespace vmesh;
 using namespace vmesh::rt;
 
@@ -39,7 +41,13 @@ public:
   }
 
   Status run(uint64_t seed, Interrupt interrupt) {
-    return world.run(program, tensors, seed, interrupt);
+    Status ran = world.run(program, tensors, seed, interrupt);
+    // Ranks stop at different places, and every later call trusts replicas to be equal. This can
+    // fail where a rank or a device is lost, which the run's own error says better.
+    for (std::optional<size_t> donor : type.donors)
+      if (!ran && donor)
+        std::ignore = tensors[*donor]->restoreReplicas();
+    return ran;
   }
 
   void deliver(vmesh_array **results) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 
 namespace vmesh::rt::cuda {
 
@@ -37,7 +38,17 @@ Status CudaRank::initialize() {
   VMESH_TRY(VMESH_DRIVER(device.api, cuMemAllocHost, &memory, sizeof(Pinned)));
   pinnedMemory = device.own(memory, device.api.cuMemFreeHost);
   pinned = new (memory) Pinned;
-  return moveInto(status, device.allocate(sizeof(DeviceStatus)));
+  VMESH_TRY(moveInto(status, device.allocate(sizeof(DeviceStatus))));
+  return setAbandoned(false);
+}
+
+/// On a stream of its own, since the rank's may be stuck.
+Status CudaRank::setAbandoned(bool value) {
+  int64_t word = value;
+  isAbandoned = true;
+  VMESH_TRY(getDevice().write(&getStatus()->isAbandoned, &word, sizeof word));
+  isAbandoned = value;
+  return {};
 }
 
 void CudaRank::run(const Program &program) {
@@ -46,6 +57,12 @@ void CudaRank::run(const Program &program) {
 }
 
 void CudaRank::recover() {
+  // A device that cannot take this runs no more kernels either.
+  std::ignore = setAbandoned(true);
+  endTransfers();
+}
+
+void CudaRank::endTransfers() {
   Device::Scope scope(getDevice());
   // NCCL does not let go of a communicator while a graph holds its work.
   for (auto &[identity, program] : programs)
@@ -56,6 +73,8 @@ void CudaRank::recover() {
 Status CudaRank::execute(const Program &program) {
   Device &device = getDevice();
   CUstream stream = streams->getKernelStream();
+  if (isAbandoned)
+    VMESH_TRY(setAbandoned(false));
   VMESH_TRY(prepare(program));
   Result<RunMode> mode = agreeOnMode();
   VMESH_TRY(mode);
@@ -67,8 +86,9 @@ Status CudaRank::execute(const Program &program) {
 
   pinned->initial = {.seed = seed};
   VMESH_TRY(device.followDefaultStream(stream));
+  // The run may be abandoned before this copy is made.
   VMESH_TRY(VMESH_DRIVER(device.api, cuMemcpyHtoDAsync, toAddress(status.get()), &pinned->initial,
-                         sizeof(DeviceStatus), stream));
+                         offsetof(DeviceStatus, isAbandoned), stream));
   if (*mode == RunMode::Direct)
     VMESH_TRY(queueProgram(program));
   else
@@ -161,7 +181,8 @@ Status CudaRank::synchronize(void *target, const void *source, int64_t bytes) {
     VMESH_TRY(queueRead(pinned->value.data(), source, bytes));
   VMESH_TRY(transfers->awaitKernels());
 
-  if (int64_t number = pinned->latest.failedCheck; number != 0) {
+  if (int64_t number = pinned->latest.failedCheck;
+      number != 0 && number != DeviceStatus::kFailedElsewhere) {
     const LoadedProgram::Check *failed = current->findCheck(number);
     if (!failed)
       return Error{"a kernel has reported the unknown check " + std::to_string(number)};

@@ -15,7 +15,7 @@ public:
   static Result<std::unique_ptr<CudaRank>> create(Device &device, Communicator &host,
                                                   const CudaOptions &options, bool isOneProcess);
   CudaRank(const CudaRank &) = delete;
-  ~CudaRank() { recover(); }
+  ~CudaRank() { endTransfers(); }
 
   /// `buffers`, `seed` and `interrupt` must be set, but for the arena. Returns when the device has
   /// finished, or as soon as any rank has failed.
@@ -51,6 +51,8 @@ private:
   CudaRank(std::unique_ptr<Streams> streams, std::unique_ptr<DeviceCommunicator> transfers,
            Communicator &host, const CudaOptions &options);
   Status initialize();
+  Status setAbandoned(bool value);
+  void endTransfers();
   Status execute(const Program &program);
   Status prepare(const Program &program);
   Result<RunMode> agreeOnMode();
@@ -70,6 +72,8 @@ private:
   std::map<std::weak_ptr<const void>, LoadedProgram, std::owner_less<>> programs;
   LoadedProgram *current = nullptr;
   bool hasSynchronized = false;
+  /// Whether the status on the device may say so.
+  bool isAbandoned = false;
 };
 
 } // namespace vmesh::rt::cuda

@@ -170,3 +170,11 @@ func.func @scalar_witness(%ok: tensor<2xi1>, %i: tensor<i64>) {
   vmesh.check %ok, %i "wrong" : tensor<2xi1>, tensor<i64>
   return
 }
+
+// -----
+
+func.func @assign(%x: tensor<4xf32>) {
+  // expected-error @below {{whose value is non-negative}}
+  %y = vmesh.assign %x to -1 : tensor<4xf32>
+  return
+}

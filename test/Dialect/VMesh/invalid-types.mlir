@@ -183,3 +183,8 @@ func.func private @unpadded_shard(tensor<2xf32> {vmesh.global_type = !x})
 // expected-note @below {{add a line}}
 %y = vmesh.full 0 : !vmesh.tensor<4xf32, @late, [shard(0)]>
 vmesh.mesh @late <dp = 4294967297>
+
+// -----
+
+// expected-error @below {{donates argument #0 to result 1 : i64, but has 1 result(s)}}
+func.func private @f(tensor<4xf32> {vmesh.donate = 1}) -> tensor<4xf32>

@@ -36,6 +36,26 @@ void EntryInfo::writeTo(Operation *function) const {
                                          {"arena_bytes", b.getI64IntegerAttr(arenaBytes)}}));
 }
 
+bool isDonor(Value buffer) {
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  if (!argument || !isBuffer(buffer.getType()))
+    return false;
+  Block *block = argument.getOwner();
+  Operation *owner = block->getParentOp();
+  // Their regions take the operands last.
+  if (isa<LoopsOp, TilesOp>(owner))
+    return isDonor(owner->getOperand(argument.getArgNumber() + owner->getNumOperands() -
+                                     block->getNumArguments()));
+  std::optional<EntryInfo> info = EntryInfo::readFrom(owner);
+  return info && llvm::is_contained(info->donors, argument.getArgNumber());
+}
+
+bool writesDonor(Operation *op) {
+  auto loops = dyn_cast<LoopsOp>(op);
+  return loops && llvm::any_of(loops.getOps<StoreOp>(),
+                               [](StoreOp store) { return isDonor(store.getBuffer()); });
+}
+
 /// The back ends make each buffer a pointer, which only the ops that they replace can take or give.
 static LogicalResult verifyBufferUses(Operation *op) {
   bool mayUseBuffers = isa_and_present<KernelDialect, memref::MemRefDialect>(op->getDialect());

@@ -59,12 +59,22 @@ LogicalResult VMeshDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   return success();
 }
 
+static LogicalResult verifyDonee(FunctionOpInterface function, unsigned argument,
+                                 IntegerAttr result) {
+  if (result.getType().isSignlessInteger(64) && result.getValue().ult(function.getNumResults()))
+    return success();
+  return function.emitOpError() << "donates argument #" << argument << " to result " << result
+                                << ", but has " << function.getNumResults() << " result(s)";
+}
+
 LogicalResult VMeshDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned argument,
                                                      NamedAttribute attribute) {
   StringRef name = attribute.getName();
   if (name == kGlobalTypeAttr)
     return verifyGlobalType(op, attribute,
                             cast<FunctionOpInterface>(op).getArgumentTypes()[argument]);
+  if (auto result = dyn_cast<IntegerAttr>(attribute.getValue()); result && name == kDonateAttr)
+    return verifyDonee(cast<FunctionOpInterface>(op), argument, result);
   if ((name == kDonateAttr || name == kImplicitReplicationAttr) &&
       isa<UnitAttr>(attribute.getValue()))
     return success();

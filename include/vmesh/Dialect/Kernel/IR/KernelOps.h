@@ -29,6 +29,12 @@ struct EntryInfo {
   void writeTo(Operation *function) const;
 };
 
+/// Whether `buffer`, as a function or a kernel in it names it, is an argument that holds a result.
+/// The caller sees what is stored there even if the run fails.
+bool isDonor(Value buffer);
+/// Whether `op` is a kernel that stores to one.
+bool writesDonor(Operation *op);
+
 /// The most elements of a row that a GPU kernel keeps in the registers of one block.
 constexpr int64_t kLongestRow = 32768;
 

@@ -2,6 +2,7 @@
 
 include "vmesh/Dialect/VMesh/IR/ComplexOps.td"
 include "vmesh/Dialect/VMesh/IR/ControlOps.td"
+include "vmesh/Dialect/VMesh/IR/DonationOps.td"
 include "vmesh/Dialect/VMesh/IR/ElementwiseOps.td"
 include "vmesh/Dialect/VMesh/IR/FactoryOps.td"
 include "vmesh/Dialect/VMesh/IR/IndexingOps.td"

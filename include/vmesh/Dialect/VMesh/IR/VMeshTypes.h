@@ -29,7 +29,8 @@ using Placements = SmallVector<Placement, 4>;
 /// Written `none` in a list of dims.
 constexpr int64_t kNoDim = -1;
 
-/// On an argument of an entry function: a result may be computed in its buffer.
+/// On an argument of an entry function: a result may be computed in its buffer. With a number, only
+/// that result may.
 constexpr llvm::StringLiteral kDonateAttr = "vmesh.donate";
 /// On an argument with a builtin type: it may meet sharded values.
 constexpr llvm::StringLiteral kImplicitReplicationAttr = "vmesh.implicit_replication";
