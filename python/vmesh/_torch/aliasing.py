@@ -99,6 +99,8 @@ class Buffer:
     mirror: Mirror | None = None
     #: The mirror, of this buffer or of one of its mirrors, whose last write has not come back.
     written: Buffer | None = None
+    #: Set once a scope has written it back: the memory that it was a part of.
+    part_of: Buffer | None = None
 
     @property
     def root(self) -> Buffer:

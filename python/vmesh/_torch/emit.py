@@ -36,7 +36,8 @@ class Slot:
 
     var: Var
     placements: Placements | None = None
-    donated: bool = False
+    #: For a donated argument, the result that is its new value.
+    donated_to: int | None = None
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def emit_module(
 
 def _attributes(argument: Slot) -> str:
     marks = {
-        "vmesh.donate": argument.donated,
+        f"vmesh.donate = {argument.donated_to}": argument.donated_to is not None,
         "vmesh.implicit_replication": not argument.placements,
     }
     return commas(name for name, is_set in marks.items() if is_set)

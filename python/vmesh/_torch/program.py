@@ -15,6 +15,7 @@ from vmesh._compile import Compiled, compile
 from vmesh._forking import cached_property
 from vmesh._mesh import Mesh
 from vmesh._torch import boundary
+from vmesh._torch.assignments import with_assignments
 from vmesh._torch.emit import Module, Placements, Slot, emit_module
 from vmesh._torch.graph import Node, Var, needed_nodes
 from vmesh._torch.scopes import escaped
@@ -61,17 +62,19 @@ class Program:
         self.read = [
             n for n, x in enumerate(inputs) if x.is_owner and (x.value in used or x.layout.mesh)
         ]
+        self._donated_to = {
+            n: result for result, n in enumerate(updated, len(outputs)) if inputs[n].layout.mesh
+        }
+        donated = {inputs[n].buffer: k for k, n in enumerate(self.read) if n in self._donated_to}
+        self._nodes = with_assignments(self._nodes, trace.recorder.writes, used, donated)
 
     @cached_property
     def module(self) -> Module:
         arguments = [
-            Slot(self.inputs[n].value, self.inputs[n].layout.placements, self._is_donated(n))
+            Slot(self.inputs[n].value, self.inputs[n].layout.placements, self._donated_to.get(n))
             for n in self.read
         ]
         return emit_module(self.mesh, self._nodes, arguments, self._results, self._location)
-
-    def _is_donated(self, position: int) -> bool:
-        return position in self._updated and self.inputs[position].layout.mesh is not None
 
     @cached_property
     def digest(self) -> int:

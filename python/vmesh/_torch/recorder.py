@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import bisect
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -37,6 +36,7 @@ from vmesh._torch.aliasing import (
     with_defaults,
     written_arguments,
 )
+from vmesh._torch.assignments import Write
 from vmesh._torch.aten import TensorType, decompositions
 from vmesh._torch.aten.registry import RULES
 from vmesh._torch.fallback import run_op
@@ -89,11 +89,12 @@ class Recorder(TorchDispatchMode):
         self.path: Path = ()
         #: The nodes that must run though nothing uses their results.
         self.effects: list[Node] = []
+        self.writes: list[Write] = []
         #: The constants that share memory with an array of NumPy's, and their first values.
         self.borrowed: list[tuple[Tensor, Buffer, Var]] = []
         self._capture, self._generators, self._unwatched = capture, generators, unwatched
         self._zeros: set[Var] = set()
-        self._numbers = itertools.count()
+        self._last_number = -1
         self._decomposing: set[OpOverload] = set()
         self._location = user_line()
         self._is_within_op = False
@@ -199,6 +200,7 @@ class Recorder(TorchDispatchMode):
                 result = view.put(base_tensor, new)
             value = self._read(result)
         place.buffer.value = value
+        self.writes.append(Write(place.buffer, value, self.path, self._location, self._last_number))
         place.remember(written)
 
     # Nodes.
@@ -214,7 +216,7 @@ class Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         location = self._location if self._is_within_op else self._locate()
         node = Node(op, args, kwargs, leaves(Var, (args, kwargs)), path, location)
-        node.number = next(self._numbers)
+        node.number = self._last_number = self._last_number + 1
         node.results = [Var(t, path[:-1] if isinstance(op, Exit) else path, node) for t in types]
         return node
 

@@ -104,6 +104,9 @@ class TracedScope(Scope):
         for argument in written:
             with torch.set_grad_enabled(argument.inner.grad_fn is not argument.history):
                 argument.outer.copy_(self.exit(argument.inner, argument.form))
+            outer = self.recorder.place_of(layers(argument.outer)[-1])
+            if not outer.views and outer.buffer is not argument.buffer:
+                argument.buffer.part_of = outer.buffer
 
     def release(self) -> None:
         """Unties the arguments from the tensors that they came from."""

@@ -17,6 +17,7 @@ CHECKS = [
     "an_optimiser_from_before_distribute_module_trains",
     "a_failure_on_one_rank_stops_both",
     "a_failure_stops_a_rank_that_never_waits",
+    "a_failure_leaves_replicas_equal",
     "a_circle_of_waits_is_reported",
     "ctrl_c_ends_the_call_on_both",
     "a_rank_may_compute_for_longer_than_the_groups_timeout",

@@ -184,6 +184,23 @@ def a_failure_stops_a_rank_that_never_waits():
         spin()
 
 
+def a_failure_leaves_replicas_equal():
+    @vmesh.jit
+    def step(count, ids, tables):
+        rows = vmesh.vmap(F.embedding)(ids, tables)
+        count.add_(1)
+        return rows
+
+    ids, tables, _ = lookup_case(4)
+    ids[3, 0] = 7
+    count = place(torch.zeros(3), Replicate())
+    with pytest.raises(vmesh.RunError, match="index 7 is out of range"):
+        step(count, place(ids, Shard(0)), place(tables, Shard(0)))
+    both = [torch.empty(3), torch.empty(3)]
+    dist.all_gather(both, count.to_local())
+    assert both[0].tolist() == both[1].tolist() in ([0, 0, 0], [1, 1, 1])
+
+
 def a_circle_of_waits_is_reported():
     circle = on_each_rank("""
     %peer = arith.subi %one, %rank : index
