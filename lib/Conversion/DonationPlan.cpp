@@ -67,12 +67,9 @@ void DonationPlan::noteAssignments() {
   });
 }
 
-/// If only some ranks had written their parts of a partial value, it would be neither old nor new.
 bool DonationPlan::fits(BlockArgument argument, int64_t result) const {
-  Type type = globalType.getInput(argument.getArgNumber());
-  auto sharded = dyn_cast<ShardedTensorType>(type);
-  return donors[result] < 0 && type == globalType.getResult(result) &&
-         !(sharded && llvm::any_of(sharded.getPlacements(), std::mem_fn(&Placement::isPartial)));
+  return donors[result] < 0 &&
+         globalType.getInput(argument.getArgNumber()) == globalType.getResult(result);
 }
 
 /// An argument that names no result gets the one that a chain of ops can compute over it.

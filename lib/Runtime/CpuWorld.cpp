@@ -66,6 +66,10 @@ public:
     return {};
   }
 
+  Status copy(int64_t rank, void *target, const void *source, int64_t bytes) override {
+    return write(rank, target, source, bytes);
+  }
+
   Status run(const Program &program, std::span<ShardedArray *const> tensors, uint64_t seed,
              Interrupt interrupt) override {
     // Other processes may have begun the run, and see this as its failure.

@@ -20,7 +20,7 @@ using namespace vmesh::rt;
 static void forEachGroup(Rank *rank, const Lines &lines, std::function<void(int64_t, Pace &)> run) {
   KernelFn kernel = [](void *const *operands, int64_t begin, int64_t end, void *) {
     Pace pace;
-    for (int64_t group = begin; group < end && pace.allows(1); ++group)
+    for (int64_t group = begin; group < end && !pace.hasStopped(); ++group)
       (*static_cast<decltype(run) *>(operands[0]))(group, pace);
   };
   void *operand = &run;

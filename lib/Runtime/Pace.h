@@ -11,7 +11,7 @@ namespace vmesh::rt {
 /// For one thread of a launch. Work is counted in elements.
 class Pace {
 public:
-  /// Counts work that is about to be done. False once the run has stopped, and from then on.
+  /// Counts some work. False once the run has stopped, and from then on.
   bool allows(int64_t work) {
     if (isRunning && (sinceAsked += work) >= kWorkWorthAsking) {
       sinceAsked = 0;
@@ -20,17 +20,18 @@ public:
     return isRunning;
   }
 
+  bool hasStopped() const { return !isRunning; }
+
   /// Calls `step` for 0 to `count`, unless the run stops. Returns whether it has not.
-  bool repeat(int64_t count, int64_t workOfStep, auto step) {
+  [[gnu::always_inline]] bool repeat(int64_t count, int64_t workOfStep, auto step) {
     constexpr int64_t kBlock = 1024;
-    for (int64_t i = 0; i < count;) {
-      int64_t end = std::min(count, i + kBlock);
-      if (!allows((end - i) * workOfStep))
-        break;
+    for (int64_t i = 0;;) {
+      int64_t begin = i, end = std::min(count, i + kBlock);
       for (; i < end; ++i)
         step(i);
+      if (!allows((end - begin) * workOfStep) || end == count)
+        return isRunning;
     }
-    return isRunning;
   }
 
 private:

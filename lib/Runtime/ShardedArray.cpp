@@ -77,6 +77,14 @@ Status ShardedArray::distributePart(int64_t rank, const Array &part) {
   return fillShard(*this, rank, part.data(), BoxPosition::along(part.getType().shape, -1, 0));
 }
 
+Status ShardedArray::copyFrom(const ShardedArray &source) {
+  int64_t bytes = type.getLocalType().getByteSize();
+  for (int64_t rank : world->getLocalRanks())
+    if (Status copied = world->copy(rank, getShard(rank), source.getShard(rank), bytes); !copied)
+      return copied;
+  return {};
+}
+
 /// `storage` keeps what is returned alive.
 static Result<const std::byte *> viewOnHost(const ShardedArray &array, int64_t rank,
                                             Buffer &storage) {

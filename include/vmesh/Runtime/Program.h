@@ -32,7 +32,10 @@ struct EntryType {
   /// One rank's memory for values that are neither arguments nor results.
   int64_t arenaBytes = 0;
 
-  /// What one rank holds during a call: its arguments, its results and its arena.
+  /// Whether a call keeps a copy of the result's donor, to put back if it fails. If only some ranks
+  /// had written their parts of a partial value, that would be neither the old one nor the new.
+  bool needsBackup(size_t result) const;
+  /// What one rank holds during a call: its arguments, its results, its backups and its arena.
   double getBytesPerRank() const;
 };
 

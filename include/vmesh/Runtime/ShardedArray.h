@@ -30,6 +30,8 @@ public:
   Status distribute(const std::byte *global);
   /// The same for one local rank, from just the box of the global array that it holds.
   Status distributePart(int64_t rank, const Array &part);
+  /// `source` has the same world and type.
+  Status copyFrom(const ShardedArray &source);
 
   // Where other processes hold some shards, all must call these, and all succeed or fail together.
 

@@ -45,6 +45,8 @@ public:
   /// Copies from the host to a rank's device.
   virtual Status write(int64_t rank, void *device, const void *host, int64_t bytes) = 0;
   virtual Status read(int64_t rank, void *host, const void *device, int64_t bytes) = 0;
+  /// Within a rank's device.
+  virtual Status copy(int64_t rank, void *target, const void *source, int64_t bytes) = 0;
 
   /// Returns when the results are ready. `tensors` holds the arguments and then the results, and a
   /// result with a donor is the same array as its donor. `program` must be for this mesh and

@@ -6,6 +6,7 @@
 
 #include "Objects.h"
 
+#include <map>
 #include <tuple>
 
 using namespace vmesh;
@@ -37,16 +38,15 @@ public:
         return checked;
     if (Status apart = checkOverlap(); !apart)
       return apart;
-    return findMemory();
+    if (Status found = findMemory(); !found)
+      return found;
+    return backUp();
   }
 
   Status run(uint64_t seed, Interrupt interrupt) {
     Status ran = world.run(program, tensors, seed, interrupt);
-    // Ranks stop at different places, and every later call trusts replicas to be equal. This can
-    // fail where a rank or a device is lost, which the run's own error says better.
-    for (std::optional<size_t> donor : type.donors)
-      if (!ran && donor)
-        std::ignore = tensors[*donor]->restoreReplicas();
+    if (!ran)
+      mendDonors();
     return ran;
   }
 
@@ -156,6 +156,31 @@ private:
     return {};
   }
 
+  Status backUp() {
+    for (size_t result = 0; result < type.results.size(); ++result) {
+      if (!type.needsBackup(result))
+        continue;
+      Result<ShardedArray> backup = ShardedArray::allocate(world, type.results[result]);
+      if (!backup)
+        return backup.getError();
+      if (Status copied = backup->copyFrom(*tensors[numArguments + result]); !copied)
+        return copied;
+      backups.emplace(result, std::move(*backup));
+    }
+    return {};
+  }
+
+  /// Ranks stop at different places, and every later call trusts replicas to be equal. This fails
+  /// only where a rank or a device is lost, which the run's own error says better.
+  void mendDonors() {
+    for (size_t result = 0; result < type.results.size(); ++result) {
+      ShardedArray &array = *tensors[numArguments + result];
+      if (type.donors[result])
+        std::ignore =
+            type.needsBackup(result) ? array.copyFrom(backups.at(result)) : array.restoreReplicas();
+    }
+  }
+
   const std::shared_ptr<SharedWorld> &shared;
   World &world;
   const Program &program;
@@ -164,6 +189,8 @@ private:
   std::vector<vmesh_array *> given;
   std::vector<ShardedArray> fresh;
   std::vector<ShardedArray *> tensors;
+  /// By result.
+  std::map<size_t, ShardedArray> backups;
 };
 
 } // namespace

@@ -96,6 +96,10 @@ public:
     return getDeviceOf(rank).read(host, device, bytes);
   }
 
+  Status copy(int64_t rank, void *target, const void *source, int64_t bytes) override {
+    return getDeviceOf(rank).copy(target, source, bytes);
+  }
+
   Status run(const Program &program, std::span<ShardedArray *const> tensors, uint64_t seed,
              Interrupt interrupt) override {
     if (program.device != DeviceKind::Cuda)

@@ -87,6 +87,16 @@ Status Device::read(void *host, const void *device, int64_t bytes) {
   return VMESH_DRIVER(api, cuStreamSynchronize, copyStream.get());
 }
 
+Status Device::copy(void *target, const void *source, int64_t bytes) {
+  if (bytes == 0)
+    return {};
+  Scope scope(*this);
+  VMESH_TRY(followDefaultStream(copyStream.get()));
+  VMESH_TRY(VMESH_DRIVER(api, cuMemcpyDtoDAsync, toAddress(target), toAddress(source), bytes,
+                         copyStream.get()));
+  return VMESH_DRIVER(api, cuStreamSynchronize, copyStream.get());
+}
+
 Result<Memory> Device::allocate(int64_t bytes) {
   // The driver refuses an empty block, and aligns each to at least this.
   constexpr size_t kGranule = 256;

@@ -71,6 +71,7 @@ public:
   /// These wait for the copy, and for no rank's kernels.
   Status write(void *device, const void *host, int64_t bytes);
   Status read(void *host, const void *device, int64_t bytes);
+  Status copy(void *target, const void *source, int64_t bytes);
 
   /// The rest need the context to be current.
   Result<Owned<CUstream>> createStream(int priority);

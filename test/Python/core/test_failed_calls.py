@@ -175,4 +175,5 @@ def test_a_partial_argument_is_left_whole(mesh):
     with pytest.raises(vmesh.RunError):
         function(x, TABLE, vmesh.distribute(spoiled(IDS, 6), mesh, [Shard(0)]))
     assert_array_equal(x.full(), np.ones(8))
-    assert_array_equal(function(x, TABLE, IDS)[0].full(), 1 + TABLE[IDS].sum(0))
+    function(x, TABLE, IDS)
+    assert_array_equal(x.full(), 1 + TABLE[IDS].sum(0))
