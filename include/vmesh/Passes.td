@@ -56,8 +56,8 @@ def ReassociatePass : VMesh_Pass<"vmesh-reassociate"> {
   let summary = "Compute sums of products in a cheaper order";
   let description = [{
     Where a product is only scaled, added, squared and summed, its sums are taken from its factors,
-    and it is never built. The norm of a per-example gradient is such a sum. Floats round
-    differently in another order.
+    and it is not built. The norm of a per-example gradient is such a sum. One that does more than
+    reorder its terms becomes a `vmesh.factored_sum`.
   }];
 }
 
@@ -75,6 +75,14 @@ def PartitionPass : VMesh_Pass<"vmesh-partition"> {
     Option<"strictCollectives", "strict-collectives", "bool", "false",
            "Refuse a collective that no sharded type, redistribute or comm op asks for">,
   ];
+}
+
+def ExpandSumsPass : VMesh_Pass<"vmesh-expand-sums"> {
+  let summary = "In one rank's program, compute each factored sum, check it, and repair it";
+  let description = [{
+    The sum is taken from the factors. Where its terms cancel, or its factors are too large or too
+    small for that, a loop computes it again as it is written, one tile at a time.
+  }];
 }
 
 def ToKernelsPass : VMesh_Pass<"vmesh-to-kernels"> {

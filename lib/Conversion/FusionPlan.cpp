@@ -141,7 +141,7 @@ void FusionPlan::planOther(Operation *op) {
       requireBuffer(operand, {op, /*isInStep=*/false});
   } else {
     for (Value operand : op->getOperands())
-      requireBuffer(operand, {op, /*isInStep=*/false});
+      requireBuffer(operand, {op, /*isInStep=*/isa<WhileOp>(op)});
   }
 }
 

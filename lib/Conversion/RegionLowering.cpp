@@ -72,9 +72,15 @@ LogicalResult BufferLowering::lowerWhile(WhileOp op) {
   SmallVector<Value> carried;
   for (auto [input, argument, result] :
        llvm::zip_equal(op.getInputs(), op.getBody()->getArguments(), op.getResults())) {
-    carried.push_back(define(result));
+    // It carries a value in the buffer that it came in, if nothing else needs that.
+    Value buffer = lowered.lookup(input);
+    if (llvm::is_contained(plan.getOverwritable(op), input) && owners.contains(input) &&
+        llvm::count(op.getInputs(), input) == 1)
+      bind(result, buffer, /*isOwned=*/true);
+    else
+      copy(buffer, define(result), getNumElements(input));
+    carried.push_back(lowered.lookup(result));
     bind(argument, carried.back(), /*isOwned=*/true);
-    copy(lowered.lookup(input), carried.back(), getNumElements(input));
   }
 
   auto loop = scf::WhileOp::create(b, TypeRange(), ValueRange());

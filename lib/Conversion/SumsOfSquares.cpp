@@ -42,6 +42,13 @@ struct RowSum {
 
 } // namespace
 
+/// A mean may be taken in a wider type than its terms have.
+static bool isSameOrWider(Value terms, Value wanted) {
+  auto widening = terms.getDefiningOp<CastOp>();
+  return terms == wanted ||
+         (widening && widening.getInput() == wanted && getElementType(terms).isF64());
+}
+
 /// The sum of the same terms from which `centre` comes by way of a collective, or null.
 static ReduceOp findSumBehind(Value centre, const RowSum &wanted, int64_t ndim) {
   constexpr size_t kMostOps = 64;
@@ -53,8 +60,8 @@ static ReduceOp findSumBehind(Value centre, const RowSum &wanted, int64_t ndim) 
       continue;
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       std::optional<RowSum> sum = RowSum::match(reduce);
-      if (collectives > 0 && sum && sum->terms == wanted.terms && sum->mask == wanted.mask &&
-          getNdim(reduce) == ndim)
+      if (collectives > 0 && sum && isSameOrWider(sum->terms, wanted.terms) &&
+          sum->mask == wanted.mask && getNdim(reduce) == ndim)
         return reduce;
       continue;
     }
@@ -88,10 +95,16 @@ static void moveAhead(ReduceOp op) {
   Expr count = squares->mask ? sum(x.scalar(1).broadcastTo(x.shape()))
                              : x.scalar(countElements(x.shape().drop_front(getNdim(op))));
   b.setInsertionPointAfter(total);
-  Expr mean = Expr(b, total) / max(count, count.scalar(1));
+  Expr wide(b, total);
+  Expr mean = (wide / max(count, count.scalar(1)).cast(wide.element())).cast(x.element());
   // Each sum has its own, since one that both read would be stored.
   auto getOffsets = [&] { return x - mean.broadcastAlong(x.shape(), dims); };
-  Expr first = sum(getOffsets()), offsets = getOffsets(), second = sum(offsets * offsets);
+  // A wider total still has what rounding the mean has lost.
+  Expr first =
+      wide.element() == x.element()
+          ? sum(getOffsets())
+          : (wide - mean.cast(wide.element()) * count.cast(wide.element())).cast(x.element());
+  Expr offsets = getOffsets(), second = sum(offsets * offsets);
 
   b.setInsertionPoint(op);
   Expr shift = mean - Expr(b, centre.getInput());

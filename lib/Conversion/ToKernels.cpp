@@ -13,6 +13,7 @@
 
 #include "BufferLowering.h"
 #include "DonationPlan.h"
+#include "HalfScatters.h"
 #include "MatmulLayout.h"
 #include "SplitComplex.h"
 #include "SumsOfSquares.h"
@@ -65,7 +66,14 @@ static LogicalResult checkLocal(func::FuncOp function) {
 }
 
 static LogicalResult lowerFunction(func::FuncOp function, SymbolTable &symbols, bool isForGpu) {
+  // One that --vmesh-expand-sums has not seen is computed as it is written.
+  function.walk([](FactoredSumOp sum) {
+    Builder b(sum.getLoc(), sum);
+    sum.replaceAllUsesWith(sum.decompose(b));
+    sum.erase();
+  });
   splitComplex(function);
+  widenScatters(function);
   sumSquaresBeforeCollectives(function);
   function.walk(MatmulLayout::reorderResult);
   function.walk([](WhileOp loop) {

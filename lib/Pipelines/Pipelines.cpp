@@ -39,6 +39,7 @@ void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options) {
     passes.addPass(createReassociatePass());
   passes.addPass(createPropagateShardingPass());
   passes.addPass(createPartitionPass({options.strictCollectives}));
+  passes.addPass(createExpandSumsPass());
 }
 
 static void expandToBranches(OpPassManager &passes) {

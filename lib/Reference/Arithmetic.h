@@ -136,6 +136,16 @@ T getIdentity(Combiner combiner, ElementType element) {
   });
 }
 
+/// `forEach(fn)` calls `fn` with each of `count` numbers. The second pass makes up for what the
+/// first has rounded, so numbers that are all equal have exactly that mean.
+template <typename ForEach>
+double computeMean(double count, ForEach forEach) {
+  double rough = 0 / count, rest = 0;
+  forEach([&](double x) { rough += x / count; });
+  forEach([&](double x) { rest += x - rough; });
+  return std::isfinite(rest) ? rough + rest / count : rough;
+}
+
 /// The inverse of std::erf. NaN outside [-1, 1].
 double erfinv(double x);
 

@@ -187,6 +187,7 @@ void addElementwiseOps(OpTable &table) {
   addUnary<TanhOp>(table, [](Inexact auto x) { return std::tanh(x); });
 
   addInType<Atan2Op>(table, [](double a, double b) { return std::atan2(a, b); });
+  addInType<CopySignOp>(table, [](double a, double b) { return std::copysign(a, b); });
   addInType<FloorOp>(table, [](double x) { return std::floor(x); });
   addInType<CeilOp>(table, [](double x) { return std::ceil(x); });
   addInType<RoundOp>(table, [](double x) { return std::nearbyint(x); });

@@ -162,7 +162,16 @@ static LogicalResult evaluateCall(Evaluator &eval, func::CallOp op) {
   return diag;
 }
 
+static LogicalResult evaluateAsWritten(Evaluator &eval, FactoredSumOp op) {
+  FailureOr<Tensors> results = eval.runRegion(op.getRegion(), eval.getAll(op.getInputs()));
+  if (failed(results))
+    return failure();
+  eval.bind(op.getResults(), *results);
+  return success();
+}
+
 void addMappingOps(OpTable &table) {
+  table.addUnallocated<FactoredSumOp>(evaluateAsWritten);
   table.add<VmapOp>(evaluate);
   table.add<BatchLoopOp>(evaluate);
   table.addUnallocated<CustomCallOp>(evaluateCustomCall);

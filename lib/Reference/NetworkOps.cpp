@@ -45,10 +45,10 @@ static void evaluate(Evaluator &eval, LayerNormOp op) {
   Tensor weight = eval.get(op.getWeight()), bias = eval.get(op.getBias());
   int64_t length = weight.getNumElements();
   for (int64_t first = 0, count = input.getNumElements(); first < count; first += length) {
-    double sum = 0, squares = 0;
-    for (int64_t i = 0; i < length; ++i)
-      sum += input.get<double>(first + i);
-    double mean = sum / static_cast<double>(length);
+    double squares = 0, mean = computeMean(static_cast<double>(length), [&](auto add) {
+                          for (int64_t i = 0; i < length; ++i)
+                            add(input.get<double>(first + i));
+                        });
     auto center = [&](int64_t i) { return input.get<double>(first + i) - mean; };
     for (int64_t i = 0; i < length; ++i)
       squares += center(i) * center(i);

@@ -57,9 +57,9 @@ static void evaluate(Evaluator &eval, VarMeanOp op) {
   double count = countReduced(input, op.getDims());
   double divisor = std::max(count - op.getCorrection(), 0.0);
   forEachGroup(input, op.getDims(), [&](int64_t i, auto forEachElement) {
-    double sum = 0, squares = 0;
-    forEachElement([&](int64_t at) { sum += input.get<double>(at); });
-    double mean = sum / count;
+    double squares = 0, mean = computeMean(count, [&](auto add) {
+                          forEachElement([&](int64_t at) { add(input.get<double>(at)); });
+                        });
     forEachElement([&](int64_t at) {
       double distance = input.get<double>(at) - mean;
       squares += distance * distance;

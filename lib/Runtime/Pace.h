@@ -13,7 +13,8 @@ class Pace {
 public:
   /// Counts some work. False once the run has stopped, and from then on.
   bool allows(int64_t work) {
-    if (isRunning && (sinceAsked += work) >= kWorkWorthAsking) {
+    sinceAsked += work;
+    if (isRunning && sinceAsked >= kWorkWorthAsking) {
       sinceAsked = 0;
       isRunning = !vmesh_rt_must_stop();
     }

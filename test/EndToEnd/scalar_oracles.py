@@ -66,6 +66,7 @@ EXACT_FLOAT_OPS = {
     **_SUM_AND_PRODUCT,
     **_SIGNED,
     "div {0}, {1}": np.divide,
+    "copysign {0}, {1}": np.copysign,
     "sqrt {0}": np.sqrt,
     "floor {0}": np.floor,
     "ceil {0}": np.ceil,

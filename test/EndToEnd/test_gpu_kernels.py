@@ -188,11 +188,15 @@ def test_sorts(rng):
 ROWS = "table_dims = [none, 1] index_dims = [0]"
 
 
+def widened(table):
+    return table.astype("f4" if table.dtype == "f2" else table.dtype)
+
+
 def scattered(table, where, updates, ufunc=np.add):
     """NumPy applies the updates one by one, so this has the bits that the loop gives."""
-    out = table.copy()
+    out = widened(table)
     ufunc.at(out, where, updates)
-    return out
+    return out.astype(table.dtype)
 
 
 def test_scatters_keep_the_order_of_the_loop(rng):
@@ -229,10 +233,11 @@ def test_a_scatter_that_also_fills_its_table(rng, width, dtype, combiner):
     table, updates = (floats(rng, 3, rows, width, dtype=dtype) for rows in (700, 300))
     ids = rng.integers(-20, 720, (3, 300)) // 3 * 3
     combine = {"sum": np.add, "max": np.maximum, "": lambda old, new: new}[combiner]
-    want = table.copy()
+    want = widened(table)
     for example, n in zip(*np.nonzero((ids >= 0) & (ids < 700)), strict=True):
         row = example, ids[example, n]
         want[row] = combine(want[row], updates[example, n])
+    want = want.astype(dtype)
     dims = "table_dims = [0, none, 2] index_dims = [0, 1] {{unchecked}}"
     program.case(f"scatter {combiner} {{0}} into {{1}}[{{2}}] {dims}", [updates, table, ids], want)
     assert "fill_scatter" in _tools.opt(program.text(), "--vmesh-to-cuda=format=bitcode")

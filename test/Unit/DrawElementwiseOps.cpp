@@ -137,6 +137,7 @@ OpTable listElementwiseOps() {
       binary("vmesh.min", 2, AnyKind, ofEither),
       binary("vmesh.pow", 1, Floats, ofQuotient, makeAtLeastOne, makeAtMostHalf),
       binary("vmesh.atan2", 1, Floats, ofAngle, keep, makeAtLeastOne),
+      binary("vmesh.copysign", 1, Floats, ofEither, keep, makeAtLeastOne),
       binary("vmesh.and", 1, Bits, ofEither),
       binary("vmesh.or", 1, Bits, ofEither),
       binary("vmesh.xor", 1, Bits, ofEither),

@@ -105,10 +105,10 @@ TEST(Property, DrawnProgramsKeepThePromises) {
 
 TEST(Property, EveryOpCanBeDrawn) {
   // These come with other ops, or only the compiler writes them.
-  std::set<std::string> known = {"vmesh.mesh",      "vmesh.yield",      "vmesh.key",
-                                 "vmesh.constrain", "vmesh.keep_batch", "vmesh.batch_loop",
-                                 "vmesh.to_local",  "vmesh.from_local", "comm.recv",
-                                 "vmesh.in_chunks"};
+  std::set<std::string> known = {"vmesh.mesh",      "vmesh.yield",       "vmesh.key",
+                                 "vmesh.constrain", "vmesh.keep_batch",  "vmesh.batch_loop",
+                                 "vmesh.to_local",  "vmesh.from_local",  "comm.recv",
+                                 "vmesh.in_chunks", "vmesh.factored_sum"};
   for (const OpDrawer &op : getOpTable())
     known.insert(op.name);
   // In MLIR 22, getRegisteredOperationsByDialect finds nothing for the last dialect.

@@ -1,9 +1,9 @@
 //===- ExpandMath.cpp - Math functions as vector code or libm calls -------===//
 //
-// In f32, exp, log, tanh and erf become upstream's polynomials, which work on whole vectors and
-// give the same bits at every width. The other functions call libm for each lane: most through an
-// LLVM intrinsic, and directly where LLVM has none, or MLIR would go through a formula that
-// cancels.
+// In f32, exp, log, tanh and erf become polynomials, which work on whole vectors and give the same
+// bits at every width. All but exp's are upstream's. The other functions call libm for each lane:
+// most through an LLVM intrinsic, and directly where LLVM has none, or MLIR would go through a
+// formula that cancels.
 //
 //===----------------------------------------------------------------------===//
 
@@ -54,13 +54,94 @@ static void rescaleSubnormals(math::LogOp log) {
   log.erase();
 }
 
+/// A scalar, or a vector as long as `like`.
+static Type withElement(Type like, Type element) {
+  auto vector = dyn_cast<VectorType>(like);
+  return vector ? vector.clone(element) : element;
+}
+
+/// exp(x) = 2^n exp(r), with r = x - n ln 2 near zero. Upstream's has no subnormal results, since
+/// it needs 2^n as one float. Here that is two, and only the last product rounds.
+static void expandExp(math::ExpOp exp) {
+  Type type = exp.getType();
+  if (!getElementTypeOrSelf(type).isF32())
+    return;
+  // Below the first the result rounds to zero, and above the second to infinity.
+  constexpr double kLeast = -104, kGreatest = 89;
+  // A sum with this is rounded to a whole number, which stands in its lowest bits.
+  constexpr double kRounder = 0x1.8p23;
+  constexpr double kShortLn2 = 0x1.63p-1;
+  constexpr int kFractionBits = 23, kBias = 127;
+  // (exp(r) - 1 - r) / r^2, fitted on |r| <= ln 2 / 2. The highest power comes first.
+  constexpr std::array kCoefficients = {1.982646063e-04, 1.394613413e-03, 8.333430625e-03,
+                                        4.166626930e-02, 1.666666567e-01, 5.000000000e-01};
+
+  Builder b(exp.getLoc(), exp);
+  Type bits = withElement(type, b.getI32Type());
+  auto real = [&](double number) { return scalar::real(b, type, number); };
+  auto integer = [&](int number) { return scalar::integer(b, bits, number); };
+  auto fma = [&](Value x, Value y, Value z) -> Value { return math::FmaOp::create(b, x, y, z); };
+  auto holds = [&](arith::CmpFPredicate predicate, Value x, double limit) -> Value {
+    return arith::CmpFOp::create(b, predicate, x, real(limit));
+  };
+  Value x = exp.getOperand();
+  for (auto [predicate, limit] : {std::pair(arith::CmpFPredicate::OGT, kGreatest),
+                                  std::pair(arith::CmpFPredicate::OLT, kLeast)})
+    x = arith::SelectOp::create(b, holds(predicate, x, limit), real(limit), x);
+
+  Value shifted = fma(x, real(std::numbers::log2e), real(kRounder + 2 * kBias));
+  Value n = arith::SubFOp::create(b, shifted, real(kRounder + 2 * kBias));
+  Value r = fma(n, real(kShortLn2 - std::numbers::ln2), fma(n, real(-kShortLn2), x));
+  Value y = real(kCoefficients.front());
+  for (double coefficient : llvm::drop_begin(kCoefficients))
+    y = fma(y, r, real(coefficient));
+  y = fma(y, arith::MulFOp::create(b, r, r), r);
+
+  // Shifting an exponent into place drops the rounder's own bits.
+  auto getPower = [&](Value exponent) -> Value {
+    return arith::BitcastOp::create(b, type,
+                                    arith::ShLIOp::create(b, exponent, integer(kFractionBits)));
+  };
+  Value both = arith::BitcastOp::create(b, bits, shifted);
+  Value half = arith::ShRUIOp::create(b, both, integer(1));
+  Value first = getPower(half), second = getPower(arith::SubIOp::create(b, both, half));
+  // A product that underflows is slow on some chips, so a masked score is multiplied by zero.
+  second = arith::SelectOp::create(b, holds(arith::CmpFPredicate::OLT, exp.getOperand(), kLeast),
+                                   real(0), second);
+  exp.replaceAllUsesWith(arith::MulFOp::create(b, fma(y, first, first), second).getResult());
+  exp.erase();
+}
+
+/// Rounds to nearest even. Upstream's expansion makes every NaN positive.
+static void expandRoundingToBf16(arith::TruncFOp op) {
+  Type type = op.getIn().getType();
+  if (!getElementTypeOrSelf(type).isF32() || !getElementTypeOrSelf(op.getType()).isBF16())
+    return;
+  constexpr int kDroppedBits = 16, kBelowHalf = 0x7fff, kQuiet = 0x400000;
+  Builder b(op.getLoc(), op);
+  Type wide = withElement(type, b.getI32Type());
+  auto integer = [&](int number) { return scalar::integer(b, wide, number); };
+  auto drop = [&](Value x) { return arith::ShRUIOp::create(b, x, integer(kDroppedBits)); };
+  Value bits = arith::BitcastOp::create(b, wide, op.getIn());
+  Value isOdd = arith::AndIOp::create(b, drop(bits), integer(1));
+  Value rounded = arith::SelectOp::create(
+      b, arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, op.getIn(), op.getIn()),
+      arith::OrIOp::create(b, bits, integer(kQuiet)),
+      arith::AddIOp::create(b, bits, arith::AddIOp::create(b, isOdd, integer(kBelowHalf))));
+  Value narrow = arith::TruncIOp::create(b, withElement(type, b.getI16Type()), drop(rounded));
+  op.replaceAllUsesWith(arith::BitcastOp::create(b, op.getType(), narrow).getResult());
+  op.erase();
+}
+
 LogicalResult expandMath(ModuleOp module) {
+  module.walk(expandRoundingToBf16);
+  module.walk(expandExp);
   module.walk(rescaleSubnormals);
   RewritePatternSet polynomials(module.getContext()), calls(module.getContext());
   populateMathPolynomialApproximationPatterns(polynomials, [](StringRef) { return true; });
   populateMathToLibmConversionPatterns(calls);
   if (failed(rewriteOps(module, std::move(polynomials), [](Operation *op) {
-        return isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp>(op) &&
+        return isa<math::LogOp, math::TanhOp, math::ErfOp>(op) &&
                getElementTypeOrSelf(op->getResult(0)).isF32();
       })))
     return failure();

@@ -15,6 +15,8 @@
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <map>
+
 namespace vmesh {
 
 #define GEN_PASS_DEF_GENERATECPUPASS
@@ -22,6 +24,20 @@ namespace vmesh {
 
 namespace cpu {
 namespace {
+
+constexpr auto kIgnoreLocations = OperationEquivalence::IgnoreLocations;
+
+llvm::hash_code hashType(Value value) { return hash_value(value.getType()); }
+
+/// Whether they do the same to their operands, which their regions see only as arguments.
+bool isSameKernel(Operation *first, Operation *second) {
+  return first->getName() == second->getName() &&
+         first->getAttrDictionary() == second->getAttrDictionary() &&
+         llvm::equal(first->getOperandTypes(), second->getOperandTypes()) &&
+         llvm::equal(first->getRegions(), second->getRegions(), [](Region &x, Region &y) {
+           return OperationEquivalence::isRegionEquivalentTo(&x, &y, kIgnoreLocations);
+         });
+}
 
 class CpuEmitter final : public HostEmitter {
 public:
@@ -57,7 +73,23 @@ private:
     KernelSize size;
   };
 
+  /// The layers of a model repeat their kernels, and each is compiled once.
   Kernel outline(Operation *original) {
+    llvm::hash_code hash = 0;
+    original->walk([&](Operation *op) {
+      hash = llvm::hash_combine(
+          hash, OperationEquivalence::computeHash(op, hashType, hashType, kIgnoreLocations));
+    });
+    auto &alike = outlined[{original->getParentOfType<func::FuncOp>(), hash}];
+    for (auto &[earlier, kernel] : alike)
+      if (isSameKernel(earlier, original))
+        return kernel;
+    Kernel kernel = emitKernel(original);
+    alike.emplace_back(original, kernel);
+    return kernel;
+  }
+
+  Kernel emitKernel(Operation *original) {
     LLVM::LLVMFuncOp function = addFunction("vmesh_kernel", {pointer, i64, i64, pointer});
     function.setLinkage(LLVM::Linkage::Internal);
     function.setNoInline(true);
@@ -120,6 +152,8 @@ private:
   }
 
   VectorUnit unit;
+  /// By function, which is erased once it is emitted, and by hash.
+  std::map<std::pair<Operation *, size_t>, SmallVector<std::pair<Operation *, Kernel>, 1>> outlined;
 };
 
 } // namespace

@@ -12,35 +12,10 @@
 #include "Evaluation.h"
 
 #include "vmesh/Base/Limits.h"
-#include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
 
 #include <cmath>
 
 namespace vmesh::algebra {
-
-static Indices unite(ArrayRef<Index> first, ArrayRef<Index> second) {
-  Indices all(first);
-  for (Index index : second)
-    if (!llvm::is_contained(all, index))
-      all.push_back(index);
-  return all;
-}
-
-static Indices intersect(ArrayRef<Index> first, ArrayRef<Index> second) {
-  return llvm::filter_to_vector<4>(first, [&](Index i) { return llvm::is_contained(second, i); });
-}
-
-static Indices subtract(ArrayRef<Index> first, ArrayRef<Index> second) {
-  return llvm::filter_to_vector<4>(first, [&](Index i) { return !llvm::is_contained(second, i); });
-}
-
-/// Where each of `indices` stands in `all`, or kNoDim.
-static SmallVector<int64_t> locate(ArrayRef<Index> indices, ArrayRef<Index> all) {
-  return llvm::map_to_vector(indices, [&](Index index) -> int64_t {
-    const Index *found = llvm::find(all, index);
-    return found == all.end() ? kNoDim : found - all.begin();
-  });
-}
 
 namespace {
 
@@ -70,12 +45,7 @@ public:
   unsigned getHalf(unsigned subset) const { return subsets[subset].half; }
 
 private:
-  double count(ArrayRef<Index> indices) const {
-    double elements = 1;
-    for (Index index : indices)
-      elements *= static_cast<double>(table.getSize(index));
-    return elements;
-  }
+  double count(ArrayRef<Index> indices) const { return table.count(indices); }
 
   void chooseSplit(unsigned subset) {
     constexpr double kMostElements = 0x1p48;
@@ -107,14 +77,13 @@ private:
 
 class TermBuilder {
 public:
-  /// `result` holds only leaves.
   TermBuilder(Builder &b, const Term &term, ArrayRef<Index> result, Type element,
               const IndexTable &table)
       : b(b), term(term), result(result), element(element), table(table) {}
 
   /// `total` plus the term, or null. `total` may be null too, and then stands for zero.
   Value addTo(Value total) {
-    if (!cutIntoLeaves() || !takeOutOneHots())
+    if (!takeOutOneHots())
       return nullptr;
     Indices rows, positions;
     for (const OneHot &oneHot : scattered) {
@@ -146,24 +115,7 @@ private:
     return Expr::full(b, table.getShape(indices), element, b.getF64FloatAttr(number));
   }
   Expr spread(const Atom &atom, ArrayRef<Index> indices) {
-    return Expr(b, atom.tensor).broadcast(table.getShape(indices), locate(atom.indices, indices));
-  }
-
-  bool cutIntoLeaves() {
-    auto cut = [&](Atom &atom) {
-      atom.indices = table.getLeaves(atom.indices);
-      Expr tensor(b, atom.tensor);
-      if (atom.isDivisor)
-        tensor = tensor.scalar(1) / tensor;
-      atom.tensor = tensor.reshape(table.getShape(atom.indices));
-      return std::ssize(atom.indices) <= kMaxNdim;
-    };
-    term.summed = table.getLeaves(term.summed);
-    return llvm::all_of(term.atoms, cut) && llvm::all_of(term.oneHots, [&](OneHot &oneHot) {
-             Indices leaves = table.getLeaves(oneHot.row);
-             oneHot.row = leaves.front();
-             return leaves.size() == 1 && cut(oneHot.coordinate);
-           });
+    return algebra::spread(b, atom, indices, table);
   }
 
   bool takeOutOneHots() {
@@ -233,13 +185,8 @@ private:
   /// Those of the product's indices that `preferred` has come first, and in that order.
   Atom build(const ProductOrder &order, unsigned subset, ArrayRef<Index> preferred) {
     ArrayRef<Index> kept = order.getKept(subset);
-    if (llvm::has_single_bit(subset)) {
-      const Atom &atom = term.atoms[llvm::countr_zero(subset)];
-      SmallVector<int64_t> dims = locate(subtract(atom.indices, kept), atom.indices);
-      return dims.empty() ? atom
-                          : Atom{Expr(b, atom.tensor).reduce(Combiner::Sum, dims),
-                                 intersect(atom.indices, kept)};
-    }
+    if (llvm::has_single_bit(subset))
+      return reduceTo(b, term.atoms[llvm::countr_zero(subset)], kept, Combiner::Sum);
     unsigned half = order.getHalf(subset);
     Atom lhs = build(order, half, {}), rhs = build(order, subset ^ half, {});
     Indices all = unite(lhs.indices, rhs.indices);
@@ -253,14 +200,7 @@ private:
 
     Indices indices =
         intersect(unite(unite(preferred, intersect(lhs.indices, rhs.indices)), all), kept);
-    auto spell = [&](ArrayRef<Index> some) {
-      std::string letters;
-      for (int64_t position : locate(some, all))
-        letters += static_cast<char>('a' + position);
-      return letters;
-    };
-    Einsum einsum{spell(lhs.indices), spell(rhs.indices), spell(indices)};
-    return {ContractOp::create(b, getType(indices), einsum.str(), lhs.tensor, rhs.tensor), indices};
+    return contract(b, lhs, rhs, indices, table);
   }
 
   Builder &b;
@@ -274,23 +214,67 @@ private:
 
 } // namespace
 
-Value evaluate(Builder &b, const Polynomial &polynomial, ArrayRef<Index> indices, Type element,
-               const IndexTable &table) {
-  Indices leaves = table.getLeaves(indices);
-  if (std::ssize(leaves) > kMaxNdim)
-    return nullptr;
+/// A mask goes on every atom that has its indices, since any of them may hold NaN there.
+static void applyDivisorsAndMasks(Builder &b, Term &term, Type element, const IndexTable &table) {
+  for (Atom &atom : term.atoms) {
+    Expr tensor(b, atom.tensor);
+    if (std::exchange(atom.isDivisor, false))
+      atom.tensor = tensor.scalar(1) / tensor;
+  }
+  for (const Atom &mask : std::exchange(term.masks, {})) {
+    bool isApplied = false;
+    for (Atom &atom : term.atoms) {
+      if (!subtract(mask.indices, atom.indices).empty())
+        continue;
+      atom.tensor = select(spread(b, mask, atom.indices, table), Expr(b, atom.tensor), 0);
+      isApplied = true;
+    }
+    if (!isApplied)
+      term.atoms.push_back({Expr(b, mask.tensor).cast(element), mask.indices});
+  }
+}
+
+/// The sums that were multiplied out are taken last, so that their terms can be measured.
+static std::optional<Evaluation> evaluateWithSize(Builder &b, const Polynomial &polynomial,
+                                                  Type element) {
+  Evaluation total;
+  auto add = [&](Value &sum, Value tensor, const Indices &indices) {
+    Expr part(b, reduceTo(b, {tensor, indices}, polynomial.indices, Combiner::Sum).tensor);
+    sum = sum ? Expr(b, sum) + part : part;
+  };
+  for (Term term : polynomial.terms) {
+    Indices inner = subtract(term.summed, polynomial.summedLast);
+    llvm::erase_if(inner, [&](Index index) { return polynomial.table.getSize(index) == 1; });
+    term.summed = subtract(term.summed, inner);
+    Indices indices = unite(polynomial.indices, inner);
+    if (std::ssize(indices) > kMaxNdim || polynomial.table.count(indices) > kMaxElements)
+      return std::nullopt;
+    Value terms = TermBuilder(b, term, indices, element, polynomial.table).addTo(nullptr);
+    if (!terms)
+      return std::nullopt;
+    add(total.sum, terms, indices);
+    add(total.size, Expr(b, terms).apply<AbsOp>(), indices);
+  }
+  return total;
+}
+
+std::optional<Evaluation> evaluate(Builder &b, Polynomial &polynomial, Type element) {
+  for (Term &term : polynomial.terms)
+    applyDivisorsAndMasks(b, term, element, polynomial.table);
+  if (polynomial.multipliesSums)
+    return evaluateWithSize(b, polynomial, element);
   Value total;
   // A scatter comes last, so that it adds into the other terms and needs no zeros.
   for (bool hasOneHots : {false, true}) {
-    for (const Term &term : polynomial) {
+    for (const Term &term : polynomial.terms) {
       if (term.oneHots.empty() == hasOneHots)
         continue;
-      total = TermBuilder(b, term, leaves, element, table).addTo(total);
+      total = TermBuilder(b, term, polynomial.indices, element, polynomial.table).addTo(total);
       if (!total)
-        return nullptr;
+        return std::nullopt;
     }
   }
-  return Expr(b, total).reshape(table.getShape(indices));
+  return Evaluation{total, nullptr};
 }
 
 } // namespace vmesh::algebra

@@ -10,9 +10,14 @@ namespace vmesh::algebra {
 /// passes through memory, and of starting a kernel.
 constexpr double kStepCost = 0.02, kElementCost = 0.2, kKernelCost = 500;
 
-/// Builds the tensor that has a dim for each of `indices`. Null if a term has too many factors or
-/// dims; the caller erases what was built by then.
-Value evaluate(Builder &b, const Polynomial &polynomial, ArrayRef<Index> indices, Type element,
-               const IndexTable &table);
+struct Evaluation {
+  Value sum;
+  /// If the polynomial multiplies sums: the total of its terms' absolute values. Otherwise null.
+  Value size;
+};
+
+/// Leaves the terms with no divisor and no mask: the atoms hold those. Null if a term has too many
+/// factors or dims; the caller erases what was built by then.
+std::optional<Evaluation> evaluate(Builder &b, Polynomial &polynomial, Type element);
 
 } // namespace vmesh::algebra

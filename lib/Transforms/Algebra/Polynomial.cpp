@@ -6,61 +6,9 @@
 
 namespace vmesh::algebra {
 
-Index IndexTable::add(int64_t size) {
-  entries.push_back({size, {}});
-  return entries.size() - 1;
-}
-
-SmallVector<int64_t> IndexTable::getShape(ArrayRef<Index> indices) const {
-  return llvm::map_to_vector(indices, [&](Index index) { return getSize(index); });
-}
-
-Indices IndexTable::getLeaves(ArrayRef<Index> indices) const {
-  Indices leaves;
-  for (Index index : indices) {
-    if (entries[index].parts.empty())
-      leaves.push_back(index);
-    else
-      leaves.append(getLeaves(entries[index].parts));
-  }
-  return leaves;
-}
-
-std::optional<Indices> IndexTable::regroup(ArrayRef<Index> indices, ArrayRef<int64_t> shape) {
-  Indices grouped, pending(llvm::reverse(indices));
-  for (int64_t size : shape) {
-    while (size != 1 && getSize(pending.back()) == 1)
-      pending.pop_back();
-    if (!pending.empty() && getSize(pending.back()) == size) {
-      grouped.push_back(pending.pop_back_val());
-      continue;
-    }
-    Indices parts;
-    for (int64_t needed = size; needed > 1;) {
-      Index next = pending.pop_back_val();
-      int64_t offered = getSize(next);
-      if (needed % offered == 0) {
-        parts.push_back(next);
-        needed /= offered;
-        continue;
-      }
-      if (entries[next].parts.empty()) {
-        if (offered % needed != 0)
-          return std::nullopt;
-        Indices halves = {add(needed), add(offered / needed)};
-        entries[next].parts = halves;
-      }
-      llvm::append_range(pending, llvm::reverse(entries[next].parts));
-    }
-    grouped.push_back(add(size));
-    entries.back().parts = parts;
-  }
-  return grouped;
-}
-
 static bool isBuiltin(Value tensor) { return isa<RankedTensorType>(tensor.getType()); }
 
-static std::optional<double> getSplat(Value tensor) {
+std::optional<double> getSplat(Value tensor) {
   auto full = tensor.getDefiningOp<FullOp>();
   return full && isBuiltin(tensor) ? std::optional(toDouble(full.getValue())) : std::nullopt;
 }
@@ -90,89 +38,64 @@ Role getRole(Operation *op) {
 
 namespace {
 
+using Terms = SmallVector<Term, 2>;
+
 class Expander {
 public:
-  Expander(IndexTable &table, function_ref<bool(Operation *)> isOpened)
-      : table(table), isOpened(isOpened) {}
+  /// The ops that `isOpened` names are multiplied out.
+  Expander(Polynomial &whole, function_ref<bool(Operation *)> isOpened)
+      : whole(whole), table(whole.table), isOpened(isOpened) {}
 
-  std::optional<Polynomial> expand(Value tensor, ArrayRef<Index> indices) {
+  std::optional<Terms> expand(Value tensor, ArrayRef<Index> indices, bool isLast = false) {
     constexpr int kMostVisits = 256;
     if (++visits > kMostVisits)
       return std::nullopt;
     if (std::optional<double> number = getSplat(tensor))
-      return Polynomial{Term{*number, {}, {}, {}}};
-    Operation *op = tensor.getDefiningOp();
-    // A factor's broadcast is always opened, so that the factor has only the indices it varies by.
-    if (!op || !(isOpened(op) || (isa<BroadcastOp>(op) && isBuiltin(tensor))))
-      return Polynomial{Term{1, {Atom{tensor, Indices(indices)}}, {}, {}}};
-
-    if (isa<KeepBatchOp>(op))
-      return expand(op->getOperand(0), indices);
-    if (auto reshape = dyn_cast<ReshapeOp>(op)) {
-      std::optional<Indices> grouped = table.regroup(indices, getShape(reshape.getInput()));
-      return grouped ? expand(reshape.getInput(), *grouped) : std::nullopt;
+      return Terms{Term{.scale = *number}};
+    if (Operation *op = tensor.getDefiningOp(); op && isOpened(op)) {
+      if (auto choice = dyn_cast<SelectOp>(op)) {
+        if (choice.getOnTrue() == choice.getOnFalse() || getSplat(choice.getOnFalse()) == 0)
+          return expandSelect(choice, indices);
+      } else if (getRole(op) == Role::Scatter) {
+        return expandScatter(cast<ScatterOp>(op), indices);
+      } else if (getRole(op) != Role::None && !isa<ReshapeOp>(op)) {
+        return expandArithmetic(op, indices, isLast);
+      }
     }
-    if (auto scatter = dyn_cast<ScatterOp>(op))
-      return expandScatter(scatter, indices);
-    return expandArithmetic(op, indices);
+    return Terms{Term{.atoms = {Atom{tensor, Indices(indices)}}}};
   }
 
 private:
-  /// Names the dims of an op's operands, by its signature. New indices are summed over.
-  class Naming {
-  public:
-    Naming(IndexTable &table, Operation *op, ArrayRef<Index> result)
-        : table(table), signature(cast<SignatureOpInterface>(op).getSignature()) {
-      for (auto [factor, index] : llvm::zip_equal(signature.results[0], result))
-        named[factor] = index;
-    }
-
-    Indices getIndices(OpOperand &operand) {
-      Indices indices;
-      for (auto [factor, size] : llvm::zip_equal(signature.operands[operand.getOperandNumber()],
-                                                 getShape(operand.get()))) {
-        auto [entry, isNew] = named.try_emplace(factor);
-        if (isNew)
-          summed.push_back(entry->second = table.add(size));
-        indices.push_back(entry->second);
-      }
-      return indices;
-    }
-
-    Indices summed;
-
-  private:
-    IndexTable &table;
-    Signature signature;
-    llvm::SmallDenseMap<unsigned, Index> named;
-  };
-
-  std::optional<Polynomial> expandArithmetic(Operation *op, ArrayRef<Index> indices) {
+  std::optional<Terms> expandArithmetic(Operation *op, ArrayRef<Index> indices, bool isLast) {
     constexpr size_t kMostTerms = 16;
     Naming naming(table, op, indices);
-    Polynomial total;
+    Terms total;
     if (!isa<AddOp>(op))
-      total.push_back({isa<NegOp>(op) ? -1.0 : 1.0, {}, {}, {}});
+      total.push_back({.scale = isa<NegOp>(op) ? -1.0 : 1.0});
     for (OpOperand &operand : op->getOpOperands()) {
-      std::optional<Polynomial> part = expand(operand.get(), naming.getIndices(operand));
+      std::optional<Terms> part = expand(operand.get(), naming.getIndices(operand));
       if (!part || (isa<DivOp>(op) && operand.getOperandNumber() == 1 && !invert(*part)))
         return std::nullopt;
-      if (isa<AddOp>(op))
+      if (isa<AddOp>(op)) {
         total.append(*part);
-      else
+      } else {
+        noteProduct(total, *part, indices);
         total = multiply(total, *part);
+      }
       if (total.size() > kMostTerms)
         return std::nullopt;
     }
     for (Term &term : total)
       term.summed.append(naming.summed);
+    if (isLast)
+      whole.summedLast = naming.summed;
     return total;
   }
 
-  std::optional<Polynomial> expandScatter(ScatterOp op, ArrayRef<Index> indices) {
+  std::optional<Terms> expandScatter(ScatterOp op, ArrayRef<Index> indices) {
     Naming naming(table, op, indices);
     OpOperand &updates = op.getUpdatesMutable();
-    std::optional<Polynomial> result = expand(updates.get(), naming.getIndices(updates));
+    std::optional<Terms> result = expand(updates.get(), naming.getIndices(updates));
     if (!result)
       return std::nullopt;
     Term placing;
@@ -181,30 +104,69 @@ private:
       if (mapped != kNoDim)
         continue;
       OpOperand &coordinate = op->getOpOperand(operand++);
-      placing.oneHots.push_back({{coordinate.get(), naming.getIndices(coordinate)}, row});
+      Indices positions = naming.getIndices(coordinate);
+      placing.oneHots.push_back({{coordinate.get(), positions}, row});
+      whole.examples = unite(whole.examples, intersect(positions, indices));
     }
     placing.summed = naming.summed;
     return multiply(*result, {placing});
   }
 
-  static Polynomial multiply(const Polynomial &lhs, const Polynomial &rhs) {
-    Polynomial product;
+  std::optional<Terms> expandSelect(SelectOp op, ArrayRef<Index> indices) {
+    Atom condition{op.getCondition(), Indices(indices)};
+    auto spread = op.getCondition().getDefiningOp<BroadcastOp>();
+    if (spread) {
+      Naming naming(table, spread, indices);
+      Indices own = naming.getIndices(spread.getInputMutable());
+      if (naming.summed.empty())
+        condition = {spread.getInput(), own};
+    }
+    std::optional<Terms> result = expand(op.getOnTrue(), indices);
+    if (result && op.getOnTrue() == op.getOnFalse())
+      whole.doubts.push_back(condition);
+    else if (result)
+      for (Term &term : *result)
+        term.masks.push_back(condition);
+    return result;
+  }
+
+  void noteProduct(const Terms &lhs, const Terms &rhs, ArrayRef<Index> result) {
+    auto isSum = [&](const Terms &x) { return x.size() > 1 || table.count(x[0].summed) > 1; };
+    auto varies = [](const Term &x) { return !x.atoms.empty() || !x.oneHots.empty(); };
+    auto isSpreadOver = [&](const Terms &x, const Terms &sum) {
+      return llvm::any_of(x, varies) && (isSum(sum) || !sum[0].oneHots.empty());
+    };
+    whole.multipliesSums |= isSum(lhs) && isSum(rhs);
+    whole.distributes |= isSpreadOver(lhs, rhs) || isSpreadOver(rhs, lhs);
+    auto isAtom = [&](const Terms &x) {
+      return !isSum(x) && x[0].atoms.size() == 1 && x[0].oneHots.empty();
+    };
+    if (isAtom(lhs) && isAtom(rhs))
+      whole.examples = unite(whole.examples, intersect(intersect(result, lhs[0].atoms[0].indices),
+                                                       rhs[0].atoms[0].indices));
+  }
+
+  static Terms multiply(const Terms &lhs, const Terms &rhs) {
+    Terms product;
     for (const Term &left : lhs) {
       for (const Term &right : rhs) {
         Term &term = product.emplace_back(left);
         term.scale *= right.scale;
         term.atoms.append(right.atoms);
         term.oneHots.append(right.oneHots);
+        for (const Atom &mask : right.masks)
+          if (!llvm::is_contained(term.masks, mask))
+            term.masks.push_back(mask);
         term.summed.append(right.summed);
       }
     }
     return product;
   }
 
-  bool invert(Polynomial &divisor) const {
+  bool invert(Terms &divisor) const {
     Term &term = divisor.front();
-    if (divisor.size() != 1 || !term.oneHots.empty() ||
-        countElements(table.getShape(term.summed)) != 1)
+    if (divisor.size() != 1 || !term.oneHots.empty() || !term.masks.empty() ||
+        table.count(term.summed) != 1)
       return false;
     term.scale = 1 / term.scale;
     for (Atom &atom : term.atoms)
@@ -212,6 +174,7 @@ private:
     return true;
   }
 
+  Polynomial &whole;
   IndexTable &table;
   function_ref<bool(Operation *)> isOpened;
   int visits = 0;
@@ -219,9 +182,23 @@ private:
 
 } // namespace
 
-std::optional<Polynomial> expand(Value tensor, ArrayRef<Index> indices, IndexTable &table,
-                                 function_ref<bool(Operation *)> isOpened) {
-  return Expander(table, isOpened).expand(tensor, indices);
+std::optional<Polynomial> multiplyOut(Builder &b, FactoredSumOp op) {
+  Operation *before = op->getPrevNode();
+  b.setInsertionPoint(op);
+  Value sum = op.decompose(b).front();
+  DenseSet<Operation *> copies;
+  for (Operation *copy = op->getPrevNode(); copy != before; copy = copy->getPrevNode())
+    copies.insert(copy);
+
+  Polynomial polynomial;
+  polynomial.indices = polynomial.table.addShape(getShape(sum));
+  auto isCopy = [&](Operation *other) { return copies.contains(other); };
+  std::optional<Terms> terms =
+      Expander(polynomial, isCopy).expand(sum, polynomial.indices, /*isLast=*/true);
+  if (!terms)
+    return std::nullopt;
+  polynomial.terms = std::move(*terms);
+  return polynomial;
 }
 
 } // namespace vmesh::algebra

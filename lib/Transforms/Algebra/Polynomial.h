@@ -2,53 +2,9 @@
 
 #pragma once
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "Indices.h"
 
 namespace vmesh::algebra {
-
-/// A letter of an einsum.
-using Index = unsigned;
-using Indices = SmallVector<Index, 4>;
-
-/// An index that meets a reshape is cut into parts, in every tensor that has it.
-class IndexTable {
-public:
-  Index add(int64_t size);
-  int64_t getSize(Index index) const { return entries[index].size; }
-  SmallVector<int64_t> getShape(ArrayRef<Index> indices) const;
-  /// The parts that are not cut further, in row-major order.
-  Indices getLeaves(ArrayRef<Index> indices) const;
-  /// An index for each dim of `shape`, which together run over the same elements as `indices`.
-  std::optional<Indices> regroup(ArrayRef<Index> indices, ArrayRef<int64_t> shape);
-
-private:
-  struct Entry {
-    int64_t size;
-    Indices parts;
-  };
-  std::vector<Entry> entries;
-};
-
-struct Atom {
-  Value tensor;
-  Indices indices;
-  bool isDivisor = false;
-};
-
-/// One where `row` equals the coordinate, and zero elsewhere. A scatter is a product with it.
-struct OneHot {
-  Atom coordinate;
-  Index row;
-};
-
-struct Term {
-  double scale = 1;
-  SmallVector<Atom, 4> atoms;
-  SmallVector<OneHot, 1> oneHots;
-  Indices summed;
-};
-
-using Polynomial = SmallVector<Term, 2>;
 
 /// What an op is to a polynomial.
 enum class Role : uint8_t {
@@ -65,10 +21,41 @@ enum class Role : uint8_t {
 };
 
 Role getRole(Operation *op);
+/// The value of all the elements, if the tensor is written as that.
+std::optional<double> getSplat(Value tensor);
 
-/// `tensor` at `indices`, with the ops that `isOpened` names multiplied out. Null if that gives too
-/// many terms, or meets a reshape that cuts across dims.
-std::optional<Polynomial> expand(Value tensor, ArrayRef<Index> indices, IndexTable &table,
-                                 function_ref<bool(Operation *)> isOpened);
+/// One where `row` equals the coordinate, and zero elsewhere. A scatter is a product with it.
+struct OneHot {
+  Atom coordinate;
+  Index row;
+};
+
+struct Term {
+  double scale = 1;
+  SmallVector<Atom, 4> atoms;
+  SmallVector<OneHot, 1> oneHots;
+  /// Booleans. The term is zero where one is false, whatever the atoms hold there.
+  SmallVector<Atom, 1> masks;
+  Indices summed;
+};
+
+struct Polynomial {
+  IndexTable table;
+  /// The indices of the result.
+  Indices indices;
+  SmallVector<Term, 2> terms;
+  /// The indices that the last op sums over. The terms' others are summed before that.
+  Indices summedLast;
+  /// The indices that both factors of a product have and keep: the examples, under a vmap.
+  Indices examples;
+  /// Booleans that are true where another sum has found that the products cancel.
+  SmallVector<Atom, 1> doubts;
+  /// Whether a sum was multiplied out with a tensor, and whether with another sum.
+  bool distributes = false, multipliesSums = false;
+};
+
+/// Copies the region of `op` to just before it, where it leaves `b`, and multiplies it out. Null
+/// if that gives too many terms. The caller erases the copies that it does not use.
+std::optional<Polynomial> multiplyOut(Builder &b, FactoredSumOp op);
 
 } // namespace vmesh::algebra

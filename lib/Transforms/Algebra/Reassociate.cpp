@@ -3,10 +3,10 @@
 // Before and after: no vmap is left, and placements are not chosen yet.
 //
 // 1. From a product, follow every use through views, scaling and addition, until each ends in a
-// sum.
-//    If any other op needs the product, it must be built anyway, and is left alone.
-// 2. Write each of those sums as a polynomial in the product's factors.
-// 3. Build the polynomials, each in its cheapest order.
+//    sum. If any other op needs the product, it must be built anyway, and is left alone.
+// 2. Write each of those sums as a factored sum of the product's factors.
+// 3. Multiply each out, to see what it costs in its cheapest order. One that only reorders its
+//    terms stays so. The others need checks, which wait for one rank's program (ExpandSums.cpp).
 // 4. Keep the new ops or the old, whichever cost less.
 //
 // So the squared norm of x^T d becomes the sum of (x x^T) * (d d^T), and the sum over a batch of
@@ -14,8 +14,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Evaluation.h"
-#include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
+#include "Accuracy.h"
+#include "Formula.h"
+#include "Web.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
@@ -26,105 +27,70 @@ namespace vmesh {
 
 namespace algebra {
 
-/// Whether the op's result may be much larger than what it is made from.
-static bool isProduct(Operation *op) {
-  Role role = getRole(op);
-  if (role == Role::Scale)
-    return isa<MulOp>(op) && llvm::all_of(op->getOperands(), [](Value operand) {
-             auto broadcast = operand.getDefiningOp<BroadcastOp>();
-             return broadcast && getNumElements(broadcast.getInput()) < getNumElements(operand);
-           });
-  return role == Role::Scatter || (role == Role::Sum && isa<ContractOp>(op));
+/// Erases the ops, last first, whose results nothing needs, and keeps the others in the list.
+static void eraseUnused(SmallVector<Operation *> &ops, Value needed = {}) {
+  for (Operation *&op : llvm::reverse(ops))
+    if (op->use_empty() && !llvm::is_contained(op->getResults(), needed))
+      std::exchange(op, nullptr)->erase();
+  llvm::erase(ops, nullptr);
 }
 
-/// A sum that only drops dims of size one, or goes straight into another, is not the last step.
-static bool isPartOfSum(Operation *op) {
-  auto reduce = dyn_cast<ReduceOp>(op);
-  if (!reduce || !isa<RankedTensorType>(reduce.getType()))
-    return false;
-  return getNumElements(reduce) == getNumElements(reduce.getInput()) ||
-         (op->hasOneUse() && isa<ReduceOp>(*op->user_begin()) &&
-          getRole(*op->user_begin()) == Role::Sum);
-}
-
-/// A keep_batch reads only the placement of a model.
-static bool isModel(OpOperand &use) {
-  return isa<KeepBatchOp>(use.getOwner()) && use.getOperandNumber() > 0;
+/// The ops that `build` puts just before `position`.
+static SmallVector<Operation *> watch(Operation *position, function_ref<void()> build) {
+  Operation *before = position->getPrevNode();
+  build();
+  SmallVector<Operation *> ops;
+  for (Operation *op = position->getPrevNode(); op != before; op = op->getPrevNode())
+    ops.push_back(op);
+  std::ranges::reverse(ops);
+  return ops;
 }
 
 namespace {
 
-/// Ops whose results are needed only by each other, and by some sums.
-struct Web {
-  SetVector<Operation *> inner, sums;
+/// A guess at how a value will be split.
+struct Split {
+  /// How many ranks share the work on it. Work on replicated values is repeated.
+  int64_t ranks = 1;
+  /// A bit for each dim.
+  uint32_t dims = 0;
+};
 
-  static std::optional<Web> find(Operation *product) {
-    constexpr size_t kMostOps = 64;
-    Web web;
-    web.inner.insert(product);
-    for (size_t next = 0; next < web.inner.size(); ++next) {
-      Operation *op = web.inner[next];
-      if (next == kMostOps || op->getBlock() != product->getBlock() ||
-          !isa<RankedTensorType>(op->getResult(0).getType()) || !web.addInputs(op) ||
-          !llvm::all_of(op->getUses(), [&](OpOperand &use) { return web.addUser(use); }))
-        return std::nullopt;
-    }
-    web.sums.set_subtract(web.inner);
-    bool isLocal = llvm::all_of(
-        web.sums, [&](Operation *sum) { return sum->getBlock() == product->getBlock(); });
-    return isLocal && !web.sums.empty() ? std::optional(web) : std::nullopt;
-  }
+/// New ops that stand beside those of a web, and that nothing uses yet.
+struct Draft {
+  SmallVector<Operation *> ops;
+  /// Each of the web's sums, and what replaces it.
+  SmallVector<std::pair<Value, Value>> values;
+  /// What it takes less than the web.
+  double saving = 0;
 
-private:
-  /// What is added to a product must be a product too.
-  bool addInputs(Operation *op) {
-    Role role = getRole(op);
-    if (role != Role::View && role != Role::Add)
-      return true;
-    for (Value operand : op->getOperands().take_front(role == Role::Add ? 2 : 1)) {
-      Operation *source = operand.getDefiningOp();
-      if (!inner.contains(source) && !isProduct(source) &&
-          !llvm::is_contained({Role::View, Role::Add}, getRole(source)))
-        return false;
-      inner.insert(source);
-    }
-    return true;
-  }
-
-  bool addUser(OpOperand &use) {
-    Operation *user = use.getOwner();
-    Role role = getRole(user);
-    if (isModel(use))
-      return true;
-    if (role == Role::None || role == Role::Scatter)
-      return false;
-    (role == Role::Sum && !isPartOfSum(user) ? sums : inner).insert(user);
-    return true;
+  void discard() {
+    for (Operation *op : llvm::reverse(std::exchange(ops, {})))
+      op->erase();
   }
 };
 
-class Reassociator final : OpBuilder::Listener {
+class Reassociator {
 public:
   explicit Reassociator(func::FuncOp function) : b(function.getLoc(), function.getContext()) {
-    b.setListener(this);
     for (Value argument : function.getArguments())
       noteSplit(argument, {});
-    function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      note(op);
+      if (isa<FactoredSumOp>(op))
+        return WalkResult::skip();
       for (Region &region : op->getRegions())
         for (Value argument : region.getArguments())
           noteSplit(argument, op->getOperands());
-      note(op);
+      return WalkResult::advance();
     });
   }
 
   bool run() {
     bool changed = false;
-    for (size_t next = 0; next < products.size(); ++next) {
-      if (dropped.contains(products[next]))
-        continue;
-      if (std::optional<Web> web = Web::find(products[next]))
-        changed |= rewrite(*web);
-    }
+    for (size_t next = 0; next < products.size(); ++next)
+      if (!dropped.contains(products[next]))
+        changed |= rewrite(products[next]);
     // Only now, so that no new op takes the address of one that is in `products`.
     for (Operation *op : dropped)
       op->destroy();
@@ -132,29 +98,51 @@ public:
   }
 
 private:
-  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
-    built.push_back(op);
-  }
-
   void note(Operation *op) {
-    for (Value result : op->getResults())
-      noteSplit(result, op->getOperands());
+    noteSplits(op);
     if (isProduct(op))
       products.push_back(op);
   }
 
-  /// A guess at how many ranks share the work on a value: work on replicated values is repeated.
   void noteSplit(Value value, ValueRange sources) {
-    int64_t ranks = 1;
+    Split split;
     if (auto sharded = dyn_cast<ShardedTensorType>(value.getType())) {
       MeshShape mesh = lookupMeshShape(value.getParentRegion()->getParentOp(), sharded.getMesh());
-      for (auto [axis, placement] : llvm::enumerate(sharded.getPlacements()))
-        ranks *= placement.isShard() ? mesh.getAxisSize(axis) : 1;
+      for (auto [axis, placement] : llvm::enumerate(sharded.getPlacements())) {
+        if (!placement.isShard() || mesh.getAxisSize(axis) == 1)
+          continue;
+        split.ranks *= mesh.getAxisSize(axis);
+        split.dims |= 1U << placement.getDim();
+      }
     } else {
-      for (Value source : sources)
-        ranks = std::max(ranks, ways.lookup(source));
+      for (Value source : sources) {
+        split.ranks = std::max(split.ranks, splits.lookup(source).ranks);
+        // Only a guess for a loop. What has a signature is corrected by it.
+        if (getShape(source) == getShape(value))
+          split.dims |= splits.lookup(source).dims;
+      }
     }
-    ways[value] = ranks;
+    splits[value] = split;
+  }
+
+  void noteSplits(Operation *op) {
+    for (Value result : op->getResults())
+      noteSplit(result, op->getOperands());
+    auto described = dyn_cast<SignatureOpInterface>(op);
+    if (!described || isa<RedistributeOp>(op) ||
+        llvm::none_of(op->getOperands(), [&](Value x) { return splits.lookup(x).dims != 0; }))
+      return;
+    Signature signature = described.getSignature();
+    llvm::SmallDenseSet<unsigned> factors;
+    for (auto [operand, dims] : llvm::zip_equal(op->getOperands(), signature.operands))
+      for (auto [dim, factor] : llvm::enumerate(dims))
+        if (splits.lookup(operand).dims >> dim & 1)
+          factors.insert(factor);
+    for (auto [result, dims] : llvm::zip_equal(op->getResults(), signature.results)) {
+      splits[result].dims = 0;
+      for (auto [dim, factor] : llvm::enumerate(dims))
+        splits[result].dims |= static_cast<uint32_t>(factors.contains(factor)) << dim;
+    }
   }
 
   double getCost(Operation *op) const {
@@ -163,7 +151,7 @@ private:
     double elements = static_cast<double>(getNumElements(op->getResult(0))), steps = 0;
     int64_t ranks = 1;
     for (Value operand : op->getOperands())
-      ranks = std::max(ranks, ways.lookup(operand));
+      ranks = std::max(ranks, splits.lookup(operand).ranks);
     if (auto contract = dyn_cast<ContractOp>(op)) {
       Einsum einsum = contract.getEinsum();
       steps = elements;
@@ -176,56 +164,130 @@ private:
     return kKernelCost + (kStepCost * steps + kElementCost * elements) / static_cast<double>(ranks);
   }
 
-  /// The new form of `sum`, or null.
-  Value rebuild(Operation *sum, const Web &web) {
-    Value old = sum->getResult(0);
-    IndexTable table;
-    Indices indices =
-        llvm::map_to_vector<4>(getShape(old), [&](int64_t size) { return table.add(size); });
-    std::optional<Polynomial> polynomial = expand(
-        old, indices, table, [&](Operation *op) { return op == sum || web.inner.contains(op); });
-    if (!polynomial)
-      return nullptr;
-    b.setInsertionPoint(sum);
-    b.setLoc(sum->getLoc());
-    Value value = evaluate(b, *polynomial, indices, getElementType(old), table);
-    if (!value)
-      return nullptr;
-    // The terms of a square may round to a little less than zero, and a root may follow.
-    Expr result(b, value);
-    return (isSumOfSquares(sum) ? max(result, result.scalar(0)) : result).withType(old.getType());
+  /// What the checks add: a few kernels, and a pass over each operand.
+  double getCostOfChecks(FactoredSumOp op) const {
+    constexpr double kKernels = 8;
+    double elements = 0;
+    for (Value operand : op.getInputs())
+      elements += static_cast<double>(getNumElements(operand));
+    return kKernels * kKernelCost +
+           kElementCost * elements / static_cast<double>(splits.lookup(op.getResult(0)).ranks);
   }
 
-  static bool isSumOfSquares(Operation *op) {
-    while (isa_and_present<ReduceOp, BroadcastOp, ReshapeOp, KeepBatchOp>(op))
-      op = op->getOperand(0).getDefiningOp();
-    if (!isa_and_present<MulOp, ContractOp>(op) || op->getOperand(0) != op->getOperand(1))
-      return false;
-    auto contract = dyn_cast<ContractOp>(op);
-    return !contract || contract.getEinsum().lhs == contract.getEinsum().rhs;
+  /// A factored sum needs the dims of its inner sums whole. Whether gathering those that are split
+  /// would move more than adding up the parts of the product.
+  bool gathersTooMuch(FactoredSumOp op) const {
+    Signature signature = op.getSignature();
+    int64_t gathered = 0, largest = 0;
+    for (auto [operand, dims] : llvm::zip_equal(op.getInputs(), signature.operands)) {
+      bool isGathered = false;
+      for (auto [dim, factor] : llvm::enumerate(dims))
+        isGathered |= signature.factors[factor].kind == FactorKind::Whole &&
+                      (splits.lookup(operand).dims >> dim & 1) != 0;
+      gathered += isGathered ? getNumElements(operand) : 0;
+    }
+    for (Operation &inner : op.getBody()->without_terminator())
+      if (isProduct(&inner))
+        largest = std::max(largest, getNumElements(inner.getResult(0)));
+    return gathered > largest;
   }
 
-  bool rewrite(const Web &web) {
+  /// The cost of the factored sum, once it is expanded. If it only reorders its terms, it is
+  /// expanded now: its users then read the new ops, which join `kept`.
+  double expandOnTrial(FactoredSumOp op, Value &value, SmallVector<Operation *> &kept) {
+    Value old = op.getResult(0), sum;
+    bool isPlain = false;
+    SmallVector<Operation *> ops = watch(op, [&] {
+      std::optional<Polynomial> polynomial = multiplyOut(b, op);
+      if (!polynomial)
+        return;
+      isPlain = op.getNumResults() == 1 && onlyReorders(*polynomial);
+      if (std::optional<Evaluation> evaluation = evaluate(b, *polynomial, getElementType(old)))
+        sum = evaluation->sum;
+    });
+    eraseUnused(ops, sum);
+    double cost = 0;
+    for (Operation *each : ops) {
+      noteSplits(each);
+      cost += getCost(each);
+    }
+    if (sum && isPlain) {
+      old.replaceAllUsesWith(sum);
+      value = value == old ? sum : value;
+      kept.insert(llvm::find(kept, op), ops.begin(), ops.end());
+      return cost;
+    }
+    eraseUnused(ops);
+    return sum && !gathersTooMuch(op) ? cost + getCostOfChecks(op) : INFINITY;
+  }
+
+  /// Null unless it costs less than the web.
+  std::optional<Draft> draft(const Web &web) {
     constexpr double kMargin = 0.9;
-    built.clear();
-    auto values = llvm::map_to_vector(web.sums, [&](Operation *sum) { return rebuild(sum, web); });
-    double before = 0, after = 0;
-    for (Operation *op : llvm::concat<Operation *const>(web.inner, web.sums))
-      before += getCost(op);
-    for (Operation *op : built) {
-      noteSplit(op->getResult(0), op->getOperands());
-      after += getCost(op);
-    }
-    if (llvm::is_contained(values, Value()) || after >= kMargin * before) {
-      for (Operation *op : llvm::reverse(built))
-        op->erase();
-      return false;
+    SmallVector<Operation *> sums(web.sums.getArrayRef());
+    llvm::sort(sums, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+    SmallVector<std::unique_ptr<Formula>> formulas;
+    for (Operation *sum : sums) {
+      std::unique_ptr<Formula> formula = Formula::read(
+          sum->getResult(0), [&](Operation *op) { return op == sum || web.inner.contains(op); });
+      if (!formula)
+        return std::nullopt;
+      for (const auto &earlier : formulas)
+        formula->heed(*earlier);
+      formulas.push_back(std::move(formula));
     }
 
-    for (Operation *op : built)
+    Draft draft;
+    for (Operation *op : llvm::concat<Operation *const>(web.inner, web.sums))
+      draft.saving += kMargin * getCost(op);
+    for (auto [sum, formula] : llvm::zip_equal(sums, formulas)) {
+      Value old = sum->getResult(0), value;
+      b.setInsertionPoint(sum);
+      b.setLoc(sum->getLoc());
+      SmallVector<Operation *> ops = watch(sum, [&] {
+        value = formula->build(b);
+        if (value)
+          value = Expr(b, value).withType(old.getType());
+      });
+      llvm::for_each(ops, [&](Operation *op) { noteSplits(op); });
+      draft.saving -= value ? expandOnTrial(formula->getOp(), value, ops) : INFINITY;
+      draft.ops.append(ops);
+      draft.values.emplace_back(old, value);
+      if (draft.saving <= 0) {
+        draft.discard();
+        return std::nullopt;
+      }
+    }
+    return draft;
+  }
+
+  bool rewrite(Operation *product) {
+    std::optional<Web> web = Web::find(product, /*joinsProducts=*/false);
+    if (!web)
+      return false;
+    std::optional<Web> wider = Web::find(product, /*joinsProducts=*/true);
+    if (wider && wider->inner.size() > web->inner.size() && getSaving(*wider) > getSaving(*web))
+      web = wider;
+    std::optional<Draft> chosen = draft(*web);
+    if (chosen)
+      commit(*web, *chosen);
+    return chosen.has_value();
+  }
+
+  double getSaving(const Web &web) {
+    std::optional<Draft> trial = draft(web);
+    if (!trial)
+      return 0;
+    trial->discard();
+    return trial->saving;
+  }
+
+  void commit(const Web &web, Draft &draft) {
+    for (auto [old, value] : draft.values)
+      old.replaceAllUsesWith(value);
+    eraseUnused(draft.ops);
+    for (Operation *op : draft.ops)
       note(op);
-    for (auto [sum, value] : llvm::zip_equal(web.sums, values))
-      sum->getResult(0).replaceAllUsesWith(value);
     for (Operation *op : llvm::concat<Operation *const>(web.inner, web.sums)) {
       op->dropAllReferences();
       op->remove();
@@ -234,7 +296,6 @@ private:
     for (Operation *op : web.inner)
       while (!op->use_empty())
         dropModel(*op->use_begin());
-    return true;
   }
 
   /// The result is computed from the model's factors, and so still falls where they lie.
@@ -250,10 +311,9 @@ private:
   }
 
   Builder b;
-  DenseMap<Value, int64_t> ways;
+  DenseMap<Value, Split> splits;
   std::vector<Operation *> products;
   DenseSet<Operation *> dropped;
-  SmallVector<Operation *> built;
 };
 
 } // namespace

@@ -24,11 +24,7 @@ static Expr log(Expr x) { return x.apply<LogOp>(); }
 static Expr log1p(Expr x) { return x.apply<Log1pOp>(); }
 static Expr sqrt(Expr x) { return x.apply<SqrtOp>(); }
 
-/// `magnitude` with the sign of `x`. The reciprocal tells -0 from 0. A NaN counts as positive.
-static Expr withSignOf(Expr x, Expr magnitude) {
-  Expr isNegative = (x + x.scalar(1) / x) < 0;
-  return select(isNegative, magnitude.apply<NegOp>(), magnitude);
-}
+static Expr withSignOf(Expr x, Expr magnitude) { return magnitude.apply<CopySignOp>(x); }
 
 static Expr truncate(Expr x) { return withSignOf(x, abs(x).apply<FloorOp>()); }
 
@@ -95,7 +91,9 @@ template <int base>
 static Expr logarithm(Expr x) {
   Expr result = log(x) * (base == 2 ? std::numbers::log2e : std::numbers::log10e);
   Expr whole = result.apply<RoundOp>();
-  return select(x.scalar(base).apply<PowOp>(whole).equals(x), whole, result);
+  // A subnormal power has too few bits to tell it from its neighbours.
+  Expr isNear = abs(whole) * (x.element().isF64() ? 0x1p-50 : 0x1p-21) >= abs(result - whole);
+  return select(x.scalar(base).apply<PowOp>(whole).equals(x) & isNear, whole, result);
 }
 
 /// f16 and bf16 are rounded once, at the end.
@@ -107,10 +105,6 @@ static Imported byFormula(Importer &, Operation *, ArrayRef<Expr> x) {
 template <typename Op>
 static Imported sameAs(Importer &, Operation *, ArrayRef<Expr> x) {
   return Exprs{Expr::create(Op::getOperationName(), x, x[0].element())};
-}
-
-static Imported importCopySign(Importer &, math::CopySignOp, ArrayRef<Expr> x) {
-  return Exprs{withSignOf(x[1], abs(x[0]))};
 }
 
 static Imported importClamp(Importer &, math::ClampFOp, ArrayRef<Expr> x) {
@@ -188,6 +182,7 @@ void addMathRules(RuleTable &rules) {
   rules.add<math::IPowIOp>(refuse("multiply with arith.muli, or use math.fpowi"));
 
   rules.add<math::AbsFOp>(sameAs<AbsOp>);
+  rules.add<math::CopySignOp>(sameAs<CopySignOp>);
   rules.add<math::Atan2Op>(sameAs<Atan2Op>);
   rules.add<math::CeilOp>(sameAs<CeilOp>);
   rules.add<math::CosOp>(sameAs<CosOp>);
@@ -220,7 +215,6 @@ void addMathRules(RuleTable &rules) {
   rules.add<math::SinhOp>(byFormula<sinh>);
   rules.add<math::TruncOp>(byFormula<truncate>);
   rules.add(importClamp);
-  rules.add(importCopySign);
   rules.add(importFma);
   rules.add(importPowI);
   rules.add(importSinCos);

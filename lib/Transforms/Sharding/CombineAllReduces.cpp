@@ -31,13 +31,14 @@ public:
     bool mustWait = llvm::any_of(op->getOperands(), [&](Value operand) {
       return pending.contains(operand.getDefiningOp());
     });
+    bool usesOuterValues = op->getNumRegions() > 0 && !op->hasTrait<OpTrait::IsIsolatedFromAbove>();
     auto reduce = dyn_cast<comm::AllReduceOp>(op);
     if (reduce && isCandidate(reduce)) {
       if (mustWait || !matches(reduce))
         close();
       members.push_back(reduce);
       pending.insert(op);
-    } else if (op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
+    } else if (usesOuterValues || op->hasTrait<OpTrait::IsTerminator>() ||
                (!isMemoryEffectFree(op) && (mustWait || isa<GroupOpInterface>(op)))) {
       close();
     } else if (mustWait) {

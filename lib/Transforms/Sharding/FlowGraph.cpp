@@ -2,6 +2,8 @@
 
 #include "FlowGraph.h"
 
+#include "vmesh/Dialect/VMesh/IR/Bounds.h"
+
 namespace vmesh {
 
 FlowGraph::FlowGraph(func::FuncOp function) : function(function) {
@@ -18,7 +20,9 @@ void FlowGraph::collect(Block &block) {
       for (Region &region : op.getRegions())
         collect(region.front());
     } else if (!isConstraint(&op)) {
-      const Signature &signature = signatures[&op] = cast<SignatureOpInterface>(op).getSignature();
+      Signature &signature = signatures[&op] = cast<SignatureOpInterface>(op).getSignature();
+      llvm::erase_if(signature.linearSets,
+                     [&](ArrayRef<unsigned> linear) { return !mayRunOnParts(&op, linear); });
       if (signature.channel && op.getNumResults() > 0)
         channels[signature.channel].targets.push_back(op.getResult(0));
       else if (signature.channel)

@@ -23,7 +23,7 @@ struct FlowGraph {
   func::FuncOp function;
   /// Every op but the terminators, in order. The ops in a branch or loop follow it.
   SmallVector<Operation *> ops;
-  /// For the ops that compute.
+  /// For the ops that compute. A linear set is left out if an infinity could make it wrong.
   DenseMap<Operation *, Signature> signatures;
   /// For each channel: what is sent, and what is received.
   llvm::MapVector<Attribute, Tie> channels;

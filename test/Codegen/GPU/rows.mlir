@@ -26,8 +26,9 @@ func.func @layer_norm(%x: tensor<64x128xf32>, %w: tensor<128xf32>, %b: tensor<12
 
 // -----
 
+// It also writes the mean in f64, from which both come.
 // CHECK-LABEL: func.func @two_results_share_a_kernel
-// CHECK: kernel.launch "rows_0" {{.*}} {written = array<i1: false, true, true>}
+// CHECK: kernel.launch "rows_0" {{.*}} {written = array<i1: false, true, true, true>}
 // CHECK: llvm.load {{.*}} -> vector<4xf32>
 func.func @two_results_share_a_kernel(%x: tensor<64x128xf32>) -> (tensor<64xf32>, tensor<64xf32>) {
   %var, %mean = vmesh.var_mean %x dims = [1] correction = 1

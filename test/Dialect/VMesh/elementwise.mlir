@@ -71,6 +71,8 @@ func.func @binary(%x: tensor<8xf32>, %i: tensor<8xi32>) {
   %pow = vmesh.pow %x, %x : tensor<8xf32>
   // CHECK: vmesh.atan2 %{{.+}}, %{{.+}} : tensor<8xf32>
   %atan2 = vmesh.atan2 %x, %x : tensor<8xf32>
+  // CHECK: vmesh.copysign %{{.+}}, %{{.+}} : tensor<8xf32>
+  %copysign = vmesh.copysign %x, %x : tensor<8xf32>
   // CHECK: vmesh.and %{{.+}}, %{{.+}} : tensor<8xi32>
   %and = vmesh.and %i, %i : tensor<8xi32>
   // CHECK: vmesh.or %{{.+}}, %{{.+}} : tensor<8xi32>

@@ -133,7 +133,7 @@ def test_explain_lists_collectives_and_memory(embedding):
     )
     report = vmesh.compile(EXAMPLES / "var_mean.mlir").explain()
     first = report.collectives[0]
-    assert (first.kind, first.axes, first.nbytes) == ("all_reduce", ("tp",), 3 * 4)
+    assert (first.kind, first.axes, first.nbytes) == ("all_reduce", ("tp",), 3 * 8)
     assert "var_mean.mlir:9:" in first.location
     assert f"{first.location}: all_reduce on [tp]" in str(report)
     assert first.location in report._repr_html_()

@@ -54,7 +54,7 @@ def check(mesh, text, old, new, good, *bad):
 
 
 def check_lookup(mesh, text, old, new):
-    """The other arguments are a table and ids, of which the first or the last rank has a bad one."""
+    """The other arguments are a table and ids. The first or the last rank has a bad id."""
     bad = [(TABLE, spoiled(IDS, position)) for position in (0, 6)]
     return check(mesh, text, old, new, (TABLE, IDS), *bad)
 

@@ -91,7 +91,9 @@ def test_drawn_sums_of_products():
     compiled = vmesh.jit(vmesh.vmap(function))
     arguments = put(xs, S0, R), put(ys, S0, vmesh.Shard(3))
     assert_close(compiled(*arguments), loop(function, xs, ys), 1e-9)
+    # A rank has half of the last dim.
     products = [
-        compiled.mlir(stage, *arguments).count("x240x180x") for stage in ("batched", "sharded")
+        compiled.mlir(stage, *arguments).count(shape)
+        for stage, shape in (("batched", "x240x180x"), ("spmd", "x240x90x"))
     ]
     assert products[1] < products[0] / 2

@@ -33,7 +33,27 @@ func.func @split_depth_gives_parts(%x: !columns, %w: !rows) -> !parts {
 // CHECK-LABEL: func.func @parts_pass_a_linear_op
 // CHECK: vmesh.mul {{.*}} -> !vmesh.tensor<64x64xf32, @mesh, [partial(sum)]>
 func.func @parts_pass_a_linear_op(%x: !parts, %scale: !whole) -> !x {
-  %y = vmesh.mul %x, %scale : (!parts, !whole) -> !x
+  %gate = vmesh.sigmoid %scale : (!whole) -> !x
+  %y = vmesh.mul %x, %gate : (!parts, !x) -> !x
+  return %y : !x
+}
+
+// CHECK-LABEL: func.func @parts_are_summed_before_a_factor_that_may_be_infinite
+// CHECK: %[[SUM:.+]] = vmesh.redistribute
+// CHECK: vmesh.mul %[[SUM]]
+// CHECK: vmesh.contract {{.*}} %[[SUM]]
+func.func @parts_are_summed_before_a_factor_that_may_be_infinite(%x: !parts, %w: !whole) -> (!x, !x) {
+  %y = vmesh.mul %x, %w : (!parts, !whole) -> !x
+  %z = vmesh.matmul %x, %w : (!parts, !whole) -> !x
+  return %y, %z : !x, !x
+}
+
+// CHECK-LABEL: func.func @parts_are_summed_before_a_divisor_that_may_be_zero
+// CHECK: %[[SUM:.+]] = vmesh.redistribute
+// CHECK: vmesh.div %[[SUM]]
+func.func @parts_are_summed_before_a_divisor_that_may_be_zero(%x: !parts, %scale: !whole) -> !x {
+  %gate = vmesh.sigmoid %scale : (!whole) -> !x
+  %y = vmesh.div %x, %gate : (!parts, !x) -> !x
   return %y : !x
 }
 

@@ -13,12 +13,7 @@ namespace vmesh {
 
 static Expr abs(Expr x) { return x.apply<AbsOp>(); }
 
-/// Also true for -0.
-static Expr isNegative(Expr x) { return (x < 0) | (x.scalar(1) / x < 0); }
-
-static Expr withSignOf(Expr magnitude, Expr sign) {
-  return select(isNegative(sign), magnitude.apply<NegOp>(), magnitude);
-}
+static Expr withSignOf(Expr magnitude, Expr sign) { return magnitude.apply<CopySignOp>(sign); }
 
 namespace {
 

@@ -96,8 +96,11 @@ Signature LayerNormOp::getSignature() {
 SmallVector<Value> LayerNormOp::decompose(Builder &b) {
   Expr x = Expr(b, getInput()).widen();
   SmallVector<int64_t> dims = getLastDims(x.ndim(), getNdim(getWeight()));
-  Expr centred = x - x.reduce(Combiner::Avg, dims).broadcastAlong(x.shape(), dims);
-  Expr scale = ((centred * centred).reduce(Combiner::Avg, dims) + getEps()).apply<RsqrtOp>();
+  auto type = RankedTensorType::get(x.shape().drop_back(dims.size()), x.element());
+  auto moments = VarMeanOp::create(b, type, type, x, b.getDenseI64ArrayAttr(dims),
+                                   /*correction=*/b.getF64FloatAttr(0));
+  Expr centred = x - Expr(b, moments.getMean()).broadcastAlong(x.shape(), dims);
+  Expr scale = (Expr(b, moments.getVar()) + getEps()).apply<RsqrtOp>();
   Expr normal = centred * scale.broadcastAlong(x.shape(), dims);
   return {(normal * Expr(b, getWeight()).widen() + Expr(b, getBias()).widen())
               .cast(getElementType(*this))};

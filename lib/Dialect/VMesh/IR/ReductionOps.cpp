@@ -100,16 +100,33 @@ Signature VarMeanOp::getSignature() {
   return describeReduction(*this, getDims(), [](SignatureBuilder &s) { s.whole(); }).build();
 }
 
+/// The mean in f64, and exactly that of elements that are all equal. An f64 holds any sum of equal
+/// narrower floats. The mean of f64 elements is corrected by that of their distances from it.
+static Expr getPreciseMean(Expr x, ArrayRef<int64_t> dims) {
+  int64_t count = countReduced(x, dims);
+  if (!x.element().isF64() || count == 0)
+    return getMean(x.cast(x.getBuilder().getF64Type()), dims);
+  // Scaling first, and by a little too much, keeps the sum from overflowing.
+  constexpr double kShort = 1 - 0x1p-30;
+  Expr rough = (x * (kShort / static_cast<double>(count))).reduce(Combiner::Sum, dims);
+  Expr rest = getMean(x - rough.broadcastAlong(x.shape(), dims), dims);
+  return select(rest.apply<AbsOp>() < INFINITY, rough + rest, rough);
+}
+
 /// Two passes, because mean(x * x) - mean(x)^2 cancels when the mean is large.
 SmallVector<Value> VarMeanOp::decompose(Builder &b) {
   Expr x = Expr(b, getInput()).widen();
-  Expr mean = vmesh::getMean(x, getDims());
+  Expr precise = getPreciseMean(x, getDims()), mean = precise.cast(x.element());
   Expr distance = x - mean.broadcastAlong(x.shape(), getDims());
   Expr squares = (distance * distance).reduce(Combiner::Sum, getDims());
-  double freedom = static_cast<double>(countReduced(x, getDims())) - getCorrection();
-  // Dividing the parts of a sum by zero would give NaN for a rank whose part is zero.
-  Expr var = freedom > 0 ? squares / freedom
-                         : select(squares.compare(Predicate::Gt, 0), squares.scalar(INFINITY), NAN);
+  auto count = static_cast<double>(countReduced(x, getDims()));
+  if (precise.element() != x.element()) {
+    // What rounding the mean has added. No element is nearer to the mean, so it is at most half.
+    Expr shift = (precise - mean.cast(precise.element())).cast(x.element());
+    // Infinite squares must stay so. A select would keep this from running on the parts of a sum.
+    squares = squares - min(shift * shift * count, shift.scalar(std::numeric_limits<float>::max()));
+  }
+  Expr var = squares / std::max(count - getCorrection(), 0.0);
   Type element = getElementType(getInput());
   return {var.cast(element), mean.cast(element)};
 }

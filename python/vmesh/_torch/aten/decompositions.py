@@ -27,7 +27,7 @@ ARITHMETIC = """
 LAYERS = """
     affine_grid_generator batch_norm_backward _batch_norm_no_update
     _batch_norm_with_update_functional channel_shuffle _euclidean_dist _fused_rms_norm_backward
-    grid_sampler_2d native_batch_norm native_batch_norm_backward _native_batch_norm_legit
+    native_batch_norm native_batch_norm_backward _native_batch_norm_legit
     _native_batch_norm_legit_functional _native_batch_norm_legit_no_training pixel_shuffle
     pixel_unshuffle _weight_norm_interface
 """

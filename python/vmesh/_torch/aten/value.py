@@ -21,6 +21,7 @@ from vmesh._torch.aten.syntax import (
     commas,
     format_dims,
     format_number,
+    format_real,
 )
 
 if TYPE_CHECKING:
@@ -335,6 +336,18 @@ class Value:
 
     def mean(self, dims: Sequence[int], keepdim: bool = False) -> Value:
         return self.reduce("avg", dims, keepdim)
+
+    def var_mean(self, dims: Sequence[int], correction: float) -> list[Value]:
+        """Both keep the dims."""
+        mine = self.factors
+        fine = self.reshape(factors.flatten(mine))
+        kept = factors.flatten(mine[dim] for dim in range(self.ndim) if dim not in dims)
+        text = (
+            f"vmesh.var_mean {fine} dims = {format_dims(factors.positions(mine, sorted(dims)))} "
+            f"correction = {format_real(correction)}"
+        )
+        moments = self.builder.op(text, [fine], [TensorType(tuple(kept), self.dtype)] * 2)
+        return [x.reshape(reduced_shape(self.shape, dims, keepdim=True)) for x in moments]
 
 
 def concat(values: Sequence[Value], dim: int) -> Value:

@@ -57,6 +57,8 @@ def VMesh_SubOp : VMesh_BinaryOp<"sub", "lhs - rhs", VMesh_Numbers, "Cheap", "{0
 def VMesh_MaxOp : VMesh_BinaryOp<"max", "The greater, or NaN if either is", VMesh_Ordered, "Cheap">;
 def VMesh_MinOp : VMesh_BinaryOp<"min", "The lesser, or NaN if either is", VMesh_Ordered, "Cheap">;
 def VMesh_Atan2Op : VMesh_BinaryOp<"atan2", "The angle of (rhs, lhs)", VMesh_Floats, "Expensive">;
+def VMesh_CopySignOp
+    : VMesh_BinaryOp<"copysign", "lhs with the sign bit of rhs", VMesh_Floats, "Cheap">;
 def VMesh_AndOp : VMesh_BinaryOp<"and", "Bitwise and", VMesh_Bits, "Cheap">;
 def VMesh_OrOp : VMesh_BinaryOp<"or", "Bitwise or", VMesh_Bits, "Cheap">;
 def VMesh_XorOp : VMesh_BinaryOp<"xor", "Bitwise exclusive or", VMesh_Bits, "Cheap">;

@@ -57,7 +57,8 @@ def VMesh_ScatterOp : VMesh_Op<"scatter", [VMesh_FailsUnlessUnchecked,
         : (tensor<16x32xf32>, tensor<100x32xf32>, tensor<16xi64>) -> tensor<100x32xf32>
     ```
     The inverse of `gather`, with `updates` in the place of its result. The combiner is `sum`, `max`,
-    `min` or `prod`. Without one, updates overwrite, and the last in row-major order wins.
+    `min` or `prod`. Without one, updates overwrite, and the last in row-major order wins. f16 and
+    bf16 accumulate in f32.
 
     A coordinate out of range is an error. With `unchecked` its update is dropped.
   }];

@@ -4,7 +4,7 @@ include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 def VMesh_YieldOp : VMesh_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["VmapOp", "BatchLoopOp", "IfOp", "WhileOp", "LocalMapOp"]>]> {
+    ParentOneOf<["VmapOp", "BatchLoopOp", "IfOp", "WhileOp", "LocalMapOp", "FactoredSumOp"]>]> {
   let summary = "Gives a region's results";
   let arguments = (ins Variadic<VMesh_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

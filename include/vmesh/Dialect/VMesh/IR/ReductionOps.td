@@ -26,6 +26,7 @@ def VMesh_VarMeanOp : VMesh_CompositeOp<"var_mean", [Pure, SameOperandsAndResult
     %var, %mean = vmesh.var_mean %x dims = [0] correction = 1 : (tensor<10xf32>) -> (tensor<f32>, tensor<f32>)
     ```
     The variance is the sum of squared distances from the mean, over `max(count - correction, 0)`.
+    Elements that are all equal have exactly that mean, and no variance.
   }];
   let arguments = (ins VMesh_Floats:$input, DenseI64ArrayAttr:$dims, VMesh_Real<"1.0">:$correction);
   let results = (outs VMesh_Floats:$var, VMesh_Floats:$mean);

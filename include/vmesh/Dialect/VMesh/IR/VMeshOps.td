@@ -1,5 +1,6 @@
 //===- VMeshOps.td - Every op of the dialect, a file for each family ------===//
 
+include "vmesh/Dialect/VMesh/IR/AlgebraOps.td"
 include "vmesh/Dialect/VMesh/IR/ComplexOps.td"
 include "vmesh/Dialect/VMesh/IR/ControlOps.td"
 include "vmesh/Dialect/VMesh/IR/DonationOps.td"

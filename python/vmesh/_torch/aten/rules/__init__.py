@@ -9,6 +9,7 @@ from vmesh._torch.aten.rules import (  # noqa: F401
     embeddings,
     factories,
     fourier,
+    grids,
     indexing,
     losses,
     movement,

@@ -46,13 +46,8 @@ def reciprocal(call: Call, x: Value) -> Value:
 # Signs and rounding.
 
 
-def has_sign_bit(x: Value) -> Value:
-    """True for -0.0 too. The sign of a NaN cannot be seen, and counts as positive."""
-    return (x < 0) | (1 / x < 0) if x.dtype.is_floating_point else x < 0
-
-
 def with_sign_of(magnitude: Value, x: Value) -> Value:
-    return has_sign_bit(x).where(-magnitude, magnitude)
+    return magnitude.apply("copysign", x)
 
 
 def is_infinite(x: Value) -> Value:
@@ -65,12 +60,12 @@ def truncate(x: Value) -> Value:
 
 @rule(aten.signbit)
 def signbit(call: Call, x: Value) -> Value:
-    return has_sign_bit(x)
+    return (with_sign_of(x.like(1), x) if x.dtype.is_floating_point else x) < 0
 
 
 @rule(aten.copysign)
 def copysign(call: Call, x: Value, y: Operand) -> Value:
-    return with_sign_of(abs(call.promote(x)), call.promote(y))
+    return with_sign_of(call.promote(x), call.promote(y))
 
 
 @rule(aten.sign, aten.sgn)

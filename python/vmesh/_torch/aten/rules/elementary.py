@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import torch
+
 from vmesh._torch.aten.registry import Call, Operand, Operator, aten, rule
 from vmesh._torch.aten.rules.arithmetic import is_infinite, with_sign_of
 from vmesh._torch.aten.value import Value
@@ -45,7 +47,10 @@ def logarithm(x: Value, base: int) -> Value:
     """Exact at the powers of the base, where programs go on to round the result."""
     near = x.log() / math.log(base)
     whole = near.apply("round")
-    return x.like(base).apply("pow", whole).eq(x).where(whole, near)
+    # A subnormal power has too few bits to tell it from its neighbours.
+    slack = abs(whole) * (4 * torch.finfo(x.dtype).eps)
+    is_power = x.like(base).apply("pow", whole).eq(x) & (abs(near - whole) <= slack)
+    return is_power.where(whole, near)
 
 
 unary(aten.log2)(lambda x: logarithm(x, 2))

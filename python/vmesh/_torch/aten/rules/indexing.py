@@ -29,6 +29,8 @@ COMBINERS: dict[str | None, str] = {
 
 def combine(access: Access, updates: Value, how: str | None, include_self: bool = True) -> Value:
     """Writes as the `reduce` argument of PyTorch's scatters says."""
+    if how == "mean":  # The total may be too large for f16, though the mean is not.
+        access, updates = replace(access, table=access.table.widen()), updates.widen()
     combiner, table = COMBINERS[how], access.table
     if not include_self:
         access = replace(access, table=access.write(table.like(identity(combiner, table.dtype))))
@@ -39,7 +41,7 @@ def combine(access: Access, updates: Value, how: str | None, include_self: bool 
     counts = table.builder.full(table.shape, include_self, torch.int64)
     counts = replace(access, table=counts).write(counts.like(1), "sum").maximum(1)
     if table.dtype.is_floating_point:
-        return result.widen() / counts.cast(result.widen().dtype)
+        return result / counts.cast(table.dtype)
     return (result.cast(torch.int64) // counts).cast(table.dtype)
 
 
@@ -216,7 +218,7 @@ def take(call: Call, x: Value, index: Value) -> Value:
     return flat_elements(x, index).read()
 
 
-@rule(aten.put, takes_complex=True)
+@rule(aten.put.default, takes_complex=True)
 def put(call: Call, x: Value, index: Value, new: Value, adds: bool = False) -> Value:
     result = flat_elements(x, index).write(new.reshape(index.shape), "sum" if adds else "")
     return result.reshape(call.shape)

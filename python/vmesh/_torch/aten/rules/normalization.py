@@ -46,10 +46,9 @@ def normalize(
 ) -> list[Value]:
     """The result, the mean and 1 / std, as `vmesh.layer_norm` computes them."""
     x = x.widen()
-    mean = x.mean(dims, keepdim=True)
-    centred = x - mean
-    scale = ((centred * centred).mean(dims, keepdim=True) + eps).apply("rsqrt")
-    y = centred * scale
+    variance, mean = x.var_mean(dims, correction=0)
+    scale = (variance + eps).apply("rsqrt")
+    y = (x - mean) * scale
     y = y if weight is None else y * weight.cast(y.dtype)
     return [y if bias is None else y + bias.cast(y.dtype), mean, scale]
 

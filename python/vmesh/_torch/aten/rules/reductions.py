@@ -9,9 +9,8 @@ from vmesh._torch.aten.arguments import Dims, reduced_dims, with_dim
 from vmesh._torch.aten.registry import Call, Operator, aten, require, rule
 from vmesh._torch.aten.rules.arithmetic import is_infinite, power
 from vmesh._torch.aten.rules.elementary import log_add_exp
-from vmesh._torch.aten.syntax import TensorType, format_dims, format_real
 from vmesh._torch.aten.tables import count_reached, slices
-from vmesh._torch.aten.value import Value, reduced_shape, widened
+from vmesh._torch.aten.value import Value, widened
 
 
 def reduce(call: Call, combiner: str, x: Value, dims: Dims) -> Value:
@@ -75,13 +74,8 @@ def logsumexp(call: Call, x: Value, dims: Dims, keepdim: bool = False) -> Value:
 def var_mean(
     call: Call, x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
 ) -> list[Value]:
-    x, dims = x.widen(), reduced_dims(x, dims)
-    text = (
-        f"vmesh.var_mean {x} dims = {format_dims(dims)} "
-        f"correction = {format_real(1 if correction is None else correction)}"
-    )
-    type_ = TensorType(reduced_shape(x.shape, dims, keepdim=False), x.dtype)
-    return [moment.reshape(call.shape) for moment in call.builder.op(text, [x], [type_] * 2)]
+    moments = x.widen().var_mean(reduced_dims(x, dims), 1 if correction is None else correction)
+    return [moment.reshape(call.shape) for moment in moments]
 
 
 @rule(aten.var.correction)
