@@ -1,10 +1,11 @@
 """PyTorch's own samples of its operators, under vmap, against a loop in eager PyTorch.
 
-Every STRIDE-th operator runs. Set VMESH_OPERATOR_STRIDE=1 for all of them.
+Every STRIDE-th operator runs, and one of its derivatives. VMESH_OPERATOR_STRIDE=1 runs all.
 """
 
 import itertools
 import os
+import re
 import warnings
 
 import pytest
@@ -21,6 +22,12 @@ BATCH = 5
 OPERATORS = [
     op for op in op_db if op.supports_dtype(torch.float32, "cpu") and "empty" not in op.name
 ][::STRIDE]
+#: Innermost first.
+DERIVATIVES = [["vjp"], ["jvp"], ["jvp", "vjp"], ["vjp", "jvp"], ["vjp", "vjp"]]
+# Eager PyTorch is no oracle for these. test_derivatives.py has them beside finite differences.
+MISLEADING = re.compile("(layer|batch|instance)_norm|det$|solve|householder_product")
+DIFFERENTIABLE = [x for x in OPERATORS if x.supports_forward_ad and not MISLEADING.search(x.name)]
+CASES = [(op, []) for op in OPERATORS] + list(zip(DIFFERENTIABLE, itertools.cycle(DERIVATIVES)))
 
 
 class OnlyTraceable(TorchDispatchMode):
@@ -43,7 +50,30 @@ def samples_of(op, seed):
     return [pytree.tree_flatten((each.input, each.args, each.kwargs)) for each in samples]
 
 
-def batch_of(op, draws):
+def differentiate(function, mode):
+    """With respect to its float tensors, in a direction whose elements all differ."""
+
+    def directions(tensors):
+        return tuple(torch.arange(1.0, x.numel() + 1).sin().view(x.shape).to(x) for x in tensors)
+
+    def derivative(*tensors):
+        floats = {n: x for n, x in enumerate(tensors) if x.is_floating_point()}
+
+        def of_floats(*values):
+            given = dict(zip(floats, values, strict=True))
+            results = function(*(given.get(*each) for each in enumerate(tensors)))
+            return tuple(x for x in results if x.is_floating_point())
+
+        values = tuple(floats.values())
+        if mode == "jvp":
+            return list(torch.func.jvp(of_floats, values, directions(values))[1])
+        results, pull_back = torch.func.vjp(of_floats, *values)
+        return list(pull_back(directions(results)))
+
+    return derivative
+
+
+def batch_of(op, draws, modes):
     """A function of one example's tensors, a batch of them, and the results of a loop."""
     leaves, structure = draws[0]
     slots = [slot for slot, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
@@ -53,6 +83,8 @@ def batch_of(op, draws):
         first, args, kwargs = structure.unflatten([given.get(*each) for each in enumerate(leaves)])
         return pytree.tree_leaves(op.op(first, *args, **kwargs))
 
+    for mode in modes:
+        function = differentiate(function, mode)
     batch = [torch.stack([draw[slot] for draw, _ in draws]) for slot in slots]
     with OnlyTraceable():
         rows = [function(*(x[n].clone() for x in batch)) for n in range(BATCH)]
@@ -63,19 +95,22 @@ def batch_of(op, draws):
     return function, batch, expected
 
 
-def first_usable_batch(op):
+def first_usable_batch(op, modes):
     for draws in zip(*(samples_of(op, seed) for seed in range(BATCH)), strict=False):
         try:
-            return batch_of(op, draws)
+            return batch_of(op, draws, modes)
         except (AssertionError, IndexError, RuntimeError, TypeError, ValueError):
             continue
     return pytest.skip("PyTorch cannot map any of its samples")
 
 
-@pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.full_name)
-def test_operator(op):
+@pytest.mark.parametrize(
+    ("op", "modes"),
+    [pytest.param(op, modes, id="-".join([op.full_name, *modes])) for op, modes in CASES],
+)
+def test_operator(op, modes):
     with warnings.catch_warnings(action="ignore"):
-        function, batch, expected = first_usable_batch(op)
+        function, batch, expected = first_usable_batch(op, modes)
         compiled = vmesh.jit(vmesh.vmap(function))
 
         by_example = [split(x, 0) for x in batch]
