@@ -315,10 +315,11 @@ private:
     return combine(r, total, b.window(last, r.identity, 0, r.ownWidth));
   }
 
-  /// A long sum of floats goes block by block, so that its terms are not lost beside a large total.
-  /// So does a loop that `asks` whether to go on, and after a no its blocks are empty.
+  /// A long sum of floats goes block by block, and a block run by run, so that its terms are not
+  /// lost beside a large total. A loop that `asks` whether to go on has blocks too, which are empty
+  /// after a no.
   Value accumulate(Reduction r, int64_t count, bool asks, function_ref<Value(Value)> emitTerm) {
-    constexpr int64_t kBlock = 1024;
+    constexpr int64_t kBlock = 1024, kRun = 64;
     if (count == 0)
       return r.identity;
     // Unless a vector's length is a power of two, LLVM carries it round a loop lane by lane.
@@ -330,12 +331,19 @@ private:
         return SmallVector<Value>{combine(r, total[0], term(i))};
       })[0];
     };
-    auto runBlock = [&](Value begin, Value end) {
-      if (asks)
-        end = arith::SelectOp::create(b, frame.askToGoOn(), end, begin);
+    auto runTerms = [&](Value begin, Value end) {
       return run(begin, end, 1, [&](Value i) { return pad(emitTerm(i)); });
     };
     bool rounds = r.op.getType().isFloat() && r.op.getCombiner() == Combiner::Sum;
+    auto runBlock = [&](Value begin, Value end) {
+      if (asks)
+        end = arith::SelectOp::create(b, frame.askToGoOn(), end, begin);
+      if (!rounds || count <= 2 * kRun)
+        return runTerms(begin, end);
+      return run(begin, end, kRun, [&](Value start) {
+        return runTerms(start, arith::MinSIOp::create(b, b.add(start, kRun), end));
+      });
+    };
     bool isOneBlock = count <= kBlock || !(rounds || asks);
     Value total = isOneBlock ? runBlock(b.index(0), b.index(count))
                              : run(b.index(0), b.index(count), kBlock, [&](Value start) {

@@ -83,6 +83,38 @@ void Formula::heed(Formula &earlier) {
   }
 }
 
+bool Formula::allFactorsHave(const Node &node, ArrayRef<Index> leaves) const {
+  if (!node.op)
+    return getSplat(node.value) || subtract(leaves, table.getLeaves(node.indices)).empty();
+  return llvm::all_of(llvm::make_first_range(node.inputs),
+                      [&](const Node *input) { return allFactorsHave(*input, leaves); });
+}
+
+std::optional<Formula::Weighed> Formula::findUnheededWeights() const {
+  if (isSquare || !heeded.empty())
+    return std::nullopt;
+  for (const Node &node : nodes) {
+    if (!isa_and_present<MulOp, DivOp, ContractOp>(node.op))
+      continue;
+    const Node *product = node.inputs[0].first, *weights = node.inputs[1].first;
+    if (weights->degree > 0)
+      std::swap(product, weights);
+    Indices examples = table.getLeaves(weights->indices);
+    llvm::erase_if(examples, [&](Index index) { return table.getSize(index) == 1; });
+    if (product->degree == 0 || weights->op || getSplat(weights->value) || examples.empty() ||
+        !intersect(examples, table.getLeaves(root->indices)).empty() ||
+        !allFactorsHave(*product, examples))
+      continue;
+    Weighed weighed{product->value};
+    for (auto [dim, index] : llvm::enumerate(product->indices))
+      if (intersect(table.getLeaves(index), examples).empty())
+        weighed.ownDims.push_back(static_cast<int64_t>(dim));
+    if (!weighed.ownDims.empty())
+      return weighed;
+  }
+  return std::nullopt;
+}
+
 //===----------------------------------------------------------------------===//
 // Building
 //===----------------------------------------------------------------------===//

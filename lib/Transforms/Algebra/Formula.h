@@ -19,6 +19,14 @@ public:
   /// If this scales a product that `earlier` squares, that must say where the product cancels.
   void heed(Formula &earlier);
 
+  struct Weighed {
+    Value product;
+    /// Its dims that are not the examples'.
+    SmallVector<int64_t> ownDims;
+  };
+  /// If this adds up a product of each example's times a weight, and heeds no other sum.
+  std::optional<Weighed> findUnheededWeights() const;
+
   /// Builds a factored sum, and gives a value in the old one's shape. Those that it heeds come
   /// first. Null if a tensor would have too many dims; the caller erases what was built by then.
   Value build(Builder &b);
@@ -45,6 +53,7 @@ private:
 
   const Node *read(Value value, ArrayRef<Index> indices, function_ref<bool(Operation *)> isOpened);
   const Node *readOp(Node node, function_ref<bool(Operation *)> isOpened);
+  bool allFactorsHave(const Node &node, ArrayRef<Index> leaves) const;
   /// What the earlier sum says, with the indices that the product has here.
   Atom getCancelled(Builder &b, const Heeded &heeded) const;
 

@@ -20,6 +20,8 @@
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Decompose/Decompose.h"
 
+#include "llvm/ADT/ScopeExit.h"
+
 namespace vmesh {
 
 #define GEN_PASS_DEF_REASSOCIATEPASS
@@ -65,8 +67,8 @@ struct Draft {
   double saving = 0;
 
   void discard() {
-    for (Operation *op : llvm::reverse(std::exchange(ops, {})))
-      op->erase();
+    while (!ops.empty())
+      ops.pop_back_val()->erase();
   }
 };
 
@@ -224,16 +226,35 @@ private:
   /// Null unless it costs less than the web.
   std::optional<Draft> draft(const Web &web) {
     constexpr double kMargin = 0.9;
-    SmallVector<Operation *> sums(web.sums.getArrayRef());
-    llvm::sort(sums, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+    SmallVector<Operation *> own(web.sums.getArrayRef()), sums;
+    llvm::sort(own, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
     SmallVector<std::unique_ptr<Formula>> formulas;
-    for (Operation *sum : sums) {
-      std::unique_ptr<Formula> formula = Formula::read(
-          sum->getResult(0), [&](Operation *op) { return op == sum || web.inner.contains(op); });
+    Draft witnesses;
+    llvm::scope_exit forget([&] { witnesses.discard(); });
+    auto read = [&](Operation *sum) {
+      return Formula::read(sum->getResult(0), [&](Operation *op) {
+        return op == sum || web.inner.contains(op) || llvm::is_contained(witnesses.ops, op);
+      });
+    };
+    for (Operation *sum : own) {
+      std::unique_ptr<Formula> formula = read(sum);
       if (!formula)
         return std::nullopt;
       for (const auto &earlier : formulas)
         formula->heed(*earlier);
+      // The weights may come from norms that another program took, and repaired.
+      if (std::optional<Formula::Weighed> weighed = formula->findUnheededWeights()) {
+        b.setInsertionPoint(sum);
+        b.setLoc(sum->getLoc());
+        Expr product(b, weighed->product);
+        witnesses.ops.append(
+            watch(sum, [&] { (product * product).reduce(Combiner::Sum, weighed->ownDims); }));
+        sums.push_back(witnesses.ops.back());
+        if (!formulas.emplace_back(read(sums.back())))
+          return std::nullopt;
+        formula->heed(*formulas.back());
+      }
+      sums.push_back(sum);
       formulas.push_back(std::move(formula));
     }
 
@@ -252,7 +273,8 @@ private:
       llvm::for_each(ops, [&](Operation *op) { noteSplits(op); });
       draft.saving -= value ? expandOnTrial(formula->getOp(), value, ops) : INFINITY;
       draft.ops.append(ops);
-      draft.values.emplace_back(old, value);
+      if (web.sums.contains(sum))
+        draft.values.emplace_back(old, value);
       if (draft.saving <= 0) {
         draft.discard();
         return std::nullopt;

@@ -68,6 +68,16 @@ public:
             operands[operand] =
                 local.maskFrom(dim, Expr(builder, part.size), local.identity(factor.combiner));
         });
+    Type element = op->getNumResults() > 0 ? getElementType(op->getResult(0)) : nullptr;
+    forEachSplitDim(signature, [&](unsigned operand, int64_t, AxisSet, const Factor &factor) {
+      // A line that is whole keeps its total in f64. A carry that is rounded would make a running
+      // sum of positive terms fall where two shards meet.
+      if (factor.kind != FactorKind::Scanned || !element.isF32() ||
+          (factor.combiner != Combiner::Sum && factor.combiner != Combiner::Prod))
+        return;
+      operands[operand] = Expr(builder, operands[operand]).cast(builder.getF64Type());
+      resultTypes[0] = cast<ShapedType>(resultTypes[0]).clone(builder.getF64Type());
+    });
     SmallVector<Value> results = cast<SignatureOpInterface>(op).localize(*this);
     forEachSplitDim(signature, [&](unsigned operand, int64_t dim, AxisSet axes,
                                    const Factor &factor) {
@@ -75,7 +85,8 @@ public:
         return;
       Expr carry = rank.fetchCarry(Expr(builder, operands[operand]), dim, axes, factor.combiner);
       results[0] = carry.broadcastAlong(getShape(results[0]), dim)
-                       .combine(factor.combiner, Expr(builder, results[0]));
+                       .combine(factor.combiner, Expr(builder, results[0]))
+                       .cast(element);
     });
     return results;
   }
