@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +60,9 @@ def plain_layout(
     return Layout(tuple(shape), dtype, None, None, is_on_gpu, strides)
 
 
+_versions = itertools.count()
+
+
 @dataclass(eq=False)
 class Storage:
     """The memory that a sharded tensor shares with its views. A write may replace the array."""
@@ -67,6 +71,8 @@ class Storage:
     layout: Layout
     #: Whether the user may hold a view of a shard, so that the array must stay.
     is_exposed: bool = False
+    #: No other storage has it, and each write gives another.
+    version: int = dataclasses.field(default_factory=_versions.__next__)
 
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
@@ -143,6 +149,10 @@ def memory_of(tensor: Tensor) -> tuple[object, Layout, tuple[View, ...]]:
         if any(map(_functorch.is_batchedtensor, wrappers)):
             raise refusal("torch.vmap has mapped a DTensor; use vmesh.vmap in its place")
         return base, layout(base.shape, base.dtype, *dtensor.lie_of(base)), ()
+    if type(base) is dtensor.Replaced:
+        raise refusal(
+            "distribute_module has replaced this parameter; take it from the module again"
+        )
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
     if type(base).__torch_dispatch__ is not Tensor.__torch_dispatch__:
@@ -205,6 +215,7 @@ def store(tensor: Tensor, array: ShardedArray) -> None:
     """Makes `array` the contents of the memory of `tensor`."""
     if isinstance(tensor, OnMesh):
         storage = tensor._storage
+        storage.version = next(_versions)
         if storage.is_exposed and array is not storage.array:
             storage.array._assign(array)
         else:

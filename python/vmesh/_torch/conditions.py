@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from vmesh._torch import boundary
+from vmesh._torch.dense import has_memory
 from vmesh._torch.overlap import Overlaps
 from vmesh._torch.state.guards import Guards
 from vmesh._torch.state.kinds import Kind
 from vmesh._torch.state.mismatch import Mismatch
+from vmesh._torch.state.reach import Reach
 from vmesh._torch.state.symbols import Values
 from vmesh._torch.state.watch import Watch
 from vmesh._torch.trace import Input
@@ -40,6 +43,10 @@ class Conditions:
         """
         reach = watch.reach
         reals = [x.source for x in inputs[len(given) :] if isinstance(x.source, Tensor)]
+        _pin_aliased(reach, [x for x in reals if id(x) not in reach.known])
+        # Ops that name no generator draw from it, whatever takes its place.
+        if id(torch.default_generator) in reach.known:
+            reach.pin(torch.default_generator, "the default generator")
         nodes = [reach.known.get(id(x)) or reach.pin(x, "a captured tensor") for x in reals]
         # An argument may be one of the tensors that were reached, or become one.
         if not first_own and any(node.kind is Kind.TENSOR for node in reach.nodes):
@@ -100,3 +107,19 @@ class Conditions:
         if self._overlaps.is_possible and self._overlaps.members(tensors) != self.members:
             return Mismatch("overlaps", "its tensors overlap in memory in another way")
         return Call(objects, values, tensors)
+
+
+def _pin_aliased(reach: Reach, strays: Sequence[Tensor]) -> None:
+    """C++ code, such as `as_subclass`, may have made one of `strays` from a tensor that was
+    reached. The trace then holds for that tensor alone.
+    """
+
+    def memory(tensor: Tensor) -> int | None:
+        is_plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+        is_dense = is_plain and len(boundary.layers(tensor)) == 1 and tensor.layout == torch.strided
+        return tensor.untyped_storage()._cdata if is_dense and has_memory(tensor) else None
+
+    shared = set(map(memory, strays)) - {None}
+    for node in list(reach.nodes) if shared else ():
+        if node.kind is Kind.TENSOR and memory(node.original) in shared:
+            reach.pin(node.original, node.name)

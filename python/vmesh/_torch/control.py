@@ -67,7 +67,7 @@ class _Loop(TracedScope):
         outputs: Sequence[Port[TensorType]],
         body: Body,
     ) -> list[Value]:
-        if len(inputs) != len(self.fixed) // 2:
+        if not len(inputs) == len(outputs) == len(self.fixed) // 2:
             raise refusal("torch.while_loop has no derivative; write a Python loop", self.location)
         # A count of the turns goes into the keys, so that each turn draws anew.
         values = [*(value for value, _ in inputs), builder.full((), 0, torch.int64)]

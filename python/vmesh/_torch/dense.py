@@ -57,3 +57,7 @@ def whole_storage(tensor: Tensor) -> Tensor:
     """All the elements in the memory of `tensor`, in one dim."""
     count = tensor.untyped_storage().nbytes() // tensor.itemsize
     return tensor.detach().as_strided((count,), (1,), 0)
+
+
+def has_memory(tensor: Tensor) -> bool:
+    return bool(tensor.numel()) and not (tensor.is_meta or tensor._is_zerotensor())

@@ -45,20 +45,29 @@ def _formula(
 
 
 def is_at_fault(name: str) -> bool:
-    return name in _FORMULAS
+    return name.removesuffix("_") in _FORMULAS
 
 
-def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Runs `op` so that every derivative which may be taken of it is true."""
-    formula, tensors = _FORMULAS[name], leaves(Tensor, (args, kwargs))
+def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any, is_order_open: bool) -> Any:
+    """Runs `op` so that every derivative which may be taken of it is true. `is_order_open` says
+    that the transforms around it do not show how many that is.
+    """
+    formula, tensors = _FORMULAS[stem := name.removesuffix("_")], leaves(Tensor, (args, kwargs))
     kinds = [level.key() for level in get_interpreter_stack() or ()]
     forward = kinds.count(TransformType.Jvp) or int(forward_ad._current_level >= 0)
     # Autograd itself may go on to any order, and does not say so beforehand.
     is_tracked = torch.is_grad_enabled() and any(layers(x)[-1].requires_grad for x in tensors)
     order = forward + kinds.count(TransformType.Grad) + is_tracked
-    if "out" in kwargs or not any(x.is_floating_point() or x.is_complex() for x in tensors):
+    if (
+        not order
+        or "out" in kwargs
+        or not any(x.is_floating_point() or x.is_complex() for x in tensors)
+    ):
         return op(*args, **kwargs)
-    if order > (formula.in_forward if forward else formula.in_reverse):
+    if is_order_open or order > (formula.in_forward if forward else formula.in_reverse):
+        if stem != name:
+            new = formula.write_out(getattr(torch, stem), args[0].clone(), *args[1:], **kwargs)
+            return args[0].copy_(new)
         return formula.write_out(op, *args, **kwargs)
     if not (is_tracked and formula.misleads):
         return op(*args, **kwargs)
@@ -89,10 +98,11 @@ class _DecideInBackward(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        is_recorded = torch.is_grad_enabled()
+        # A checkpoint runs its function again here, which must be intercepted as it was before.
+        is_recorded, saved = torch.is_grad_enabled(), ctx.saved_tensors
         with torch.enable_grad(), torch._C.DisableTorchFunction():
             # One tensor may stand in two places.
-            sources = [x.view_as(x) for x in ctx.saved_tensors]
+            sources = [x.view_as(x) for x in saved]
             pending = iter(sources)
             tensors = [next(pending) if x is None else x.clone() for x in ctx.constants]
             result = leaves(Tensor, ctx.run(is_recorded, *tensors))[0]
@@ -174,9 +184,23 @@ def _pivots(matrix: Tensor) -> Tensor:
     return torch.where(is_swapped, -diagonal, diagonal)
 
 
-@_formula("det", "linalg_det", in_reverse=2)
-def _det(_: object, A: Tensor) -> Any:
-    return _prod(torch.prod, _pivots(A), -1)
+def _by_cofactors(A: Tensor) -> Any:
+    if A.shape[-1] == 1:
+        return A[..., 0, 0].clone()
+    minors = [torch.cat([A[..., 1:, :n], A[..., 1:, n + 1 :]], -1) for n in range(A.shape[-1])]
+    return sum((-1) ** n * A[..., 0, n] * _by_cofactors(x) for n, x in enumerate(minors))
+
+
+@_formula("det", "linalg_det", in_reverse=2, in_forward=0)
+def _det(op: Callable[..., Any], A: Tensor) -> Any:
+    """A singular matrix has derivatives too, so its weakest directions are never divided by."""
+    like, strong = _untracked(op, A), A.shape[-1] - 3
+    if strong <= 0:
+        return _by_cofactors(A) if A.numel() else like
+    U, _, Vh = torch.linalg.svd(A.detach().nan_to_num(0, 0, 0))
+    (P, Q), (R, S) = (x.split([strong, 3], -1) for x in (U.mH @ A @ Vh.mH).split([strong, 3], -2))
+    rest = _by_cofactors(S - R @ _solve(op, P, Q, check_errors=False))
+    return op(U @ Vh).sgn() * _prod(torch.prod, _pivots(P), -1) * rest
 
 
 @_formula("slogdet", "linalg_slogdet")
@@ -241,7 +265,7 @@ def _householder_product(_: object, input: Tensor, tau: Tensor) -> Tensor:
     return product
 
 
-# Running products and sums of exponentials, whose formulas divide by zero or take its logarithm.
+# Products, sums of exponentials and sinc, whose formulas divide by zero or take its logarithm.
 
 
 def _running(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int) -> Tensor:
@@ -276,3 +300,49 @@ def _prod(
 @_formula("logcumsumexp", in_reverse=2, in_forward=3)
 def _logcumsumexp(_: object, input: Tensor, dim: int) -> Tensor:
     return _running(lambda x, y: torch.stack([x, y]).logsumexp(0), input.clone(), dim)
+
+
+@_formula("scatter_reduce", "index_reduce", in_reverse=0, in_forward=0)
+def _scattered_product(
+    op: Callable[..., Tensor],
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor | None = None,
+    reduce: str = "",
+    *,
+    source: Tensor | None = None,
+    include_self: bool = True,
+) -> Tensor:
+    """The product's value is a constant here, and the factors around it carry the derivatives."""
+    src = source if src is None else src
+    assert src is not None
+    if reduce != "prod":
+        return op(input, dim, index, src, reduce, include_self=include_self)
+    add = torch.index_add if op.__name__.startswith("index") else torch.scatter_add
+    if not include_self:
+        input = input.where(add(torch.zeros_like(input), dim, index, torch.ones_like(src)) == 0, 1)
+
+    def total(term: Callable[[Tensor], Tensor]) -> Tensor:
+        return add(term(input), dim, index, term(src))
+
+    def nonzero(x: Tensor) -> Tensor:
+        return x.where(x != 0, 1)
+
+    value = op(nonzero(input).detach(), dim, index, nonzero(src).detach(), reduce)
+    value = value * total(lambda x: (nonzero(x) / nonzero(x).detach()).log()).exp()
+    # Newton's identities give the product of the zeros from the sums of their powers.
+    count = total(lambda x: (x == 0).to(x.dtype))
+    p, q, r = (total(lambda x, n=n: x.where(x == 0, 0) ** n) for n in (1, 2, 3))  # type: ignore[misc]
+    products = [torch.ones_like(p), p, (p * p - q) / 2, (p**3 - 3 * p * q + 2 * r) / 6]
+    return value * sum(x * (count == n) for n, x in enumerate(products))
+
+
+@_formula("sinc", "special_sinc", in_reverse=1)
+def _sinc(_: object, input: Tensor) -> Tensor:
+    angle = math.pi * input
+    is_small = angle.abs() < 0.5
+    near, far, series = angle.where(is_small, 0), angle.where(~is_small, 1), torch.ones_like(angle)
+    for power in range(14, 0, -2):
+        series = 1 - series * near * near / (power * (power + 1))
+    return series.where(is_small, far.sin() / far)

@@ -23,8 +23,18 @@ class Step(Protocol):
     def forward(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]: ...
 
     def backward(
-        self, tensors: Sequence[Tensor], cotangents: Sequence[Tensor | None]
-    ) -> Sequence[Tensor | None]: ...
+        self,
+        tensors: Sequence[Tensor],
+        cotangents: Sequence[Tensor | None],
+        stops: tuple[int, ...] = (),
+    ) -> Sequence[Tensor | None]:
+        """The gradients of the inputs, and then of the results at `stops`, where they end."""
+
+
+def save_inputs(ctx: Any, step: Step, tensors: Sequence[Tensor]) -> None:
+    """The backward computes again what it needs of the forward, from the inputs as they were."""
+    ctx.save_for_backward(*(step.before.get(n, x) for n, x in enumerate(tensors)))
+    ctx.set_materialize_grads(False)
 
 
 class OnTape(torch.autograd.Function):
@@ -36,14 +46,14 @@ class OnTape(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         step, *tensors = inputs
         ctx.step = step
-        # The backward computes again what it needs of the forward, from the inputs as they were.
-        ctx.save_for_backward(*(step.before.get(n, x) for n, x in enumerate(tensors)))
-        ctx.set_materialize_grads(False)
+        save_inputs(ctx, step, tensors)
         pairs = zip(output, step.has_history, strict=True)
         ctx.mark_non_differentiable(*(x for x, has_history in pairs if not has_history))
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        if all(x is None for x in cotangents):
+            return (None,) * len(ctx.needs_input_grad)
         return None, *ctx.step.backward(ctx.saved_tensors, cotangents)
 
     @staticmethod

@@ -10,12 +10,13 @@ import sys
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vmesh._array import ShardedArray
 from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Placement, Replicate, Shard
 from vmesh._torch.dense import with_own_elements
+from vmesh._torch.graph import map_leaves
 from vmesh._torch.location import refusal
 
 if TYPE_CHECKING:
@@ -23,6 +24,29 @@ if TYPE_CHECKING:
 
 _REDUCE_OPS = {"sum": "sum", "avg": "avg", "max": "max", "min": "min", "prod": "product"}
 _COMBINERS = {theirs: ours for ours, theirs in _REDUCE_OPS.items()}
+
+
+class Replaced(nn.Parameter):
+    """A parameter whose place a DTensor has taken, which is laid out in another way, so that no
+    tensor can become one. Whatever still holds this, as an optimiser may, works on the DTensor.
+    """
+
+    _successor: Tensor
+
+    @staticmethod
+    def forward(old: Tensor, new: Tensor) -> None:
+        old.grad, old.data = None, old.new_empty(0)
+        old.__class__, vars(old)["_successor"] = Replaced, new
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        args, kwargs = map_leaves(lambda x: x._successor, Replaced, (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return repr(self._successor)
 
 
 def is_dtensor(tensor: Tensor) -> TypeGuard[DTensor]:
@@ -39,6 +63,16 @@ def is_pending(tensor: Tensor) -> bool:
 def lie_of(tensor: DTensor) -> tuple[Mesh, tuple[Placement, ...]]:
     mesh = Mesh.from_device_mesh(tensor.device_mesh)
     return mesh, tuple(_from_torch(placement, tensor.ndim) for placement in tensor.placements)
+
+
+def from_first_rank(tensor: Tensor, mesh: Mesh) -> Tensor:
+    """Processes that were not seeded alike have each made other weights."""
+    from torch.distributed import tensor as theirs
+
+    from vmesh._process_group import device_mesh_of
+
+    # It receives into the tensor that it is given.
+    return _local_of(theirs.distribute_tensor(tensor.detach().clone(), device_mesh_of(mesh)))
 
 
 def to_array(tensor: DTensor) -> ShardedArray:

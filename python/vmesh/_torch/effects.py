@@ -7,14 +7,17 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch._C import _functorch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils import _pytree as pytree
 
 from vmesh._errors import Error
-from vmesh._torch import boundary, outputs
+from vmesh._torch import boundary, decorations, outputs
+from vmesh._torch.decorations import Decoration
 from vmesh._torch.graph import Var, needed_nodes
 from vmesh._torch.location import refusal
 from vmesh._torch.outputs import Wanted
 from vmesh._torch.program import Output
+from vmesh._torch.recorder import untraced
 from vmesh._torch.scopes import TracedScope, escaped
 from vmesh._torch.state import symbols
 from vmesh._torch.state.changes import Change
@@ -41,16 +44,20 @@ class Effects:
             if node.kind not in (Kind.VALUE, Kind.FIXED) and not isinstance(node.original, tuple)
             for value in (node.original, node.seen)
         }
-        try:
-            self._template = Template((result, [x.new for x in self._changes]), self._is_hole)
-        except Error:
-            raise
-        except Exception as error:
-            raise refusal(
-                f"{what} returns or stores an object that vmesh cannot look into, and so cannot "
-                f"make again for each call ({error}); use tensors, tuples, lists and dicts",
-                trace.location,
-            ) from None
+        decorated: list[Decoration] = []
+        # An attribute or a hook may hold a tensor that has more of them.
+        while True:
+            self._template = self._look_into(
+                (result, [x.new for x in self._changes], decorated), what
+            )
+            fakes = [x for x in self._template.holes if issubclass(type(x), FakeTensor)]
+            count, decorated = len(decorated), decorations.find(trace, fakes)
+            if len(decorated) == count:
+                break
+        self._is_decorated = bool(decorated)
+        with untraced():
+            for _, _, hooks, _ in decorated:
+                (hooks or {}).clear()
         self.containers = self._template.containers
         #: For each tensor that is a hole, the fake tensor that stands for it.
         self._stand_ins = {
@@ -116,7 +123,8 @@ class Effects:
         self._writes = [(change.holder.index, change.apply) for change in self._changes]
         #: Whether a call has nothing to do but return one tensor, and where that is.
         self._only_result = None
-        if isinstance(self._result, Tensor) and not (self._writes or self.rebound or self._leaves):
+        has_work = self._writes or self.rebound or self._leaves or self._is_decorated
+        if isinstance(self._result, Tensor) and not has_work:
             self._only_result = self._fillings[0]
         del self._trace, self._changes, self._result, self._nodes, self._stand_ins
         self._template.holes = []
@@ -136,12 +144,27 @@ class Effects:
         for position, is_parameter, requires_grad in self._leaves:
             leaf = tensors[position].detach().requires_grad_(requires_grad)
             tensors[position] = nn.Parameter(leaf, requires_grad) if is_parameter else leaf
-        result, news = self._template.build([x(objects, values, tensors) for x in self._fillings])
+        fillings = [x(objects, values, tensors) for x in self._fillings]
+        result, news, decorated = self._template.build(fillings)
+        for decoration in decorated:
+            decorations.apply(decoration)
         for (holder, apply), new in zip(self._writes, news, strict=True):
             apply(objects[holder], new)
         for position, data in zip(self.rebound, tensors[-len(self.rebound) :], strict=False):
             boundary.set_data(tensors[position], data)
         return result
+
+    def _look_into(self, value: Any, what: str) -> Template:
+        try:
+            return Template(value, self._is_hole)
+        except Error:
+            raise
+        except Exception as error:
+            raise refusal(
+                f"{what} returns or stores an object that vmesh cannot look into, and so cannot "
+                f"make again for each call ({error}); use tensors, tuples, lists and dicts",
+                self._trace.location,
+            ) from None
 
     def _is_hole(self, value: Any) -> bool:
         return id(value) in self._nodes or issubclass(type(value), Tensor | symbols.Symbol)

@@ -1,32 +1,40 @@
 """Rewrites calls of PyTorch's Python API, before autograd records them."""
 
 import contextlib
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch._functorch import eager_transforms, vmap
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.overrides import TorchFunctionMode, redispatch_function
 
 from vmesh._errors import CompileError
-from vmesh._torch import control, derivatives, scalars
+from vmesh._torch import control, derivatives, functions, scalars
 from vmesh._torch.boundary import layers
 from vmesh._torch.graph import leaves, map_leaves
-from vmesh._torch.location import refusal
+from vmesh._torch.location import refusal, user_line
 from vmesh._torch.scopes import TracedScope, localise
 from vmesh._torch.state import origins, symbols
 from vmesh._torch.state.origins import Origin
 from vmesh._torch.state.symbols import Symbol
+from vmesh._torch.tape import find_sources
 from vmesh._torch.trace import Trace, current_trace
 
 _TENSOR_PROPERTIES = frozenset(("T", "mT", "H", "mH", "real", "imag"))
 # These are about a tensor's identity, and not its value.
-_ON_IDENTITY = (torch.autograd.grad, Tensor.requires_grad_, Tensor.register_hook)
+_ON_IDENTITY = (
+    torch.autograd.grad,
+    Tensor.requires_grad_,
+    Tensor.register_hook,
+    Tensor.retain_grad,
+)
 _ON_MEMORY = frozenset(("data_ptr", "numpy", "__array__", "__dlpack__", "apply_", "map_", "map2_"))
-_APPLY = vars(torch.autograd.Function)["apply"]
+_ON_GRAD = (Tensor.backward, torch.autograd.backward, Tensor.register_post_accumulate_grad_hook)
+_NEW_PARAMETER = nn.Parameter.__new__
 _DISABLED = torch._C._disabled_torch_function_impl
 
 
@@ -37,7 +45,7 @@ class Interceptor(TorchFunctionMode):
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        """No mode sees what a torch.autograd.Function is given, or what torch.func wraps."""
+        """No mode sees what a Function or a Parameter is given, or what torch.func wraps."""
         with contextlib.ExitStack() as stack:
             for holder, name, replacement in _ENTRY_POINTS:
                 stack.callback(setattr, holder, name, vars(holder)[name])
@@ -75,7 +83,7 @@ class Interceptor(TorchFunctionMode):
         if not attribute and (subclass := _subclass_among(kinds)):
             with self:
                 return subclass.__torch_function__(function, kinds, args, kwargs)
-        if function in (Tensor.backward, torch.autograd.backward) or (
+        if function in _ON_GRAD or (
             attribute == "grad" and (name == "__set__" or self._is_callers(args[0]))
         ):
             raise refusal(
@@ -97,13 +105,17 @@ class Interceptor(TorchFunctionMode):
             if result is not NotImplemented:
                 return result
             args, kwargs = map_leaves(symbols.demand, Symbol, (args, kwargs))
+        if function is Tensor.retain_grad:
+            trace.retained.append(args[0])
+        if function is torch.autograd.grad and _is_called_by_user():
+            self._note_gradient(*args, is_recorded=kwargs["create_graph"])
         is_python = type(function) is types.FunctionType
         # A backward pass runs the user's code too, and a functional calls the op that is wanted.
         if function is torch.autograd.grad or (is_python and derivatives.is_at_fault(name)):
             with self:
                 return redispatch_function(function, kinds, args, kwargs)  # type: ignore[no-untyped-call]
         if derivatives.is_at_fault(name):
-            return derivatives.apply(name, function, args, kwargs)
+            return derivatives.apply(name, function, args, kwargs, trace.is_order_open)
         if (attribute, name) == ("data", "__set__"):
             return self._set_data(*args)
         if function in (Tensor.__getitem__, Tensor.__setitem__):
@@ -111,6 +123,17 @@ class Interceptor(TorchFunctionMode):
         if name.startswith("as_strided") and (len(args) > 3 or "storage_offset" in kwargs):
             trace.recorder.place_of(layers(args[0])[-1]).buffer.is_addressed = True
         return function(*args, **kwargs)
+
+    def _note_gradient(self, outputs: Any, targets: Any, *_: Any, is_recorded: bool) -> None:
+        trace = self._trace
+        trace.is_order_open |= is_recorded and torch._C._are_functorch_transforms_active()
+        wanted = set(map(id, leaves(Tensor, targets)))
+        if ends := [x for x in trace.inputs if id(x.stand_in) in wanted]:
+            outputs = leaves(Tensor, outputs)
+            found = find_sources(outputs, [x.stand_in for x in trace.inputs])
+            starts = [trace.inputs[n] for sources in found for n in sources]
+            starts += [x for x in trace.inputs if any(x.stand_in is y for y in outputs)]
+            trace.unrelated.append((starts, ends, user_line()))
 
     def _is_callers(self, tensor: Tensor) -> bool:
         is_argument = any(x.stand_in is tensor for x in self._trace.inputs)
@@ -136,10 +159,26 @@ class Interceptor(TorchFunctionMode):
 
 def _apply_function(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     trace = current_trace()
-    if trace and origins.of_class(cls) is not Origin.VMESH:
-        with torch._C.DisableTorchFunction():
-            args = tuple(localise(trace, x) if isinstance(x, Tensor) else x for x in args)
-    return _APPLY.__get__(None, cls)(*args, **kwargs)
+    if not trace or origins.of_class(cls) is Origin.VMESH:
+        return functions.APPLY.__get__(None, cls)(*args, **kwargs)
+    with torch._C.DisableTorchFunction():
+        args = tuple(localise(trace, x) if isinstance(x, Tensor) else x for x in args)
+    return functions.apply(cls, args, kwargs)
+
+
+def _new_parameter(cls: Any, data: Tensor | None = None, requires_grad: bool = True) -> Any:
+    trace = current_trace()
+    if trace and cls is nn.Parameter and isinstance(data, Tensor):
+        data = trace.stand_in(data)
+    return _NEW_PARAMETER(cls, data, requires_grad)
+
+
+def _is_called_by_user() -> bool:
+    """For torch.autograd.grad, which torch.func is built on too."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code is not torch.autograd.grad.__code__:
+        frame = frame.f_back
+    return frame.f_back is not None and frame.f_back.f_globals is not vars(eager_transforms)
 
 
 def _on_stand_in(wrap: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -152,6 +191,7 @@ def _on_stand_in(wrap: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 _ENTRY_POINTS = (
     (torch.autograd.Function, "apply", classmethod(_apply_function)),
+    (nn.Parameter, "__new__", staticmethod(_new_parameter)),
     *(
         (module, name, _on_stand_in(vars(module)[name]))
         for module, name in ((eager_transforms, "_wrap_for_grad"), (vmap, "_add_batch_dim"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import functools
 import types
 import warnings
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from vmesh._compile import Stage
@@ -49,7 +50,8 @@ def jit(
     each. None leaves a tensor as it falls. `keep_order` computes each sum of products as it is
     written, though another order may be far cheaper.
     """
-    return Jitted(function, out_placements, keep_order=keep_order)
+    kind = JittedModule if isinstance(function, nn.Module) else Jitted
+    return kind(function, out_placements, keep_order=keep_order)
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,11 @@ class Jitted:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a decorator of a method."""
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy traces for itself."""
+        make = functools.partial(type(self), keep_order=self._keep_order)
+        return make, (self._function, self._out_placements)
 
     @property
     def recompilations(self) -> list[Recompilation]:
@@ -198,6 +205,49 @@ class Jitted:
         return pytree.tree_map_only(
             Tensor, lambda x: constrain(trace, x, p) if (p := next(wanted)) else x, result
         )
+
+
+class JittedModule(Jitted, nn.Module):
+    """It is the module in all but its calls, so a parent saves it under the same names."""
+
+    def __init__(self, module: Any, *args: Any, **kwargs: Any) -> None:
+        vars(self).update(vars(Jitted(module, *args, **kwargs)))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._function, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._function, name)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        make, arguments = self.__reduce__()
+        return make(*copy.deepcopy(arguments, memo))
+
+    def __repr__(self) -> str:
+        return f"vmesh.jit({self._function!r})"
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self(*args, **kwargs)
+
+
+def _delegate(name: str) -> None:
+    def method(self: JittedModule, /, *args: Any, **kwargs: Any) -> Any:
+        result = getattr(self._function, name)(*args, **kwargs)
+        return self if result is self._function else result
+
+    setattr(JittedModule, name, method)
+
+
+# The module's own class may override these.
+for _name, _method in vars(nn.Module).items():
+    if type(_method) is types.FunctionType and not _name.startswith("__") and _name != "forward":
+        _delegate(_name)
 
 
 def call_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

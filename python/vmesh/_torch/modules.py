@@ -1,17 +1,15 @@
 """Places a module's parameters and buffers on a mesh."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils.weak import WeakTensorKeyDictionary
 
 from vmesh._mesh import Mesh
 from vmesh._placement import Placement, Replicate
+from vmesh._torch.dtensor import Replaced
 from vmesh._torch.location import refusal
 from vmesh._torch.placing import checked
 from vmesh._torch.tensor import ShardedTensor, distribute
@@ -19,8 +17,6 @@ from vmesh._torch.tensor import ShardedTensor, distribute
 Module = TypeVar("Module", bound=nn.Module)
 
 _HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
-# The parameters whose places DTensors have taken.
-_replaced = WeakTensorKeyDictionary()
 
 
 def distribute_module(
@@ -72,28 +68,11 @@ def _take_over(old: Tensor, new: Tensor, mesh: Mesh, placements: Sequence[Placem
         old.__class__, new.__class__ = type(new), type(old)  # type: ignore[assignment]
         new.__dict__, new = vars(old), old
     else:
-        # A DTensor is laid out in another way, so no tensor can become one.
-        _replaced[old] = new
-        _watch_optimisers()
+        Replaced.forward(old, new)
     new.__dict__, new.grad = attributes, gradient
     for name, registered in hooks:
         setattr(new, name, registered)
     return new
-
-
-@functools.cache
-def _watch_optimisers() -> None:
-    def follow(optimiser: torch.optim.Optimizer, *_: object) -> None:
-        for parameters in (group["params"] for group in optimiser.param_groups):
-            for position, old in enumerate(parameters):
-                if old in _replaced:
-                    if optimiser.state.get(old):
-                        raise refusal(
-                            "this optimiser has state from before distribute_module; make a new one"
-                        )
-                    parameters[position] = _replaced[old]
-
-    register_optimizer_step_pre_hook(follow)
 
 
 def _choose_placements(

@@ -17,6 +17,9 @@ from vmesh._torch.trace import Input
 
 aten = torch.ops.aten
 
+# DTensor refuses some uses of its other view ops, such as a reshape of uneven shards.
+_DTENSOR_VIEWS = (aten.t, aten.transpose, aten.permute, aten.unsqueeze, aten.slice, aten.select)
+
 
 class Wanted(NamedTuple):
     fake: Tensor
@@ -84,8 +87,9 @@ def route(
 def _from_input(source: Input, position: int, views: tuple[View, ...]) -> Route | None:
     count, mesh = len(source.views), source.layout.mesh
     rest = views[count:]
-    # DTensor's own view ops may communicate.
-    is_possible = not (mesh and rest and (mesh._wire or _has_strides(rest)))
+    is_possible = not (mesh and _has_strides(rest))
+    if mesh and mesh._wire:
+        is_possible = all(view.op.overloadpacket in _DTENSOR_VIEWS for view in rest)
     return Route(position, rest) if is_possible and views[:count] == source.views else None
 
 

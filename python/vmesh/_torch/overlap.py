@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from vmesh._torch.boundary import layers
-from vmesh._torch.dense import span_of
+from vmesh._torch.dense import has_memory, span_of
 from vmesh._torch.location import refusal
 from vmesh._torch.trace import Input
 
@@ -31,7 +31,7 @@ class Overlaps:
         """The tensors before the position `first` are those of an earlier pass."""
         self._written = written
         plain = [n for n in range(first, len(tensors)) if not inputs[n].layout.mesh]
-        plain = [n for n in plain if _has_memory(layers(tensors[n])[-1])]
+        plain = [n for n in plain if has_memory(layers(tensors[n])[-1])]
         self._addressed = [n for n in plain if inputs[n].buffer.is_addressed]
         # One tensor in two places is one input already.
         once = {id(tensors[n]): n for n in reversed(plain)}.values()
@@ -66,10 +66,6 @@ class Overlaps:
             )
             for n in sorted({*self._addressed, *(n for group in groups for n in group)})
         ]
-
-
-def _has_memory(tensor: Tensor) -> bool:
-    return bool(tensor.numel()) and not (tensor.is_meta or tensor._is_zerotensor())
 
 
 def _memory(tensor: Tensor) -> object:

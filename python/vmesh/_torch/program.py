@@ -58,9 +58,10 @@ class Program:
         used = {var for node in self._nodes for var in node.operands}
         used |= {node.draw[0] for node in self._nodes if node.draw}
         used |= {slot.var for slot in self._results}
-        #: The positions of the inputs that the compiled function takes.
+        #: The positions of the inputs whose values it needs, and of all that it is passed.
+        self.used = {n for n, x in enumerate(inputs) if x.is_owner and x.value in used}
         self.read = [
-            n for n, x in enumerate(inputs) if x.is_owner and (x.value in used or x.layout.mesh)
+            n for n, x in enumerate(inputs) if n in self.used or (x.is_owner and x.layout.mesh)
         ]
         self._donated_to = {
             n: result for result, n in enumerate(updated, len(outputs)) if inputs[n].layout.mesh

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from torch.overrides import redispatch_function
 
 from vmesh._placement import Partial, Replicate
-from vmesh._torch import agreement, boundary, settings, writes
+from vmesh._torch import agreement, boundary, marks, settings, writes
 from vmesh._torch.aliasing import Buffer
 from vmesh._torch.conditions import Call, Conditions
 from vmesh._torch.derived import DerivedInputs
@@ -20,6 +20,7 @@ from vmesh._torch.differentiable import OnTape
 from vmesh._torch.effects import Effects
 from vmesh._torch.generators import Seed
 from vmesh._torch.graph import Node, Var
+from vmesh._torch.links import Links, stopping_at
 from vmesh._torch.location import refusal
 from vmesh._torch.program import Output, Program
 from vmesh._torch.recorder import untraced
@@ -27,7 +28,8 @@ from vmesh._torch.state.heritage import Heritage
 from vmesh._torch.state.mismatch import Mismatch
 from vmesh._torch.state.symbols import Values
 from vmesh._torch.state.watch import History
-from vmesh._torch.trace import Input, Trace
+from vmesh._torch.tape import find_sources
+from vmesh._torch.trace import Input, Trace, no_shards
 
 # For one kind of call. A function whose state never repeats must not fill the memory.
 MOST_VARIANTS = 32
@@ -61,8 +63,10 @@ def record(
     """
     joined: frozenset[int] = frozenset()
     forgone: set[str] = set()
+    is_order_open = False
     while True:
         trace, symbols = new_trace(), set[str]()
+        is_order_open = trace.is_order_open = is_order_open or trace.is_order_open
         try:
             with trace.active(history, joined, parent.captured if parent else None):
                 try:
@@ -79,9 +83,9 @@ def record(
             continue
         call = recording.conditions.take_first_call(values or {})
         members = {id(call.tensors[x.position]) for x in recording.conditions.members}
-        if members <= joined:
+        if members <= joined and trace.is_order_open == is_order_open:
             return recording, call
-        joined |= members
+        joined, is_order_open = joined | members, trace.is_order_open
 
 
 class Recording:
@@ -120,7 +124,12 @@ class Recording:
         ]
         self._is_differentiable = any(self._effects.has_history)
         self._is_random = any(isinstance(inputs[n].source, Seed) for n in self.program.read)
+        self._unrelated = [
+            ({inputs.index(x) for x in starts}, [inputs.index(x) for x in ends], location)
+            for starts, ends, location in trace.unrelated
+        ]
         with untraced():
+            self._links = Links(self._effects.fakes, [] if parent else self._effects.has_history)
             self.conditions = Conditions(
                 watch, inputs, traced.tensors, self._written, first_own, is_once
             )
@@ -157,6 +166,9 @@ class Recording:
                 self._ends = trace.generators.finish()
         if watch.random_draw:
             raise watch.random_draw
+        # A stand-in is of no sharded class, so code that asks first would take it for a shard.
+        if trace.mesh and "to_local" in watch.user_names:
+            raise no_shards(watch.user_names["to_local"])
         writes.refuse_writes_to_arrays(trace)
         self._settings = None if left == found else left
         #: Of the forward's objects, those that this backward pass uses.
@@ -176,6 +188,8 @@ class Recording:
 
     def run(self, call: Call) -> Any:
         objects, values, tensors = call
+        if self._unrelated:
+            self._refuse_related(tensors)
         if self._derived.has_work:
             with torch._C._DisableFuncTorch():
                 tensors += self._derived.make(call)
@@ -185,9 +199,11 @@ class Recording:
         if self.program.mesh and self.program.mesh._wire:
             with torch._C._DisableFuncTorch():
                 tensors = agreement.agree(self.program, tensors, self.conditions.names)
-        is_on_tape = self._is_differentiable or forward_ad._current_level >= 0
-        if is_on_tape or torch._C._are_functorch_transforms_active():
+        if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
             made = OnTape.apply(self._step(call, tensors), *tensors)
+        elif self._is_differentiable:
+            step = self._step(call, tensors)
+            made = self._links.attach(step, tensors, OnTape.apply(step, *tensors))
         else:
             made = self.compute(tensors)
         result = self._effects.replay(objects, values, [*tensors, *made])
@@ -202,28 +218,43 @@ class Recording:
 
     # Gradients.
 
+    def _refuse_related(self, tensors: Sequence[Tensor]) -> None:
+        """To a gradient that the function takes, each of its inputs is a leaf."""
+        for starts, ends, location in self._unrelated:
+            if any(find_sources([tensors[n] for n in starts], [tensors[n] for n in ends])):
+                raise refusal(
+                    "this gradient passes through a tensor that was computed before the call; "
+                    "compute that within the compiled function too",
+                    location,
+                )
+
     def _step(self, call: Call, tensors: Sequence[Tensor]) -> _Step:
-        before = {}
+        before, taken = {}, {}
         if self._is_differentiable:
             before = {n: tensors[n].detach() for n in self._effects.rebound}
             before |= {n: boundary.snapshot(tensors[n]) for n in self._written}
-        moved = self._heritage.moved(call.objects)
-        return _Step(self, call.values, moved, self._is_random, self._effects.has_history, before)
+            taken = {n: marks.take(tensors[n]) for n in self.program.read if n not in before}
+        moved, has_history = self._heritage.moved(call.objects), self._effects.has_history
+        return _Step(self, call.values, moved, self._is_random, has_history, before, taken)
 
     def gradients(
-        self, step: _Step, saved: Sequence[Tensor], cotangents: Sequence[Tensor | None]
+        self,
+        step: _Step,
+        saved: Sequence[Tensor],
+        cotangents: Sequence[Tensor | None],
+        stops: tuple[int, ...],
     ) -> list[Tensor | None]:
-        """The gradient of each input, or None."""
+        """The gradient of each input, and then of each result at `stops`, or None."""
         given = [*saved, *(x for x in cotangents if x is not None)]
         kinds = [x if x is None else boundary.describe([x]) for x in cotangents]
-        variants = self._backwards.setdefault((settings.read(), *kinds), [])
+        variants = self._backwards.setdefault((settings.read(), stops, *kinds), [])
         for backward in reversed(variants):
             if type(call := backward.bind((), given, step.values)) is Call:
                 break
         else:
             backward, call = record(
                 lambda: self._trace,
-                lambda trace: self._trace_backward(trace, given, cotangents),
+                lambda trace: self._trace_backward(trace, given, cotangents, stops),
                 f"the backward of {self._what}",
                 self._backward_history,
                 parent=self,
@@ -239,18 +270,31 @@ class Recording:
                 f"the backward uses {names[0]}, which was another object when {self._what} was "
                 "traced; call the function again, or give each call the same object"
             )
+        for n in backward.program.used.intersection(step.taken):
+            if marks.is_changed(saved[n], step.taken[n]):
+                raise refusal(
+                    f"{self.conditions.names[n]} has been written since {self._what} was called, "
+                    "and the backward needs its old values; write to it after the backward"
+                )
         assert isinstance(call, Call)
         found = backward.run(call)
-        return [found[n].to(x.device) if n in found else None for n, x in enumerate(saved)]
+        gradients = [found[n].to(x.device) if n in found else None for n, x in enumerate(saved)]
+        return gradients + [found.get(n) for n in range(len(saved), len(saved) + len(stops))]
 
     def _trace_backward(
-        self, trace: Trace, given: Sequence[Tensor], cotangents: Sequence[Tensor | None]
+        self,
+        trace: Trace,
+        given: Sequence[Tensor],
+        cotangents: Sequence[Tensor | None],
+        stops: tuple[int, ...],
     ) -> Traced:
         inputs = self.program.inputs
         seeds = [trace.add_input(x, is_scratch=True) for x in cotangents if x is not None]
         fakes = [y for y, x in zip(self._effects.fakes, cotangents, strict=True) if x is not None]
         sources = [(n, x.stand_in) for n, x in enumerate(inputs)]
         sources += [(n, x.on_tape) for n, x in enumerate(inputs) if x.on_tape is not None]
+        ends = [self._effects.fakes[n] for n in stops]
+        sources += enumerate(ends, len(inputs))
         with torch._C.DisableTorchFunction():
             sources = [(n, tensor) for n, tensor in sources if tensor.requires_grad]
         options = {
@@ -259,26 +303,27 @@ class Recording:
             "allow_unused": True,
         }
         arguments = (fakes, [tensor for _, tensor in sources], [x.stand_in for x in seeds])
-        gradients = (
-            trace.watch.run(redispatch_function, (torch.autograd.grad, (), arguments, options), {})
-            if sources
-            else ()
-        )
+        call = torch.autograd.grad, (), arguments, options
+        with stopping_at(ends):
+            gradients = trace.watch.run(redispatch_function, call, {}) if sources else ()
         totals: dict[int, Tensor] = {}
         for (n, _), gradient in zip(sources, gradients, strict=True):
             if gradient is not None:
                 totals[n] = totals[n] + gradient if n in totals else gradient.clone()
-        wishes = {id(x): _gradient_output(trace, inputs[n], x) for n, x in totals.items()}
+        wishes = {
+            id(x): _gradient_output(trace, inputs[n] if n < len(inputs) else None, x)
+            for n, x in totals.items()
+        }
         return Traced(totals, [*inputs, *seeds], given, wishes)
 
 
-def _gradient_output(trace: Trace, source: Input, gradient: Tensor) -> Output:
-    """A gradient lies as its tensor does."""
-    value, placements = trace.recorder.value_of(gradient), source.layout.placements
-    if placements is None:
-        return Output(value, is_plain=True)
-    if source.views:
+def _gradient_output(trace: Trace, source: Input | None, gradient: Tensor) -> Output:
+    """An input's gradient lies as the input does."""
+    value = trace.recorder.value_of(gradient)
+    if source is None or (source.views and source.layout.mesh):
         return Output(value)
+    if (placements := source.layout.placements) is None:
+        return Output(value, is_plain=True)
     return Output(value, tuple(Replicate() if isinstance(p, Partial) else p for p in placements))
 
 
@@ -291,11 +336,15 @@ class _Step:
     is_random: bool
     has_history: Sequence[bool]
     before: dict[int, Tensor] = field(repr=False)
+    taken: dict[int, marks.Mark] = field(repr=False)
 
     def forward(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         return self.recording.compute(tensors)
 
     def backward(
-        self, tensors: Sequence[Tensor], cotangents: Sequence[Tensor | None]
+        self,
+        tensors: Sequence[Tensor],
+        cotangents: Sequence[Tensor | None],
+        stops: tuple[int, ...] = (),
     ) -> list[Tensor | None]:
-        return self.recording.gradients(self, tensors, cotangents)
+        return self.recording.gradients(self, tensors, cotangents, stops)

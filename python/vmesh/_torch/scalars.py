@@ -33,10 +33,19 @@ _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "addcdiv": lambda input, x, y, value=None: input + _scaled(x, value) / y,
     "lerp": torch.lerp,
 }
+
+
+def _clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
+    """An element that equals a tensor's bound would share its gradient with that."""
+    is_within: Any = (True if min is None else input > min) & (True if max is None else input < max)
+    return input.where(is_within, input.detach().clamp(min, max))
+
+
 # These round the number to the tensor's dtype first.
 _EXACT: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    **{name: getattr(torch, name) for name in ("clamp", "clamp_min", "clamp_max")},
+    **dict.fromkeys(("clamp", "clamp_min"), _clamp),
+    "clamp_max": lambda input, max: _clamp(input, max=max),
     "where": torch.where,
     "masked_fill": lambda input, mask, value: torch.where(mask, value, input),
 }

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from vmesh._array import ShardedArray
 from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Placement, Replicate, Shard, check_placements
-from vmesh._torch import boundary, eager
+from vmesh._torch import boundary, dtensor, eager
 from vmesh._torch.boundary import OnMesh
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
 from vmesh._torch.placing import checked, constrain
-from vmesh._torch.trace import current_trace
+from vmesh._torch.trace import current_trace, no_shards
 
 _DATA = vars(torch._C.TensorBase)["data"]
 
@@ -72,9 +72,10 @@ class ShardedTensor(OnMesh):
     def to_local(self, rank: int | None = None) -> Tensor:
         """A rank's shard. Unless this tensor is a view, writing to the shard changes the tensor."""
         if current_trace():
-            raise refusal("a compiled function sees whole tensors; use vmesh.local_map for shards")
+            raise no_shards()
         self._storage.is_exposed |= not self._views
-        return torch.from_dlpack(eager.array_of(self).to_local(rank))
+        shard: Tensor = _Shard.apply(self, rank)
+        return shard
 
     def redistribute(self, placements: Iterable[Placement]) -> Tensor:
         """The same values under other placements."""
@@ -84,7 +85,10 @@ class ShardedTensor(OnMesh):
         return self.full_tensor().tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
-        return self.full_tensor().numpy(force=force)
+        copy = self.full_tensor().numpy(force=force)
+        # A write to it would not reach the tensor.
+        copy.flags.writeable = False
+        return copy
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         raise BufferError(boundary.NO_RAW_ACCESS)
@@ -144,6 +148,23 @@ class _Gather(torch.autograd.Function):
         return redistribute(gradient, ctx.mesh, ctx.placements)
 
 
+class _Shard(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: ShardedTensor, rank: int | None) -> Tensor:
+        array = eager.array_of(tensor)
+        shard = torch.from_dlpack(array.to_local(rank))
+        ctx.type, ctx.mesh, ctx.slices = array.type, array.mesh, array.local_slices(rank or 0)
+        return shard
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        if any(isinstance(p, Partial) for p in ctx.type.placements):
+            raise refusal("one part of a partial value has no gradient; redistribute it first")
+        whole = gradient.new_zeros(ctx.type.shape)
+        whole[ctx.slices] = gradient
+        return redistribute(whole, ctx.mesh, ctx.type.placements), None
+
+
 def distribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> Tensor:
     """A copy on the mesh, which is a leaf for autograd. A meta tensor gives zeros."""
     if current_trace():
@@ -154,6 +175,7 @@ def distribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> T
     if tensor.is_meta:
         return _in_role_of(tensor, _zeros(tuple(tensor.shape), tensor.dtype, mesh, wanted))
     plain = eager.gather(tensor) if isinstance(tensor, OnMesh) else tensor
+    plain = dtensor.from_first_rank(plain, mesh) if mesh._wire else plain
     array = ShardedArray.from_global(boundary.unwrap(plain), mesh, wanted)
     layout = boundary.layout(tensor.shape, tensor.dtype, mesh, wanted)
     return _in_role_of(tensor, boundary.wrap(array, layout))

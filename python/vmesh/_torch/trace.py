@@ -22,7 +22,7 @@ from vmesh._torch.boundary import Layout, layers, memory_of, needs_gradient, pla
 from vmesh._torch.dense import whole_storage
 from vmesh._torch.generators import Generators, Seed, identity
 from vmesh._torch.graph import Var
-from vmesh._torch.location import refusal, user_line
+from vmesh._torch.location import Location, refusal, user_line
 from vmesh._torch.recorder import Recorder, untraced
 from vmesh._torch.state.nodes import Node
 from vmesh._torch.state.symbols import Term
@@ -34,6 +34,13 @@ _WRAPPERS = {
     "torch.distributed.tensor.parallel": "parallelize_module",
     "torch.nn.parallel.distributed": "DistributedDataParallel",
 }
+_ON_SHARDS = tuple(
+    f"torch.distributed.tensor._api.{name}"
+    for name in (
+        *("DTensor.from_local", "DTensor.to_local", "DTensor.full_tensor", "DTensor.redistribute"),
+        "distribute_tensor",
+    )
+)
 
 
 class _State(threading.local):
@@ -103,6 +110,12 @@ class Trace:
         self.keep_order = False
         #: Those of the present pass.
         self.inputs: list[Input] = []
+        #: The tensors whose gradients it has asked autograd to keep.
+        self.retained: list[Tensor] = []
+        #: For each gradient that it takes of inputs: those that it flows to, and those it is for.
+        self.unrelated: list[tuple[list[Input], list[Input], Location]] = []
+        #: Whether the function records gradients by torch.autograd.grad, within torch.func.
+        self.is_order_open = False
         self._joined: frozenset[int] = frozenset()
         self._inherited: dict[int, tuple[Tensor, Input]] = {}
         self._captured: dict[int, Input] = {}
@@ -126,6 +139,7 @@ class Trace:
             self._is_transformed = torch._C._are_functorch_transforms_active()
             self._is_watched, self._joined = not history.is_pure, joined
             self.inputs, self._inherited = [], inherited or {}
+            self.retained, self.unrelated = [], []
             self.watch = Watch(self, history, is_backward=inherited is not None)
             stack.callback(self._forget)
             stack.callback(setattr, _state, "trace", _state.trace)
@@ -246,16 +260,18 @@ class Trace:
     def replace_builtin(self, builtin: Any) -> Any:
         return self.interceptor.replace_builtin(builtin)
 
-    def on_torch_code(self, module: str) -> None:
+    def on_torch_code(self, name: str) -> None:
+        if name in _ON_SHARDS:
+            raise no_shards()
         for package, wrapper in _WRAPPERS.items():
-            if module.startswith(package):
+            if name.startswith(package):
                 raise refusal(
                     f"vmesh cannot compile a module that {wrapper} has wrapped; place its "
                     "parameters with vmesh.distribute_module, and split the batch as a DTensor"
                 )
 
     def on_generator(self, generator: torch.Generator, method: str, is_done: bool) -> None:
-        if method in ("seed", "initial_seed"):
+        if method in ("seed", "initial_seed", "clone_state"):
             self.watch.give_up(f"it calls Generator.{method}", user_line())
         with untraced():
             self.generators.on_method(generator, method, is_done)
@@ -268,6 +284,14 @@ class Trace:
         defaults = (torch.default_generator, *torch.cuda.default_generators)
         is_default = identity(generator) in map(identity, defaults)
         return self._is_watched and not (is_default or self.node_of(generator))
+
+
+def no_shards(location: Location | None = None) -> Exception:
+    return refusal(
+        "a compiled function sees whole tensors; use vmesh.local_map for shards and "
+        "vmesh.redistribute for placements, or do this outside",
+        location,
+    )
 
 
 def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -75,6 +75,37 @@ def test_an_update_in_place_holds_only_its_rows(dim):
     assert_same(whole(arguments[0]), want.bfloat16(), **EXACT)
 
 
+# Long sums.
+
+
+@pytest.mark.parametrize("size", [1000, 50_001])
+def test_a_long_sum_of_equal_terms(size):
+    x = torch.full((size, 3), 0.1)
+    want = x.double().sum(0).float(), x.double().sum().float()
+    assert_same(run(lambda x: (x.sum(0), x.sum()), split(x, None)), want, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("size", [4000, 7, 5])
+def test_a_split_running_sum_is_rounded_once(size):
+    x = torch.randn(40, size).relu()
+    x[0, :5] = torch.tensor([1e8, 1, 1, -1e8, 1])
+    assert_same(run(lambda x: x.cumsum(1), split(x, 1, 4)), x.cumsum(1), **EXACT)
+
+
+def test_a_running_sum_of_exponentials_beside_a_large_peak():
+    x = torch.randn(9, 37) + 1e4
+    x[0, :3], x[1, 5], x[2, 7] = -math.inf, math.inf, math.nan
+    check(lambda x: x.logcumsumexp(1) - 1e4, x, dims=[1], rtol=0, atol=5e-4)
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+@pytest.mark.parametrize("loss", [F.smooth_l1_loss, F.soft_margin_loss])
+def test_a_loss_s_slope_at_nan_and_at_a_wide_margin(loss, reduction):
+    slope = torch.func.grad(lambda x, y: loss(x, y, reduction=reduction).sum())
+    x, y = torch.tensor([math.nan, 0.5, 15, 20, -9]), torch.tensor([1.0, 1, 1, 1, -1])
+    check(slope, x, y, dims=[0, 0], rtol=1e-5, atol=0)
+
+
 # Moments.
 
 

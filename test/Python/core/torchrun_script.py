@@ -141,6 +141,39 @@ def an_optimiser_from_before_distribute_module_trains():
     assert_close(layer.weight.full_tensor(), want)
 
 
+def placing_takes_the_first_ranks_values():
+    mesh, first = vmesh.Mesh.from_device_mesh(LINE), torch.nn.Linear(3, 2)
+    torch.manual_seed(RANK)
+    layer = torch.nn.Linear(3, 2)
+    earlier, x = list(layer.parameters()), torch.ones(4, 3)
+    vmesh.distribute_module(layer, mesh, {"weight": [vmesh.Shard(0)]})
+    assert_close(layer.bias.to_local(), first.bias)
+    for model in (first, vmesh.jit(layer)):
+        model(x).sum().backward()
+    norm = torch.nn.utils.clip_grad_norm_(earlier, 1)
+    assert_close(norm.full_tensor(), torch.nn.utils.clip_grad_norm_(first.parameters(), 1))
+    assert_close(layer.weight.grad.full_tensor(), first.weight.grad)
+    torch.optim.SGD(earlier).zero_grad()
+    assert layer.weight.grad is None
+    with pytest.raises(vmesh.CompileError, match="take it from the module again"):
+        vmesh.jit(torch.sin)(earlier[0])
+
+
+def shards_are_refused_inside():
+    for function, argument in (
+        (lambda x: DTensor.from_local(x, LINE, [Shard(0)]) * 2, torch.ones(2)),
+        (lambda x: x.to_local() if isinstance(x, DTensor) else x, place(torch.ones(4), Shard(0))),
+    ):
+        with pytest.raises(vmesh.CompileError, match=r"torchrun_script.*sees whole tensors"):
+            vmesh.jit(function)(argument)
+
+
+def a_view_of_an_argument_shares_its_shards():
+    x = place(torch.ones(3, 4), Shard(0))
+    vmesh.jit(lambda x: x.t()[1:3])(x).zero_()
+    assert x.full_tensor().tolist() == [[1, 0, 0, 1]] * 3
+
+
 def a_failure_on_one_rank_stops_both():
     ids, tables, expected = lookup_case(4)
     bad = ids.clone()

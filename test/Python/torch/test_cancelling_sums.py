@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from sharded import S0, S1, R, loop, put, whole
+from sharded import S0, S1, R, assert_close, loop, put, whole
 from torch.func import grad
 
 import vmesh
@@ -236,3 +236,17 @@ def test_a_divisor_whose_reciprocal_overflows():
     arguments = [put(x, S0) for x in batch]
     got = compiled(function(vmesh.vmap), *arguments)(*arguments)
     assert_near(got, function(looped)(*batch), 1e-4)
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1])
+def test_clipping_by_the_norms_of_another_call(chunk_size):
+    def clipped_sum(x, d, norms):
+        return (vmesh.vmap(matmul)(x, d) / norms.clamp(min=1)[:, None, None]).sum(0)
+
+    norm = vmesh.jit(vmesh.vmap(lambda x, d: matmul(x, d).norm(), chunk_size=chunk_size))
+    x, d = pairs(29, [0, 1e-7, 1e-5, 1])
+    step = compiled(clipped_sum, put(x, S0), put(d, S0), put(torch.ones(29), S0))
+    for chosen in torch.eye(29)[:4]:
+        arguments = put(x * 1e7, S0), put(d * chosen[:, None, None], S0)
+        want = clipping(product, looped)(x * 1e7, d, chosen)[0]
+        assert_close(step(*arguments, norm(*arguments)), want, 1e-6)

@@ -20,7 +20,28 @@ def running_statistics(x):
     return F.batch_norm(x, C[0].clone(), C[1].exp(), x[0], x[1], training=False)
 
 
+class Sine(torch.autograd.Function):
+    generate_vmap_rule = True
+    forward = staticmethod(lambda x: x.sin())
+    backward = jvp = staticmethod(lambda ctx, slope: slope * ctx.saved_tensors[0].cos())
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
+
+
+ROWS = torch.tensor([[0, 0, 1], [0, 2, 1], [0, 0, 1]])
+
+
+def scattered_products(x):
+    y = x[0].clone().index_reduce_(0, ROWS[0], x[1], "prod", include_self=False)
+    return x.scatter_reduce(0, ROWS, x.t(), "prod") + y
+
+
 FUNCTIONS = {
+    "custom_function": Sine.apply,
+    "scattered_products": scattered_products,
     "constant_product": lambda x: (x.sin() @ C).tanh() * C,
     "l1_loss": lambda x: F.l1_loss(x.sin(), C) * x,
     "layer_norm": lambda x: F.layer_norm(x, (3,), x[0], x[1]),
@@ -84,6 +105,41 @@ def test_transforms(name):
         got = vmesh.vmap(lambda x: [nest(function, m.split())(x) for m in MODES])(put(x, S0))
     want = loop(lambda x: [by_differences(function, x, len(m.split())) for m in MODES], x)
     assert_close(got, want, 2e-3)
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (torch.det, C * C[0].gt(0)),
+        (lambda x: torch.block_diag(x, x[:2, :2] + torch.eye(2)).det(), C.tril(-1)),
+        (torch.sinc, C.tril() / 4),
+        (scattered_products, C.tril(-1)),
+    ],
+    ids=["det", "large_det", "sinc", "scattered_products"],
+)
+def test_where_a_formula_would_divide_by_zero(function, x):
+    got = vmesh.jit(lambda x: [nest(function, m.split())(x) for m in MODES])(x)
+    assert_close(got, [by_differences(function, x, len(m.split())) for m in MODES], 2e-3)
+
+
+def test_autograd_within_a_transform():
+    def curvature(w):
+        y = FUNCTIONS["layer_norm"](w).cos().sum()
+        for order in range(2):
+            y = (torch.autograd.grad(y, w, create_graph=True)[0] * direction(order)).sum()
+        return y
+
+    x = torch.randn(3, 3, dtype=torch.float64) / 2
+    got = (vmesh.jit(torch.func.grad(curvature))(x) * direction(2)).sum()
+    assert_close(got, by_differences(FUNCTIONS["layer_norm"], x, 3), 2e-3)
+
+
+def test_a_loop_that_captures_a_tangent_is_refused():
+    def power(x):
+        return torch.while_loop(lambda n, y: n < 3, lambda n, y: (n + 1, y * x), (0, C))[1]
+
+    with pytest.raises(vmesh.CompileError, match="while_loop has no derivative"):
+        vmesh.jit(lambda x: torch.func.jvp(power, (x,), (x,)))(C)
 
 
 @pytest.mark.parametrize("name", ["layer_norm", "batch_norm", "instance_norm", "weight_norm"])

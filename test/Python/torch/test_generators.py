@@ -103,3 +103,20 @@ def test_a_state_cannot_cross_the_boundary():
     with refused("get and set it outside"):
         vmesh.jit(torch.get_rng_state)()  # here
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_generators_that_are_the_same_only_at_first():
+    step = vmesh.jit(lambda g: (torch.rand(4), torch.rand(4, generator=g)))
+    step(torch.manual_seed(3))
+    first, second = (step(torch.Generator().manual_seed(3)) for _ in range(2))
+    assert torch.equal(first[1], second[1])
+    assert not torch.equal(first[0], second[0])
+
+
+def test_a_clone_of_a_generator_follows_it():
+    generator = torch.Generator()
+    step = vmesh.jit(lambda: torch.rand(4, generator=generator.clone_state()))
+    first, second = step(), step()
+    generator.manual_seed(1)
+    assert torch.equal(first, second)
+    assert not torch.equal(first, step())

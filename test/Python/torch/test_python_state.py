@@ -51,6 +51,81 @@ def script(traces=None):
 # Reads.
 
 
+@script(traces=3)
+def pytorch_s_flags(jit):
+    def scale(x):
+        factor = 2 if torch.are_deterministic_algorithms_enabled() else 3
+        torch.use_deterministic_algorithms(False)
+        return x * factor
+
+    step = jit(scale)
+    for is_on in (True, False, True, True):
+        torch.use_deterministic_algorithms(is_on)
+        yield step(X), torch.are_deterministic_algorithms_enabled()
+
+
+@script()
+def a_cached_function_whose_cache_is_cleared(jit):
+    options = {"scale": 2.0}
+    number, table = functools.cache(lambda: options["scale"]), functools.lru_cache(torch.ones)
+    step = jit(lambda x: x * number() * table(3))
+    for options["scale"] in (2.0, 3.0, 4.0, 5.0):
+        if options["scale"] != 4:
+            number.cache_clear()
+        yield number(), step(X), step(X)
+
+
+@script()
+def a_held_tensor_that_is_wrapped_again(jit):
+    holder = types.SimpleNamespace()
+    steps = (
+        jit(lambda: nn.Parameter(holder.w) * 2),
+        jit(lambda: holder.w.as_subclass(torch.Tensor) * 2),
+    )
+    for holder.w in (X, X + 1, X + 2):
+        yield [step() for step in steps]
+
+
+@script()
+def the_cache_of_parametrizations(jit):
+    layer = nn.utils.parametrizations.spectral_norm(nn.Linear(3, 3))
+    step = jit(layer)
+    for _ in range(2):
+        yield step(X)
+        with nn.utils.parametrize.cached():
+            yield step(X), step(X), layer(X), layer.weight
+
+
+@script(traces=2)
+def the_gradient_at_a_bound_that_changes(jit):
+    step = jit(lambda x, low: x.clamp(min=low) + x.clamp_max(low) * 2)
+    for low in (0.0, 1.0, 2.0):
+        x = torch.arange(4.0, requires_grad=True)
+        yield torch.autograd.grad(step(x, low).sum(), x)
+
+
+@script()
+def attributes_of_tensors(jit):
+    def tag(x):
+        y = x.sin()
+        x.seen, y.extra = True, x.cos()
+        return y
+
+    step = jit(tag)
+    for x in (X + 1, X + 2):
+        yield step(x).extra, x.seen
+
+
+@script()
+def a_compiled_module_within_another(jit):
+    model = nn.Sequential(jit(nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3))), nn.Linear(3, 1))
+    model(X).sum().backward()
+    twin = copy.deepcopy(model).double().eval()
+    twin.load_state_dict({name: x * 2 for name, x in model.state_dict().items()})
+    yield model.state_dict(), {name: x.grad for name, x in model.named_parameters()}
+    yield twin(X.double()), twin[0].training, jit(twin)(X.double()), jit(model)(X)
+
+
 def scaled_globally(x):
     return x * SCALE
 
@@ -609,3 +684,8 @@ def test_a_transformer_is_traced_once():
     for _ in range(3):
         forward(ids, labels=ids).loss.backward()
     assert not forward.recompilations
+
+
+def test_a_generator_of_pythons_that_seeds_itself_is_drawn_again():
+    step = vmesh.jit(lambda x: x * random.Random().random())
+    assert not torch.equal(step(X), step(X))

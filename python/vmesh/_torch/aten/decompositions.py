@@ -34,7 +34,7 @@ LAYERS = """
 LOSSES = """
     binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits huber_loss
     huber_loss_backward mse_loss mse_loss_backward multi_margin_loss multilabel_margin_loss_forward
-    smooth_l1_loss smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward
+    smooth_l1_loss soft_margin_loss
 """
 MOVEMENT = """
     block_diag _chunk_cat rot90 _unsafe_masked_index _unsafe_masked_index_put_accumulate

@@ -41,7 +41,7 @@ def find_changes(reach: Reach) -> list[Change]:
         elif not _is_unchanged(node, now):
             found.append(_of_sequence(node, now))
     for slot in reach.slots:
-        is_alone = slot.access in (access.IN_SLOT, access.IN_CELL)
+        is_alone = slot.access in (access.IN_SLOT, access.IN_CELL, access.FLAG)
         if is_alone and slot.is_stored and slot.now is not slot.seen:
             found.append(_of_place(slot.holder, slot.access, slot.key, slot.seen, slot.now))
     return found

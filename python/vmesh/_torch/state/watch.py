@@ -34,6 +34,7 @@ from vmesh._torch.state.uses import Uses
 
 # What these do, and all that they call, is no part of a function's result.
 _SILENT = ("importlib", "_frozen_importlib", "logging", "warnings", "traceback", "linecache")
+_WITH_STATE = ("torch.nn.modules.", "torch.nn.utils.")
 _MODULE_PLUMBING = tuple(
     getattr(torch.nn.Module, name).__code__
     for name in ("__getattr__", "__setattr__", "__delattr__")
@@ -58,8 +59,8 @@ class Tracer(Protocol):
     def replace_builtin(self, builtin: Any) -> Any:
         """What the function is to see in place of a built-in method that it reaches."""
 
-    def on_torch_code(self, module: str) -> None:
-        """Code of this module of PyTorch's is about to run."""
+    def on_torch_code(self, name: str) -> None:
+        """A function of PyTorch's is about to run. The name begins with its module."""
 
     def on_generator(self, generator: torch.Generator, method: str, is_done: bool) -> None:
         """Called before and after each method of a generator."""
@@ -74,6 +75,8 @@ class Watch:
         self.unwatched: Mismatch | None = None
         #: The error for a draw from a generator of Python's or NumPy's.
         self.random_draw: Exception | None = None
+        #: The names that the user's own code may look up, each with a function that has it.
+        self.user_names: dict[str, Location] = {}
         self._tracer, self._history, self._is_backward = tracer, history, is_backward
         self._failure: Exception | None = None
         # Code objects that are equal may be of different files, so all of these go by id.
@@ -201,7 +204,9 @@ class Watch:
             if type(owner) is torch.Generator:
                 is_done = event == "c_return"
                 self._guarded(self._tracer.on_generator, owner, called.__name__, is_done)
-            elif event == "c_call" and self._is_impure(called, owner):
+            elif event == "c_call" and owner is torch._C:
+                self._guarded(self._use_flag, frame, called)
+            elif event == "c_call" and self._is_impure(frame, called, owner):
                 self._guarded(self._call_impure, frame, called)
 
     def _guarded(self, work: Callable[..., object], *args: Any) -> None:
@@ -218,7 +223,8 @@ class Watch:
     def _start(self, frame: types.FrameType) -> None:
         code, names = frame.f_code, frame.f_globals
         module, origin = str(names.get("__name__")), origins.of_globals(names)
-        if id(code) in self._caches or (origin is Origin.STANDARD and module.startswith(_SILENT)):
+        is_lazy = id(code) in self._caches and origin is not Origin.USER
+        if is_lazy or (origin is Origin.STANDARD and module.startswith(_SILENT)):
             self._silent = frame
             return
         if self._is_backward and origin >= Origin.LIBRARY:
@@ -226,7 +232,7 @@ class Watch:
         if self._started.get(id(code), (None, None))[1] is not names:
             self._started[id(code)] = code, names
             if origin is Origin.TORCH:
-                self._tracer.on_torch_code(module)
+                self._tracer.on_torch_code(f"{module}.{code.co_qualname}")
             elif module == "os":
                 self.reach.pin(os.environ, "os.environ")
             self._read_code(frame, origin, module)
@@ -237,7 +243,7 @@ class Watch:
     def _read_code(self, frame: types.FrameType, origin: Origin, module: str) -> None:
         code, reach = frame.f_code, self.reach
         # The rest of PyTorch and of Python keeps only caches and counts in its globals.
-        has_state = origin >= Origin.LIBRARY or module.startswith("torch.nn.modules.")
+        has_state = origin >= Origin.LIBRARY or module.startswith(_WITH_STATE)
         if not (has_state or code.co_freevars):
             return
         uses, caller = self._uses_of(code), user_line()
@@ -247,6 +253,8 @@ class Watch:
         if not has_state:
             return
         reach.mention(uses.names)
+        if origin is Origin.USER:
+            self.user_names |= dict.fromkeys(uses.names, caller)
         names = reach.globals(frame.f_globals)
         for use in uses.globals:
             if origin is Origin.USER or use.chain is None or use.name in frame.f_globals:
@@ -303,10 +311,16 @@ class Watch:
             elif node := self.reach.known.get(id(value)):
                 self.reach.follow(node)
 
-    def _is_impure(self, builtin: Any, owner: Any) -> bool:
+    def _use_flag(self, frame: types.FrameType, builtin: Any) -> None:
+        if getter := hidden.flag_behind(builtin, frame):
+            self.reach.location = user_line()
+            flag = self.reach.pin(getter, f"PyTorch's flag {getter.__name__.removeprefix('_get_')}")
+            self.reach.use(flag, access.FLAG, None, () if builtin is getter else None)
+
+    def _is_impure(self, frame: types.FrameType, builtin: Any, owner: Any) -> bool:
         node = self.reach.known.get(id(owner))
         is_stateful = node is not None and node.kind is Kind.OPAQUE and kinds.is_stateful(owner)
-        return is_stateful or hidden.asks_the_world(builtin, owner)
+        return is_stateful or hidden.asks_the_world(builtin, owner, frame)
 
     def _call_impure(self, frame: types.FrameType, called: Any) -> None:
         caller: types.FrameType | None = frame
@@ -359,6 +373,9 @@ class Watch:
         self._history.found.update(found)
         for cache in filter(hidden.holds_fake, self._caches.values()):
             cache.cache_clear()
+        for cache in list(self._caches.values()):
+            if origins.of_globals(getattr(cache.__wrapped__, "__globals__", {})) is Origin.USER:
+                reach.load(reach.known[id(cache)], access.CACHED, None)
         for node, state in [] if keeps_draws else self._generators:
             if hidden.random_state(node.original) != state:
                 hidden.set_random_state(node.original, state)

@@ -1,4 +1,4 @@
-"""The negative log likelihood, which `cross_entropy` traces as."""
+"""The negative log likelihood, which `cross_entropy` traces as, and two other losses' slopes."""
 
 import torch
 
@@ -58,3 +58,26 @@ def nll_loss_backward(
     elif reduction == MEAN:
         grad = grad / total_weight.widen()
     return x.positions(labels.dim).eq(labels.classes).where(labels.weigh(-grad, weight), 0)
+
+
+def scale_slope(call: Call, slope: Value, gradient: Value, reduction: int) -> Value:
+    return slope * call.promote(gradient) / (slope.numel if reduction == MEAN else 1)
+
+
+@rule(aten.smooth_l1_loss_backward.default)
+def smooth_l1_loss_backward(
+    call: Call, gradient: Value, x: Value, target: Value, reduction: int, beta: float
+) -> Value:
+    """PyTorch's decomposition gives zero for NaN."""
+    gap = call.promote(x) - call.promote(target)
+    slope = (gap <= -beta).where(-1, (gap >= beta).where(1, gap / beta))
+    return scale_slope(call, slope, gradient, reduction)
+
+
+@rule(aten.soft_margin_loss_backward.default)
+def soft_margin_loss_backward(
+    call: Call, gradient: Value, x: Value, target: Value, reduction: int
+) -> Value:
+    """PyTorch's decomposition takes 1 from a sigmoid, which cancels at a wide margin."""
+    sign = -call.promote(target)
+    return scale_slope(call, sign * (sign * call.promote(x)).apply("sigmoid"), gradient, reduction)

@@ -8,7 +8,6 @@ from torch._ops import OpOverloadPacket
 from vmesh._torch.aten.arguments import Dims, reduced_dims, with_dim
 from vmesh._torch.aten.registry import Call, Operator, aten, require, rule
 from vmesh._torch.aten.rules.arithmetic import is_infinite, power
-from vmesh._torch.aten.rules.elementary import log_add_exp
 from vmesh._torch.aten.tables import count_reached, slices
 from vmesh._torch.aten.value import Value, widened
 
@@ -170,8 +169,16 @@ define_running_extreme("min", aten.cummin)
 
 @rule(aten.logcumsumexp, aten._logcumsumexp)
 def logcumsumexp(call: Call, x: Value, dim: int) -> Value:
-    """By doubling. One shift by the maximum would lose the early, small totals."""
-    x, dim = with_dim(x.widen(), dim)
-    for bit in range((x.shape[dim] - 1).bit_length()):
-        x = log_add_exp(x, x.pad(dim, 1 << bit, -(1 << bit), -math.inf))
+    """By doubling. One shift by the maximum would lose the early, small totals. A total is kept
+    apart from its peak, so that it is rounded beside that only once.
+    """
+    peak, dim = with_dim(x.widen(), dim)
+    total = peak.filled(1)
+    for bit in range((peak.shape[dim] - 1).bit_length()):
+        margins = dim, 1 << bit, -(1 << bit)
+        other_peak, other = peak.pad(*margins, -math.inf), total.pad(*margins)
+        ratio = peak.eq(other_peak).where(1, (-abs(peak - other_peak)).exp())
+        total = (peak >= other_peak).where(total + other * ratio, total * ratio + other)
+        peak = peak.maximum(other_peak)
+    x = peak + total.log()
     return x.reshape(call.shape)

@@ -1,0 +1,30 @@
+"""Questions about autograd's graph, of real tensors or of a trace's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
+
+
+def find_sources(tensors: Sequence[Tensor], candidates: Sequence[Tensor]) -> list[list[int]]:
+    """For each tensor, the positions of the candidates that its gradient would flow on to."""
+    marks: dict[tuple[Any, int], int] = {}
+    for position, candidate in enumerate(candidates):
+        if candidate.requires_grad:
+            edge: tuple[Any, int] = get_gradient_edge(candidate)[:2]
+            marks[edge] = marks.get(edge, 0) | 1 << position
+
+    # A bit for each candidate. A graph may be far deeper than Python's stack.
+    reached: dict[Any, int] = {None: 0}
+    pending = [x.grad_fn for x in tensors]
+    while pending:
+        node = pending.pop()
+        edges = () if node is None or node in reached else node.next_functions
+        if unknown := [earlier for earlier, _ in edges if earlier not in reached]:
+            pending += [node, *unknown]
+            continue
+        for edge in edges:
+            reached[node] = reached.get(node, 0) | reached[edge[0]] | marks.get(edge, 0)
+        reached.setdefault(node, 0)
+    return [[n for n in range(len(candidates)) if reached[x.grad_fn] >> n & 1] for x in tensors]

@@ -1,0 +1,147 @@
+"""A compiled call on the caller's tape: what passes between its results, and hooks on them."""
+
+import pytest
+import torch
+from sharded import S0, R, assert_close, compare_with_eager, put, refused
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import vmesh
+
+X = torch.linspace(-1, 2, 15).view(5, 3)
+
+
+def network():
+    return nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 4), nn.SiLU(), nn.Linear(4, 2))
+
+
+def gradients(model):
+    return [x.grad for x in model.parameters()]
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_results_that_are_computed_from_each_other(is_sharded):
+    def script(jit):
+        model, seen = network(), []
+
+        def run(x):
+            first = model[:2](x)
+            second = model[2:4](first)
+            return (
+                (model[4](second) + first[:, :2]).square().sum(),
+                second,
+                first,
+                x @ model[0].weight.T,
+            )
+
+        step, x = jit(run), jit.put(X, S0) if is_sharded else X
+        for watch in range(5):
+            loss, second, first, aside = step(x)
+            aside.register_hook(seen.append)
+            if watch in (1, 2):
+                first.retain_grad()
+            if watch in (2, 3):
+                second.register_hook(lambda g: g.flip(1) * 2)
+            loss = loss + second.sum()
+            del second
+            if watch == 4:
+                [slope] = torch.autograd.grad(loss, first, create_graph=True)
+                loss = slope.square().sum()
+            loss.backward()
+            yield gradients(model), first.retains_grad and first.grad, seen
+
+    compare_with_eager(script)
+
+
+def test_a_backward_is_one_program_unless_a_result_is_watched(monkeypatch):
+    step, x = vmesh.jit(lambda x: ((y := x.sin()), y.sum())), X.clone().requires_grad_()
+    calls, call = [], vmesh.Compiled.__call__
+    monkeypatch.setattr(vmesh.Compiled, "__call__", lambda *xs: calls.append(0) or call(*xs))
+    y, total = step(x)
+    (total + y.sum()).backward()
+    assert len(calls) == 2
+    assert_close(x.grad, 2 * X.cos())
+
+
+def test_a_forward_hook_that_keeps_an_activation_and_its_gradient():
+    def script(jit):
+        model, kept, seen = network(), {}, []
+
+        def keep(module, inputs, output):
+            output.retain_grad()
+            output.register_hook(seen.append)
+            kept["activation"] = output
+
+        model[2].register_forward_hook(keep)
+        step = jit(model)
+        for x in (X, X + 1):
+            step(x)[:, 0].sum().backward()
+            yield kept["activation"], kept["activation"].grad, seen, gradients(model)
+
+    compare_with_eager(script)
+
+
+def test_hooks_that_the_function_puts_on_its_inputs():
+    def script(jit):
+        w, handles = nn.Parameter(torch.ones(3)), []
+
+        def scale(x):
+            if not handles:
+                handles.append(w.register_hook(lambda g: -g))
+            x.retain_grad()
+            x.register_hook(lambda g: g * x.detach())
+            return x * w
+
+        step, x = jit(scale), X.clone().requires_grad_()
+        for turn in range(3):
+            y = x.sin()
+            (step(y) + y + w).sum().backward()
+            yield x.grad, y.grad, w.grad
+            if turn == 1:
+                handles[0].remove()
+
+    compare_with_eager(script)
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+@pytest.mark.parametrize("norm", [nn.LayerNorm, nn.BatchNorm1d])
+def test_a_checkpoint_that_ends_in_a_norm(norm, is_reentrant):
+    def script(jit):
+        model, x = nn.Sequential(nn.Linear(3, 4), norm(4)), X.clone().requires_grad_()
+        jit(lambda x: checkpoint(model, x, use_reentrant=is_reentrant))(x).exp().sum().backward()
+        yield x.grad, gradients(model), model.state_dict()
+
+    compare_with_eager(script)
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+@pytest.mark.parametrize("write", [lambda w: w.data.mul_(2), lambda w: setattr(w, "data", w * 2)])
+def test_a_write_that_autograd_does_not_see(write, is_sharded):
+    student, teacher = nn.Linear(3, 500), nn.Linear(3, 500).requires_grad_(False)
+    if is_sharded:
+        vmesh.distribute_module(teacher, put(X, R).mesh)
+    loss = vmesh.jit(lambda x: (student(x) - teacher(x)).square().sum())(X)
+    write(teacher.weight)
+    with refused("teacher.weight has been written"):
+        loss.backward()  # here
+
+
+def test_a_gradient_between_two_arguments():
+    def slope(y, x):
+        return torch.autograd.grad((y * x).sum(), x)[0]  # here
+
+    step, x, other = vmesh.jit(slope), X.clone().requires_grad_(), X.clone().requires_grad_()
+    assert_close(step(other.sin(), x), X.sin())
+    with refused("computed before the call"):
+        step(x.sin(), x)
+
+
+def test_the_gradient_of_a_shard():
+    x = put(X, S0).requires_grad_()
+    (x * 2).to_local(1).square().sum().backward()
+    assert_close(x.grad, 8 * X * torch.tensor([0, 0, 1, 1, 0])[:, None])
+
+
+def test_a_copy_for_numpy_takes_no_write():
+    with pytest.raises(ValueError, match="read-only"):
+        put(X, S0).numpy()[0] = 1
