@@ -9,6 +9,7 @@ from pathlib import Path
 
 import compile_time
 import gpu
+import guards
 import peers
 import private_step
 import scaling
@@ -17,6 +18,7 @@ from workloads import WORKLOADS
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = {
     "dp-sgd": private_step.compare,
+    "guards": guards.compare,
     "scaling": scaling.compare,
     "compile": compile_time.compare,
     "gpu": gpu.compare,

@@ -60,6 +60,9 @@ def plain_layout(
     return Layout(tuple(shape), dtype, None, None, is_on_gpu, strides)
 
 
+#: What a tensor shares with its aliases, the type of that, and its views of it.
+Memory = tuple[object, Layout, tuple[View, ...]]
+
 _versions = itertools.count()
 
 
@@ -77,6 +80,7 @@ class Storage:
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
 NO_RAW_ACCESS = "a sharded tensor is in several pieces; use .full_tensor() or .to_local()"
+_PLAIN = (Tensor, torch.nn.Parameter)
 _OWN_ATTRIBUTES = frozenset(("_storage", "_views", "_is_param"))
 
 
@@ -134,36 +138,42 @@ def needs_gradient(tensor: Tensor, level: float = float("inf")) -> bool:
     return any(x.requires_grad and _functorch.maybe_get_level(x) <= level for x in layers(tensor))
 
 
-def memory_of(tensor: Tensor) -> tuple[object, Layout, tuple[View, ...]]:
-    """What `tensor` shares with its aliases, the type of that, and its views of it."""
+def memory_of(tensor: Tensor) -> Memory:
     if isinstance(tensor, OnMesh):
         return tensor._storage, tensor._storage.layout, tensor._views
+    is_usual = type(tensor) in _PLAIN and not _functorch.is_functorch_wrapped_tensor(tensor)
+    if not is_usual and (found := _memory_within(tensor)):
+        return found
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
+    strides = None if tensor.is_contiguous() else tensor.stride()
+    return tensor, plain_layout(tensor.shape, tensor.dtype, tensor.is_cuda, strides), ()
+
+
+def _memory_within(tensor: Tensor) -> Memory | None:
+    """For a subclass, or what torch.func has wrapped. It is None if that is its own memory."""
     *wrappers, base = layers(tensor)
+    is_mapped = any(map(_functorch.is_batchedtensor, wrappers))
+    if is_mapped and (isinstance(base, OnMesh) or dtensor.is_dtensor(base)):
+        raise refusal("torch.vmap has mapped a sharded tensor; use vmesh.vmap in its place")
     if isinstance(base, OnMesh):
-        if any(map(_functorch.is_batchedtensor, wrappers)):
-            raise refusal("torch.vmap has mapped a sharded tensor; use vmesh.vmap in its place")
         return memory_of(base)
     if isinstance(base, FakeTensor):
         raise stale_tensor()
     if dtensor.is_dtensor(base):
-        if any(map(_functorch.is_batchedtensor, wrappers)):
-            raise refusal("torch.vmap has mapped a DTensor; use vmesh.vmap in its place")
         return base, layout(base.shape, base.dtype, *dtensor.lie_of(base)), ()
     if type(base) is dtensor.Replaced:
         raise refusal(
             "distribute_module has replaced this parameter; take it from the module again"
         )
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
-        raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
-    if type(base).__torch_dispatch__ is not Tensor.__torch_dispatch__:
-        if dtensor.is_pending(base):
-            return memory_of(base.trigger_wait())  # type: ignore[attr-defined]
+    if dtensor.is_pending(base):
+        return memory_of(base.trigger_wait())  # type: ignore[attr-defined]
+    if type(base).__torch_dispatch__ is not Tensor.__torch_dispatch__ and not base.is_nested:
         raise refusal(
             f"vmesh cannot read a {type(base).__name__}, which gives ops a meaning of its own; "
             "pass the plain tensors that it holds"
         )
-    strides = None if tensor.is_contiguous() else tensor.stride()
-    return tensor, plain_layout(tensor.shape, tensor.dtype, tensor.is_cuda, strides), ()
+    return None
 
 
 def describe(tensors: Iterable[Tensor]) -> tuple[tuple[Any, ...], ...]:

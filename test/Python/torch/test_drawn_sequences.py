@@ -59,7 +59,7 @@ class World:
         self.options, self.log, self.hooks = {"scale": 1.5, "shift": 0}, [], []
         self.generator = torch.Generator().manual_seed(1)
         self.noise, self.earlier_noise = torch.zeros(8), []
-        self.kept = self.result = None
+        self.kept = self.hidden = self.result = None
         self.is_grad_enabled, self.dtype = True, torch.float32
 
     def new(self, columns=3):
@@ -73,6 +73,7 @@ class World:
         noise = snapshot(self.noise)[0][0]
         repeats = [torch.equal(noise, earlier) for earlier in self.earlier_noise]
         gradients = [p.grad for p in self.modules.parameters()]
+        gradients.append(self.hidden is not None and self.hidden.retains_grad and self.hidden.grad)
         state = self.modules.state_dict(), self.centre.calls, self.options, self.log, self.kept
         return snapshot((self.a, self.b, self.result, state, gradients, repeats)), noise
 
@@ -108,6 +109,13 @@ def hooks_its_gradient(w, y):
     if y.requires_grad:
         y.register_hook(lambda g: g * w.options["scale"])
     return y
+
+
+def retains(w, y):
+    w.hidden = y.sin()
+    if w.hidden.requires_grad:
+        w.hidden.retain_grad()
+    return w.hidden * y
 
 
 def writes_a(w, y):
@@ -147,8 +155,9 @@ STATEMENTS = [
     lambda w, y: w.jit.vmap(grad(lambda row: (row @ w.model[0].weight).sin().sum()))(y),
     lambda w, y: slope(lambda z: slope(lambda u: (u @ w.model[0].weight).sin(), z), y),
     lambda w, y: checkpoint(lambda z: F.linear(z, w.model[0].weight).sin(), y, use_reentrant=False),
+    lambda w, y: checkpoint(lambda z: F.layer_norm(w.model(z), [3]), y, use_reentrant=False),
     *(seeded_twice, draws, counts, keeps, logs, hooks_its_gradient),
-    *(writes_a, rebinds_b, writes_rows),
+    *(retains, writes_a, rebinds_b, writes_rows),
 ]
 
 

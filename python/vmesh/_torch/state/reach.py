@@ -269,7 +269,9 @@ class Reach:
         base, contents = kinds.container_of(type(node.original)), node.contents
         if issubclass(base, dict | set):
             for key in contents:
-                if not _is_constant(key):
+                # A library's registry may name hundreds of its classes.
+                is_listed = isinstance(key, type) and origins.of_class(key) is not Origin.USER
+                if not (is_listed or _is_constant(key)):
                     self.follow(self.pin(key, f"a key of {node.name}"))
         values = contents.values() if issubclass(base, dict) else contents
         is_long = len(contents) > _MOST_CONSTANTS and not node.slots
