@@ -133,6 +133,10 @@ def is_bare(tensor: Tensor) -> bool:
     return type(tensor) is FakeTensor or dtensor.is_dtensor(tensor)
 
 
+def is_sharded(value: Any) -> bool:
+    return isinstance(value, OnMesh) or dtensor.is_dtensor(value)
+
+
 def needs_gradient(tensor: Tensor, level: float = float("inf")) -> bool:
     """Whether autograd tracks it, or a torch.func transform of at most this level."""
     return any(x.requires_grad and _functorch.maybe_get_level(x) <= level for x in layers(tensor))
@@ -154,7 +158,7 @@ def _memory_within(tensor: Tensor) -> Memory | None:
     """For a subclass, or what torch.func has wrapped. It is None if that is its own memory."""
     *wrappers, base = layers(tensor)
     is_mapped = any(map(_functorch.is_batchedtensor, wrappers))
-    if is_mapped and (isinstance(base, OnMesh) or dtensor.is_dtensor(base)):
+    if is_mapped and is_sharded(base):
         raise refusal("torch.vmap has mapped a sharded tensor; use vmesh.vmap in its place")
     if isinstance(base, OnMesh):
         return memory_of(base)

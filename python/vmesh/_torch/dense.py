@@ -35,6 +35,11 @@ def _places(tensor: Tensor) -> Any:
     return sum((index * stride for index, stride in steps), np.int64(tensor.storage_offset()))
 
 
+def is_freed(tensor: Tensor) -> bool:
+    needed = tensor.storage_offset() * tensor.itemsize + span_of(tensor)
+    return bool(tensor.numel() and tensor.untyped_storage().nbytes() < needed)
+
+
 def with_own_elements(tensor: Tensor) -> Tensor:
     """The same values, row-major in real storage. It is the same memory where that will do."""
     if tensor._is_zerotensor():
@@ -44,8 +49,7 @@ def with_own_elements(tensor: Tensor) -> Tensor:
             "the function reads a tensor on the meta device, which holds no data; fill the module "
             "with vmesh.distribute_module, or give its weights to torch.func.functional_call"
         )
-    needed = tensor.storage_offset() * tensor.itemsize + span_of(tensor)
-    if tensor.numel() and tensor.untyped_storage().nbytes() < needed:
+    if is_freed(tensor):
         raise refusal(
             "the function reads a tensor whose storage has been freed or shrunk; give it its "
             "memory back before the call"

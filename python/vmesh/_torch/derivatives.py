@@ -31,6 +31,8 @@ class _Formula(NamedTuple):
     misleads: bool
 
 
+# PyTorch takes NumPy's names too.
+_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"} | dict.fromkeys(("self", "x", "a"), "input")
 _FORMULAS: dict[str, _Formula] = {}
 
 
@@ -64,6 +66,8 @@ def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any, is_order_op
         or not any(x.is_floating_point() or x.is_complex() for x in tensors)
     ):
         return op(*args, **kwargs)
+    args, kwargs = _by_position(stem, args, kwargs) if kwargs else (args, kwargs)
+    tensors = leaves(Tensor, (args, kwargs))
     if is_order_open or order > (formula.in_forward if forward else formula.in_reverse):
         if stem != name:
             new = formula.write_out(getattr(torch, stem), args[0].clone(), *args[1:], **kwargs)
@@ -81,6 +85,19 @@ def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any, is_order_op
         return function(*operands, **options)
 
     return _DecideInBackward.apply(run, *tensors)
+
+
+def _by_position(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The same arguments, with keywords only for those that must have one."""
+    packet = getattr(torch.ops.aten, name)
+    for overload in packet.overloads():
+        rest = {_SPELLINGS.get(key, key): value for key, value in kwargs.items()}
+        parameters = getattr(packet, overload)._schema.arguments
+        positional = [x for x in parameters if not x.kwarg_only][len(args) :]
+        given = [rest.pop(_SPELLINGS.get(x.name, x.name), x.default_value) for x in positional]
+        if rest.keys() <= {x.name for x in parameters if x.kwarg_only}:
+            return (*args, *given), rest
+    return args, kwargs
 
 
 class _DecideInBackward(torch.autograd.Function):
@@ -308,15 +325,12 @@ def _scattered_product(
     input: Tensor,
     dim: int,
     index: Tensor,
-    src: Tensor | None = None,
-    reduce: str = "",
+    src: Tensor,
+    reduce: str,
     *,
-    source: Tensor | None = None,
     include_self: bool = True,
 ) -> Tensor:
     """The product's value is a constant here, and the factors around it carry the derivatives."""
-    src = source if src is None else src
-    assert src is not None
     if reduce != "prod":
         return op(input, dim, index, src, reduce, include_self=include_self)
     add = torch.index_add if op.__name__.startswith("index") else torch.scatter_add
@@ -329,8 +343,11 @@ def _scattered_product(
     def nonzero(x: Tensor) -> Tensor:
         return x.where(x != 0, 1)
 
+    def usual(x: Tensor) -> Tensor:
+        return nonzero(x).where(x.isfinite(), 1)
+
     value = op(nonzero(input).detach(), dim, index, nonzero(src).detach(), reduce)
-    value = value * total(lambda x: (nonzero(x) / nonzero(x).detach()).log()).exp()
+    value = value * total(lambda x: (usual(x) / usual(x).detach()).log()).exp()
     # Newton's identities give the product of the zeros from the sums of their powers.
     count = total(lambda x: (x == 0).to(x.dtype))
     p, q, r = (total(lambda x, n=n: x.where(x == 0, 0) ** n) for n in (1, 2, 3))  # type: ignore[misc]

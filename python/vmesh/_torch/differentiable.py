@@ -22,19 +22,13 @@ class Step(Protocol):
 
     def forward(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]: ...
 
-    def backward(
-        self,
-        tensors: Sequence[Tensor],
-        cotangents: Sequence[Tensor | None],
-        stops: tuple[int, ...] = (),
-    ) -> Sequence[Tensor | None]:
-        """The gradients of the inputs, and then of the results at `stops`, where they end."""
+    def backward(self, ctx: Any, cotangents: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
+        """The gradients of the inputs, which `ctx` has saved."""
 
-
-def save_inputs(ctx: Any, step: Step, tensors: Sequence[Tensor]) -> None:
-    """The backward computes again what it needs of the forward, from the inputs as they were."""
-    ctx.save_for_backward(*(step.before.get(n, x) for n, x in enumerate(tensors)))
-    ctx.set_materialize_grads(False)
+    def between(
+        self, ctx: Any, result: int, cotangent: Tensor, stops: tuple[int, ...]
+    ) -> dict[int, Any]:
+        """What flows from one result to each of those at `stops`. It comes before `backward`."""
 
 
 class OnTape(torch.autograd.Function):
@@ -46,7 +40,9 @@ class OnTape(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         step, *tensors = inputs
         ctx.step = step
-        save_inputs(ctx, step, tensors)
+        # The backward computes again what it needs of the forward, from the inputs as they were.
+        ctx.save_for_backward(*(step.before.get(n, x) for n, x in enumerate(tensors)))
+        ctx.set_materialize_grads(False)
         pairs = zip(output, step.has_history, strict=True)
         ctx.mark_non_differentiable(*(x for x, has_history in pairs if not has_history))
 
@@ -54,7 +50,7 @@ class OnTape(torch.autograd.Function):
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         if all(x is None for x in cotangents):
             return (None,) * len(ctx.needs_input_grad)
-        return None, *ctx.step.backward(ctx.saved_tensors, cotangents)
+        return None, *ctx.step.backward(ctx, cotangents)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:

@@ -33,16 +33,11 @@ class Replaced(nn.Parameter):
 
     _successor: Tensor
 
-    @staticmethod
-    def forward(old: Tensor, new: Tensor) -> None:
-        old.grad, old.data = None, old.new_empty(0)
-        old.__class__, vars(old)["_successor"] = Replaced, new
-
     @classmethod
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        args, kwargs = map_leaves(lambda x: x._successor, Replaced, (args, kwargs or {}))
+        args, kwargs = map_leaves(current, Replaced, (args, kwargs or {}))
         return function(*args, **kwargs)
 
     def __repr__(self) -> str:  # type: ignore[override]
@@ -71,8 +66,24 @@ def from_first_rank(tensor: Tensor, mesh: Mesh) -> Tensor:
 
     from vmesh._process_group import device_mesh_of
 
-    # It receives into the tensor that it is given.
-    return _local_of(theirs.distribute_tensor(tensor.detach().clone(), device_mesh_of(mesh)))
+    # Gloo lacks some dtypes, and receives into the tensor that it is given.
+    own = with_own_elements(tensor).clone(memory_format=torch.contiguous_format)
+    first = theirs.distribute_tensor(own.view(-1).view(torch.uint8), device_mesh_of(mesh))
+    return _local_of(first).view(tensor.dtype).view(tensor.shape)
+
+
+def take_over(old: Tensor, new: Any) -> Tensor:
+    """Whatever holds the parameter `old` is to work on `new`. Returns what the module takes."""
+    if is_dtensor(old):
+        old._local_tensor, old._spec = new._local_tensor, new._spec
+        return old
+    old.grad, old.data = None, old.new_empty(0)
+    old.__class__, vars(old)["_successor"] = Replaced, new
+    return new  # type: ignore[no-any-return]
+
+
+def current(tensor: Tensor) -> Tensor:
+    return tensor._successor if type(tensor) is Replaced else tensor
 
 
 def to_array(tensor: DTensor) -> ShardedArray:

@@ -24,6 +24,7 @@ from vmesh._torch.state.changes import Change
 from vmesh._torch.state.kinds import Kind
 from vmesh._torch.state.symbols import Values
 from vmesh._torch.state.template import Template
+from vmesh._torch.tape import is_built_in
 from vmesh._torch.trace import Input, Trace
 
 #: Takes a call's objects, its numbers, and its tensors: the inputs, and then those of `fakes`.
@@ -115,20 +116,36 @@ class Effects:
         ]
         positions |= {id(x): n for n, x in enumerate(made, len(inputs))}
         self._leaves = [
-            (positions[id(x)], isinstance(x, nn.Parameter), x.requires_grad)
-            for x, has_history in zip(made, self.has_history, strict=False)
-            if not has_history and (x.requires_grad or isinstance(x, nn.Parameter))
+            (n, isinstance(x, nn.Parameter), x.requires_grad)
+            for n, x in enumerate(made)
+            if not self.has_history[n] and (x.requires_grad or isinstance(x, nn.Parameter))
         ]
         self._fillings = [self._filling(hole, positions) for hole in self._template.holes]
+        self._leave_view_to_autograd(inputs)
         self._writes = [(change.holder.index, change.apply) for change in self._changes]
         #: Whether a call has nothing to do but return one tensor, and where that is.
         self._only_result = None
-        has_work = self._writes or self.rebound or self._leaves or self._is_decorated
+        has_work = self._writes or self.rebound or self._is_decorated
         if isinstance(self._result, Tensor) and not has_work:
             self._only_result = self._fillings[0]
         del self._trace, self._changes, self._result, self._nodes, self._stand_ins
         self._template.holes = []
         return computed
+
+    def _leave_view_to_autograd(self, inputs: Sequence[Input]) -> None:
+        """If all that has a gradient is one view of an input, the caller may write to that."""
+        if sum(self.has_history) != 1:
+            return
+        n = self.has_history.index(True)
+        fake, route = self.fakes[n], self._routes[n]
+        if isinstance(route, int) or route.position >= len(inputs) or fake._backward_hooks:
+            return
+        # A custom Function may return its argument, and give that another gradient.
+        if fake._base is inputs[route.position].stand_in and is_built_in(fake):
+            self.has_history[n] = False
+            for k, hole in enumerate(self._template.holes):
+                if self._stand_ins.get(id(hole)) is fake:
+                    self._fillings[k] = lambda _, __, tensors: route.view(tensors[route.position])
 
     def collect(self, inputs: Sequence[Tensor], computed: Sequence[Tensor]) -> list[Tensor]:
         """A call's tensor for each of `fakes`."""
@@ -137,13 +154,18 @@ class Effects:
             for x in self._routes
         ]
 
+    def with_leaves(self, made: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The same tensors, of which those that the function made as leaves are leaves again."""
+        for position, is_parameter, requires_grad in self._leaves:
+            leaf = made[position].detach().requires_grad_(requires_grad)
+            leaf = nn.Parameter(leaf, requires_grad) if is_parameter else leaf
+            made = [*made[:position], leaf, *made[position + 1 :]]
+        return made
+
     def replay(self, objects: Sequence[Any], values: Values, tensors: list[Tensor]) -> Any:
         """Makes the writes, and returns the result. `tensors` has the inputs, and then the made."""
         if self._only_result:
             return self._only_result(objects, values, tensors)
-        for position, is_parameter, requires_grad in self._leaves:
-            leaf = tensors[position].detach().requires_grad_(requires_grad)
-            tensors[position] = nn.Parameter(leaf, requires_grad) if is_parameter else leaf
         fillings = [x(objects, values, tensors) for x in self._fillings]
         result, news, decorated = self._template.build(fillings)
         for decoration in decorated:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import copy
 import functools
 import types
 import warnings
@@ -33,6 +32,12 @@ from vmesh._torch.trace import Trace, current_trace, tracing_lock
 _MOST_KINDS = 256
 # Training and evaluation, each with a last batch that is smaller, stay below this.
 _RECOMPILATIONS_TO_WARN = 4
+
+# These methods of a module return it.
+_CHAINED = frozenset(
+    {"train", "eval", "apply", "requires_grad_", "share_memory", "to", "to_empty", "cpu", "cuda"}
+    | {"type", "float", "double", "half", "bfloat16"}
+)
 
 #: The tensors' description, PyTorch's settings, and the rest of the arguments.
 _Key = tuple[tuple[tuple[Any, ...], ...], tuple[Any, ...], tuple[Any, ...]]
@@ -207,47 +212,24 @@ class Jitted:
         )
 
 
-class JittedModule(Jitted, nn.Module):
-    """It is the module in all but its calls, so a parent saves it under the same names."""
+class JittedModule(Jitted):
+    """Its attributes and methods are the module's. It is no nn.Module itself, or a parent that
+    holds both would list, save and swap each parameter twice.
+    """
 
     def __init__(self, module: Any, *args: Any, **kwargs: Any) -> None:
         vars(self).update(vars(Jitted(module, *args, **kwargs)))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._function, name)
+        if name.startswith("__"):
+            raise AttributeError(name)
+        found = getattr(self._function, name)
+        if name not in _CHAINED:
+            return found
+        return lambda *args, **kwargs: (found(*args, **kwargs), self)[1]
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._function, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        delattr(self._function, name)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        make, arguments = self.__reduce__()
-        return make(*copy.deepcopy(arguments, memo))
-
-    def __repr__(self) -> str:
-        return f"vmesh.jit({self._function!r})"
-
-    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self(*args, **kwargs)
-
-
-def _delegate(name: str) -> None:
-    def method(self: JittedModule, /, *args: Any, **kwargs: Any) -> Any:
-        result = getattr(self._function, name)(*args, **kwargs)
-        return self if result is self._function else result
-
-    setattr(JittedModule, name, method)
-
-
-# The module's own class may override these.
-for _name, _method in vars(nn.Module).items():
-    if type(_method) is types.FunctionType and not _name.startswith("__") and _name != "forward":
-        _delegate(_name)
 
 
 def call_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from vmesh._mesh import Mesh
 from vmesh._placement import Placement, Replicate
-from vmesh._torch.dtensor import Replaced
+from vmesh._torch import dtensor
 from vmesh._torch.location import refusal
 from vmesh._torch.placing import checked
 from vmesh._torch.tensor import ShardedTensor, distribute
@@ -38,6 +38,7 @@ def distribute_module(
         *module.named_parameters(remove_duplicate=False),
         *module.named_buffers(remove_duplicate=False),
     ]
+    named = [(name, dtensor.current(tensor)) for name, tensor in named]
     wanted = _choose_placements(named, mesh, placements or {})
     unfilled = [(name, x) for name, x in _children_first(module, "", set()) if _holds_meta(x)]
     initialisers = [_initialiser(name, holder, init) for name, holder in unfilled]
@@ -46,7 +47,7 @@ def distribute_module(
     for _, tensor in named:
         if id(tensor) not in placed:
             placed[id(tensor)] = distribute(tensor, mesh, wanted[id(tensor)])
-    for tensor in module.parameters():
+    for tensor in {id(x): x for x in map(dtensor.current, module.parameters())}.values():
         placed[id(tensor)] = _take_over(tensor, placed[id(tensor)], mesh, wanted[id(tensor)])
     for name, tensor in named:
         holder, _, attribute = name.rpartition(".")
@@ -68,7 +69,7 @@ def _take_over(old: Tensor, new: Tensor, mesh: Mesh, placements: Sequence[Placem
         old.__class__, new.__class__ = type(new), type(old)  # type: ignore[assignment]
         new.__dict__, new = vars(old), old
     else:
-        Replaced.forward(old, new)
+        new = dtensor.take_over(old, new)
     new.__dict__, new.grad = attributes, gradient
     for name, registered in hooks:
         setattr(new, name, registered)

@@ -34,8 +34,11 @@ class Route(NamedTuple):
     views: tuple[View, ...] = ()
 
     def take(self, tensors: Sequence[Tensor]) -> Tensor:
-        base = tensors[self.position]
-        tensor = base.detach()
+        """Autograd is told of it as of a new tensor."""
+        return self.view(tensors[self.position].detach()).detach()
+
+    def view(self, base: Tensor) -> Tensor:
+        tensor = base
         for view in self.views:
             if view.op is aten.as_strided.default:
                 shape, strides, offset = view.args
@@ -45,8 +48,7 @@ class Route(NamedTuple):
                 tensor = tensor.reshape(view.args[0])
             else:
                 tensor = view.take(tensor)
-        # Autograd is told of it as of a new tensor.
-        return tensor.detach()
+        return tensor if self.views else tensor.view_as(tensor)
 
 
 def route(

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from torch.overrides import redispatch_function
 
 from vmesh._placement import Partial, Replicate
-from vmesh._torch import agreement, boundary, marks, settings, writes
+from vmesh._torch import agreement, boundary, settings, writes
 from vmesh._torch.aliasing import Buffer
 from vmesh._torch.conditions import Call, Conditions
 from vmesh._torch.derived import DerivedInputs
@@ -20,8 +20,9 @@ from vmesh._torch.differentiable import OnTape
 from vmesh._torch.effects import Effects
 from vmesh._torch.generators import Seed
 from vmesh._torch.graph import Node, Var
-from vmesh._torch.links import Links, stopping_at
+from vmesh._torch.links import Links, starting_at, stopping_at
 from vmesh._torch.location import refusal
+from vmesh._torch.marks import Mark
 from vmesh._torch.program import Output, Program
 from vmesh._torch.recorder import untraced
 from vmesh._torch.state.heritage import Heritage
@@ -44,6 +45,8 @@ class Traced(NamedTuple):
     tensors: Sequence[Tensor]
     #: By id, the tensors of the result that must lie in a certain way, and alias nothing.
     wishes: dict[int, Output]
+    #: Whether its writes are left to another pass, which runs the same code.
+    is_rehearsal: bool = False
 
 
 def record(
@@ -88,6 +91,15 @@ def record(
         joined, is_order_open = joined | members, trace.is_order_open
 
 
+class _Watched(NamedTuple):
+    """Results whose gradients the caller may look at. links.py says how."""
+
+    #: Those that a pass ends at, in place of the inputs.
+    stops: tuple[int, ...] = ()
+    #: Those whose cotangents have all that the other results send them.
+    starts: tuple[int, ...] = ()
+
+
 class Recording:
     def __init__(
         self,
@@ -101,6 +113,7 @@ class Recording:
         self._trace, self._what, watch = trace, what, trace.watch
         first_effect = len(trace.recorder.effects)
         traced = self._run_python(run, parent, is_once)
+        watch.changes = [] if traced.is_rehearsal else watch.changes
         self._effects = Effects(trace, traced.result, what)
 
         captured = [x for x in trace.inputs if isinstance(x.source, Tensor)]
@@ -111,6 +124,7 @@ class Recording:
         self._written: set[int] = writes.find_written(
             inputs, parent._left if parent else {}, parent._written if parent else set()
         )
+        self._written = set() if traced.is_rehearsal else self._written
         self._checks: list[Node] = parent._checks if parent else []
         self._checks = [*self._checks, *trace.recorder.effects[first_effect:]]
         updated = writes.in_order(inputs, self._written)
@@ -129,7 +143,7 @@ class Recording:
             for starts, ends, location in trace.unrelated
         ]
         with untraced():
-            self._links = Links(self._effects.fakes, [] if parent else self._effects.has_history)
+            self._links = Links([] if parent else self._effects.fakes, self._effects.has_history)
             self.conditions = Conditions(
                 watch, inputs, traced.tensors, self._written, first_own, is_once
             )
@@ -199,13 +213,16 @@ class Recording:
         if self.program.mesh and self.program.mesh._wire:
             with torch._C._DisableFuncTorch():
                 tensors = agreement.agree(self.program, tensors, self.conditions.names)
-        if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-            made = OnTape.apply(self._step(call, tensors), *tensors)
-        elif self._is_differentiable:
+        is_transformed = (
+            torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+        )
+        if is_transformed or self._is_differentiable:
             step = self._step(call, tensors)
-            made = self._links.attach(step, tensors, OnTape.apply(step, *tensors))
+            made = self._effects.with_leaves(OnTape.apply(step, *tensors))
+            made = made if is_transformed else self._links.attach(step, made)
+            step.finish(tensors)
         else:
-            made = self.compute(tensors)
+            made = self._effects.with_leaves(self.compute(tensors))
         result = self._effects.replay(objects, values, [*tensors, *made])
         for position, requires_grad in self._flags:
             tensors[position].requires_grad = requires_grad
@@ -229,32 +246,33 @@ class Recording:
                 )
 
     def _step(self, call: Call, tensors: Sequence[Tensor]) -> _Step:
-        before, taken = {}, {}
+        before, marks = {}, {}
         if self._is_differentiable:
             before = {n: tensors[n].detach() for n in self._effects.rebound}
             before |= {n: boundary.snapshot(tensors[n]) for n in self._written}
-            taken = {n: marks.take(tensors[n]) for n in self.program.read if n not in before}
+        if self._is_differentiable and not torch._C._are_functorch_transforms_active():
+            marks = {n: Mark.of(tensors[n]) for n in self.program.used if n not in before}
         moved, has_history = self._heritage.moved(call.objects), self._effects.has_history
-        return _Step(self, call.values, moved, self._is_random, has_history, before, taken)
+        return _Step(self, call.values, moved, self._is_random, has_history, before, marks)
 
     def gradients(
         self,
         step: _Step,
         saved: Sequence[Tensor],
         cotangents: Sequence[Tensor | None],
-        stops: tuple[int, ...],
-    ) -> list[Tensor | None]:
-        """The gradient of each input, and then of each result at `stops`, or None."""
+        watched: _Watched,
+    ) -> dict[int, Tensor]:
+        """By the position of each input that has one, or else of each result that is a stop."""
         given = [*saved, *(x for x in cotangents if x is not None)]
         kinds = [x if x is None else boundary.describe([x]) for x in cotangents]
-        variants = self._backwards.setdefault((settings.read(), stops, *kinds), [])
+        variants = self._backwards.setdefault((settings.read(), watched, *kinds), [])
         for backward in reversed(variants):
             if type(call := backward.bind((), given, step.values)) is Call:
                 break
         else:
             backward, call = record(
                 lambda: self._trace,
-                lambda trace: self._trace_backward(trace, given, cotangents, stops),
+                lambda trace: self._trace_backward(trace, given, cotangents, watched),
                 f"the backward of {self._what}",
                 self._backward_history,
                 parent=self,
@@ -270,31 +288,32 @@ class Recording:
                 f"the backward uses {names[0]}, which was another object when {self._what} was "
                 "traced; call the function again, or give each call the same object"
             )
-        for n in backward.program.used.intersection(step.taken):
-            if marks.is_changed(saved[n], step.taken[n]):
+        for n in backward.program.used.intersection(step.marks):
+            if step.marks[n].is_broken_by(saved[n]):
                 raise refusal(
                     f"{self.conditions.names[n]} has been written since {self._what} was called, "
                     "and the backward needs its old values; write to it after the backward"
                 )
         assert isinstance(call, Call)
-        found = backward.run(call)
-        gradients = [found[n].to(x.device) if n in found else None for n, x in enumerate(saved)]
-        return gradients + [found.get(n) for n in range(len(saved), len(saved) + len(stops))]
+        found: dict[int, Tensor] = backward.run(call)
+        return found
 
     def _trace_backward(
         self,
         trace: Trace,
         given: Sequence[Tensor],
         cotangents: Sequence[Tensor | None],
-        stops: tuple[int, ...],
+        watched: _Watched,
     ) -> Traced:
-        inputs = self.program.inputs
-        seeds = [trace.add_input(x, is_scratch=True) for x in cotangents if x is not None]
-        fakes = [y for y, x in zip(self._effects.fakes, cotangents, strict=True) if x is not None]
+        inputs, fakes = self.program.inputs, self._effects.fakes
+        seeds = {
+            n: trace.add_input(x, is_scratch=True)
+            for n, x in enumerate(cotangents)
+            if x is not None
+        }
         sources = [(n, x.stand_in) for n, x in enumerate(inputs)]
         sources += [(n, x.on_tape) for n, x in enumerate(inputs) if x.on_tape is not None]
-        ends = [self._effects.fakes[n] for n in stops]
-        sources += enumerate(ends, len(inputs))
+        sources = [(n, fakes[n]) for n in watched.stops] or sources
         with torch._C.DisableTorchFunction():
             sources = [(n, tensor) for n, tensor in sources if tensor.requires_grad]
         options = {
@@ -302,19 +321,27 @@ class Recording:
             "create_graph": torch.is_grad_enabled(),
             "allow_unused": True,
         }
-        arguments = (fakes, [tensor for _, tensor in sources], [x.stand_in for x in seeds])
-        call = torch.autograd.grad, (), arguments, options
-        with stopping_at(ends):
+        roots, targets = [fakes[n] for n in seeds], [tensor for _, tensor in sources]
+        call = (
+            torch.autograd.grad,
+            (),
+            (roots, targets, [x.stand_in for x in seeds.values()]),
+            options,
+        )
+        with (
+            stopping_at([fakes[n] for n in watched.stops]),
+            starting_at([(fakes[n], seeds[n].stand_in) for n in watched.starts if n in seeds]),
+        ):
             gradients = trace.watch.run(redispatch_function, call, {}) if sources else ()
         totals: dict[int, Tensor] = {}
         for (n, _), gradient in zip(sources, gradients, strict=True):
             if gradient is not None:
                 totals[n] = totals[n] + gradient if n in totals else gradient.clone()
         wishes = {
-            id(x): _gradient_output(trace, inputs[n] if n < len(inputs) else None, x)
+            id(x): _gradient_output(trace, None if watched.stops else inputs[n], x)
             for n, x in totals.items()
         }
-        return Traced(totals, [*inputs, *seeds], given, wishes)
+        return Traced(totals, [*inputs, *seeds.values()], given, wishes, bool(watched.stops))
 
 
 def _gradient_output(trace: Trace, source: Input | None, gradient: Tensor) -> Output:
@@ -336,15 +363,38 @@ class _Step:
     is_random: bool
     has_history: Sequence[bool]
     before: dict[int, Tensor] = field(repr=False)
-    taken: dict[int, marks.Mark] = field(repr=False)
+    marks: dict[int, Mark] = field(repr=False)
+    #: The inputs, if autograd has not saved them since none needs a gradient.
+    _kept: Sequence[Tensor] = ()
+    #: The run of autograd in which a link has worked, the inputs that it unpacked, and its stops.
+    _begun: tuple[int, Sequence[Tensor], set[int]] | None = None
 
     def forward(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         return self.recording.compute(tensors)
 
-    def backward(
-        self,
-        tensors: Sequence[Tensor],
-        cotangents: Sequence[Tensor | None],
-        stops: tuple[int, ...] = (),
-    ) -> list[Tensor | None]:
-        return self.recording.gradients(self, tensors, cotangents, stops)
+    def finish(self, tensors: Sequence[Tensor]) -> None:
+        """Autograd frees what it has saved once the backward has run, and so must hold it alone."""
+        if not any(x.requires_grad for x in tensors):
+            self._kept = [self.before.get(n, x) for n, x in enumerate(tensors)]
+        self.before = {}
+
+    def between(
+        self, ctx: Any, result: int, cotangent: Tensor, stops: tuple[int, ...]
+    ) -> dict[int, Any]:
+        _, saved, starts = self._begun = self._begin(ctx)
+        starts.update(stops)
+        cotangents = [cotangent if n == result else None for n in range(len(self.has_history))]
+        return self.recording.gradients(self, saved, cotangents, _Watched(stops=stops))
+
+    def backward(self, ctx: Any, cotangents: Sequence[Tensor | None]) -> list[Tensor | None]:
+        (_, saved, starts), self._begun = self._begin(ctx), None
+        watched = _Watched(starts=tuple(sorted(starts)))
+        found = self.recording.gradients(self, saved, cotangents, watched)
+        return [found[n].to(x.device) if n in found else None for n, x in enumerate(saved)]
+
+    def _begin(self, ctx: Any) -> tuple[int, Sequence[Tensor], set[int]]:
+        """A checkpoint lets a run unpack each saved tensor only once."""
+        run = torch._C._current_graph_task_id()
+        if self._begun and self._begun[0] == run:
+            return self._begun
+        return run, ctx.saved_tensors if ctx else self._kept, set()

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from vmesh._torch.state import origins
 
 #: What each part of `read()` is called.
-NAMES = ("grad mode", "inference mode", "autocast", "the default dtype")
+NAMES = ("grad mode", "inference mode", "autocast", "the default dtype", "anomaly detection")
 
 
 def read() -> tuple[Any, ...]:
@@ -23,11 +23,12 @@ def read() -> tuple[Any, ...]:
         torch.is_inference_mode_enabled(),
         torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
         torch.get_default_dtype(),
+        torch.is_anomaly_enabled(),
     )
 
 
 def write(settings: tuple[Any, ...]) -> None:
-    is_grad_enabled, _, autocast, dtype = settings
+    is_grad_enabled, _, autocast, dtype, _ = settings
     torch._C._set_grad_enabled(is_grad_enabled)
     torch.set_autocast_enabled("cpu", bool(autocast))
     if autocast:
@@ -47,6 +48,9 @@ def for_tracing() -> Iterator[None]:
         while hooks := _autograd._top_saved_tensors_default_hooks(True):
             _autograd._pop_saved_tensors_default_hooks()
             stack.callback(_autograd._push_saved_tensors_default_hooks, *hooks)
+        # The caller's autograd looks for NaN in what the compiled backward gives.
+        if torch.is_anomaly_enabled():
+            stack.enter_context(torch.autograd.set_detect_anomaly(True, check_nan=False))
         # torch.cond and torch.while_loop would hand their bodies to Dynamo.
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         # The fused kernels, of attention and of RNNs, would each take the fallback.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
+from torch.autograd.function import BackwardCFunction
 from torch.autograd.graph import get_gradient_edge
 
 
@@ -28,3 +29,11 @@ def find_sources(tensors: Sequence[Tensor], candidates: Sequence[Tensor]) -> lis
             reached[node] = reached.get(node, 0) | reached[edge[0]] | marks.get(edge, 0)
         reached.setdefault(node, 0)
     return [[n for n in range(len(candidates)) if reached[x.grad_fn] >> n & 1] for x in tensors]
+
+
+def is_built_in(view: Tensor) -> bool:
+    """Whether only PyTorch's own ops stand between a view and its leaf."""
+    node: Any = view.grad_fn
+    while node and not isinstance(node, BackwardCFunction):
+        node = node.next_functions[0][0] if node.next_functions else None
+    return node is None

@@ -175,7 +175,8 @@ def distribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> T
     if tensor.is_meta:
         return _in_role_of(tensor, _zeros(tuple(tensor.shape), tensor.dtype, mesh, wanted))
     plain = eager.gather(tensor) if isinstance(tensor, OnMesh) else tensor
-    plain = dtensor.from_first_rank(plain, mesh) if mesh._wire else plain
+    if mesh._wire and plain.numel() and not dtensor.is_dtensor(plain):
+        plain = dtensor.from_first_rank(plain, mesh)
     array = ShardedArray.from_global(boundary.unwrap(plain), mesh, wanted)
     layout = boundary.layout(tensor.shape, tensor.dtype, mesh, wanted)
     return _in_role_of(tensor, boundary.wrap(array, layout))

@@ -270,6 +270,15 @@ class Trace:
                     "parameters with vmesh.distribute_module, and split the batch as a DTensor"
                 )
 
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
+        _state.trace = None
+        try:
+            with untraced():
+                yield
+        finally:
+            _state.trace = self
+
     def on_generator(self, generator: torch.Generator, method: str, is_done: bool) -> None:
         if method in ("seed", "initial_seed", "clone_state"):
             self.watch.give_up(f"it calls Generator.{method}", user_line())

@@ -16,6 +16,7 @@ CHECKS = [
     "pytorchs_own_collectives_are_refused_inside",
     "an_optimiser_from_before_distribute_module_trains",
     "placing_takes_the_first_ranks_values",
+    "placing_again_and_any_dtype",
     "shards_are_refused_inside",
     "a_view_of_an_argument_shares_its_shards",
     "a_failure_on_one_rank_stops_both",

@@ -159,6 +159,18 @@ def placing_takes_the_first_ranks_values():
         vmesh.jit(torch.sin)(earlier[0])
 
 
+def placing_again_and_any_dtype():
+    mesh, tokens = vmesh.Mesh.from_device_mesh(LINE), torch.arange(6).view(2, 3).to(torch.uint16)
+    placed = vmesh.distribute(tokens, mesh, [vmesh.Shard(0)])
+    assert placed.to_local().tolist() == [tokens[RANK].tolist()]
+    first, second = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    second.weight, want = first.weight, first.weight.detach().clone()
+    for dim, layer in enumerate((first, second)):
+        vmesh.distribute_module(layer, mesh, {"weight": [vmesh.Shard(dim)]})
+    assert (first.weight is second.weight, first.weight.placements) == (True, (Shard(1),))
+    assert_close(vmesh.jit(torch.neg)(first.weight).full_tensor(), -want)
+
+
 def shards_are_refused_inside():
     for function, argument in (
         (lambda x: DTensor.from_local(x, LINE, [Shard(0)]) * 2, torch.ones(2)),

@@ -197,3 +197,14 @@ def test_forward_mode_outlives_a_failed_trace():
 def test_a_tangent_is_never_dropped():
     with torch.autograd.forward_ad.dual_level(), pytest.raises(vmesh.CompileError, match="inside"):
         vmesh.jit(torch.sin)(torch.autograd.forward_ad.make_dual(torch.ones(3), torch.ones(3)))
+
+
+def test_keywords_of_the_ops_that_are_written_out():
+    def spelled(x):
+        y = torch.batch_norm(x, None, None, None, None, True, 0.1, eps=1e-5, cudnn_enabled=False)
+        y = y.scatter_reduce(axis=0, index=ROWS, src=x, reduce="prod").cumprod(axis=1)
+        return y * torch.prod(x, axis=0, keepdims=True) + torch.det(input=x)
+
+    assert_close(
+        vmesh.jit(nest(spelled, ["jvp", "jvp"]))(SPD), by_differences(spelled, SPD, 2), 2e-3
+    )

@@ -51,7 +51,7 @@ def script(traces=None):
 # Reads.
 
 
-@script(traces=3)
+@script()
 def pytorch_s_flags(jit):
     def scale(x):
         factor = 2 if torch.are_deterministic_algorithms_enabled() else 3
@@ -117,13 +117,58 @@ def attributes_of_tensors(jit):
 
 
 @script()
-def a_compiled_module_within_another(jit):
-    model = nn.Sequential(jit(nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3))), nn.Linear(3, 1))
-    model(X).sum().backward()
-    twin = copy.deepcopy(model).double().eval()
-    twin.load_state_dict({name: x * 2 for name, x in model.state_dict().items()})
-    yield model.state_dict(), {name: x.grad for name, x in model.named_parameters()}
-    yield twin(X.double()), twin[0].training, jit(twin)(X.double()), jit(model)(X)
+def a_compiled_module_beside_its_module(jit):
+    model = nn.Module()
+    model.net = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3))
+    vars(model)["fast"] = fast = jit(model.net)
+    fast(X).sum().backward()
+    yield fast.state_dict(), {name: x.grad for name, x in fast.named_parameters()}
+    twin = copy.deepcopy(model)
+    assert twin.fast.double().eval() is twin.fast
+    yield twin.fast(X.double()), twin.net.training, fast(X)
+
+
+@script(traces=2)
+def a_cache_that_others_use_too(jit):
+    scale = functools.lru_cache(lambda n: n**-0.5)
+    draw = functools.lru_cache(
+        lambda n: types.SimpleNamespace(w=torch.randn(n), total=torch.zeros(()))
+    )
+    step = jit(lambda x: x.sum(1) * draw(len(x)).w * scale(len(x)) + draw(len(x)).total.add_(1))
+    for turn in range(6):
+        yield step(X[turn % 2 :]), draw(turn + 5).w, draw(4).total
+
+
+@script(traces=1)
+def flags_that_are_put_back(jit):
+    def double(x):
+        with torch.backends.cudnn.flags(enabled=False):
+            return x * 2
+
+    step = jit(double)
+    for _ in range(3):
+        yield step(X), torch.backends.cudnn.enabled
+
+
+@script()
+def what_another_thread_writes_meanwhile(jit):
+    options, buffer = {"scale": 2.0, "frames": 0}, nn.Identity()
+    buffer.size, asked, done = 0, threading.Semaphore(0), threading.Semaphore(0)
+
+    def act():
+        asked.acquire()
+        buffer.size, options["frames"] = 1, 1
+        done.release()
+
+    def mean(x):
+        y = buffer(x) * options.get("scale") / x.size(0)
+        if actor.is_alive():
+            asked.release()
+            done.acquire()
+        return y
+
+    (actor := threading.Thread(target=act)).start()
+    yield jit(mean)(X), buffer.size, options
 
 
 def scaled_globally(x):

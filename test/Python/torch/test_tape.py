@@ -1,5 +1,7 @@
 """A compiled call on the caller's tape: what passes between its results, and hooks on them."""
 
+import weakref
+
 import pytest
 import torch
 from sharded import S0, R, assert_close, compare_with_eager, put, refused
@@ -145,3 +147,76 @@ def test_the_gradient_of_a_shard():
 def test_a_copy_for_numpy_takes_no_write():
     with pytest.raises(ValueError, match="read-only"):
         put(X, S0).numpy()[0] = 1
+
+
+@pytest.mark.parametrize("is_retained", [False, True])
+def test_a_hook_behind_a_watched_result_sees_the_whole_gradient_once(is_retained):
+    def script(jit):
+        model, seen = network(), []
+
+        def run(x):
+            hidden = model[:4](x)
+            hidden.register_hook(lambda g: seen.append(g) or g.clamp(-0.2, 0.2))
+            scores = model[4](hidden)
+            total = scores.square().sum()
+            total.register_hook(lambda g: seen.append(g) or g * 2)
+            return total + hidden.sum(), scores
+
+        loss, scores = jit(run)(X)
+        if is_retained:
+            scores.retain_grad()
+        yield torch.autograd.grad(loss, list(model.parameters())), seen
+
+    compare_with_eager(script)
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_leaf_that_the_function_makes(is_frozen):
+    def script(jit):
+        model = network().requires_grad_(not is_frozen)
+        step = jit(lambda x: (model(leaf := x.detach().requires_grad_()).sum(), leaf))
+        for x in (X, X + 1):
+            score, leaf = step(x)
+            score.backward()
+            yield leaf.grad, gradients(model)
+
+    compare_with_eager(script)
+
+
+def test_a_backward_lets_go_of_the_inputs():
+    model, x, bank = network(), X.clone(), torch.zeros(2)
+    step = vmesh.jit(lambda x: ((y := model(x) + bank.add_(1)).sum(), y, y.softmax(1)))
+    step(X)
+    results, alive = step(x), weakref.ref(x)
+    results[0].backward()
+    del x
+    assert alive() is None
+
+
+def test_writes_to_results_that_are_views():
+    def script(jit):
+        layer = nn.Linear(3, 4)
+        jit(nn.Flatten(0))(layer(X)).relu_().square().sum().backward()
+        yield gradients(layer)
+
+    compare_with_eager(script)
+    rows, first = vmesh.jit(lambda x: ((y := x * 2), y[0]))(X.clone().requires_grad_())
+    rows *= 3
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        first.sum().backward()
+
+
+def test_a_write_to_a_few_rows_of_a_buffer():
+    bank, w = torch.randn(1024, 3), nn.Parameter(torch.ones(3))
+    loss = vmesh.jit(lambda: (bank.clone() @ w).sin().sum())()
+    bank.data[100] = 0
+    with refused("bank has been written"):
+        loss.backward()  # here
+
+
+def test_hooks_of_autograd_around_a_call():
+    x = X.clone().requires_grad_()
+    halved = torch.autograd.graph.saved_tensors_hooks(torch.Tensor.half, torch.Tensor.float)
+    with halved, torch.autograd.set_detect_anomaly(True):
+        vmesh.jit(torch.sin)(x).sum().backward()
+    assert_close(x.grad, X.half().float().cos())

@@ -2,7 +2,6 @@
 
 import collections
 import gc
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -40,26 +39,12 @@ def _in_script(module: Any) -> tuple[Any, ...]:
     return tuple(value for _, value in attributes if not isinstance(value, torch.ScriptModule))
 
 
-def _in_flag(getter: Any) -> Any:
-    value = getter()
-    return sys.intern(value) if type(value) is str else value
-
-
-def _in_cache(function: Any) -> tuple[Any, ...]:
-    """The keys and results that functools.cache holds."""
-    own = (vars(function), function.__wrapped__)
-    parts = [x for x in gc.get_referents(function) if all(x is not y for y in own)]
-    return tuple(y for x in parts for y in (x.values() if type(x) is dict else [x]))
-
-
 #: What the expressions below may name.
 NAMES = {
     "MISSING": MISSING,
     "deque": collections.deque,
     "get": dict.get,
-    "in_cache": _in_cache,
     "in_cell": _in_cell,
-    "in_flag": _in_flag,
     "in_script": _in_script,
     "in_slot": _in_slot,
     "referents": gc.get_referents,
@@ -105,10 +90,6 @@ def _put_in_cell(cell: Any, _: None, value: Any) -> None:
     _put_in_slot(cell, type(cell).cell_contents, value)
 
 
-def _put_in_flag(getter: Any, _: None, value: Any) -> None:
-    getattr(torch._C, getter.__name__.replace("_get_", "_set_", 1))(value)
-
-
 ITEM = Access("get({0}, {1}, MISSING)", "{0}[{1!r}]", _put_item)
 VARS = Access("vars({0})", "{0}")
 IN_CLASS = Access("{0}.__dict__.get({1}, MISSING)", "{0}.{1}", _put_in_class)
@@ -122,8 +103,8 @@ REFERENT = Access("{0}()", "{0}()")
 PROXIED = Access("referents({0})[0]", "{0}")
 IN_CONTEXT = Access("{0}.get(MISSING)", "{0}.get()")
 IN_SCRIPT = Access("in_script({0})", "{0}")
-FLAG = Access("in_flag({0})", "{0}", _put_in_flag)
-CACHED = Access("in_cache({0})", "the cache of {0}")
+#: Its holder is a getter of PyTorch's.
+FLAG = Access("{0}()", "{0}")
 ELEMENTS = {
     list: Access("list.__getitem__({0}, {1})", "{0}[{1}]", _put_item),
     collections.deque: Access("deque.__getitem__({0}, {1})", "{0}[{1}]", _put_item),

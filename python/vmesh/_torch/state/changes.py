@@ -33,7 +33,8 @@ class Change(NamedTuple):
 def find_changes(reach: Reach) -> list[Change]:
     found: list[Change] = []
     for node in reach.nodes:
-        if node.twin or node.contents is None or isinstance(node.seen, tuple):
+        is_fixed = isinstance(node.seen, tuple) or node.kind is Kind.OPAQUE
+        if node.twin or node.contents is None or is_fixed:
             continue
         now = access.contents_of(node.seen)
         if isinstance(now, dict):
@@ -41,7 +42,7 @@ def find_changes(reach: Reach) -> list[Change]:
         elif not _is_unchanged(node, now):
             found.append(_of_sequence(node, now))
     for slot in reach.slots:
-        is_alone = slot.access in (access.IN_SLOT, access.IN_CELL, access.FLAG)
+        is_alone = slot.access in (access.IN_SLOT, access.IN_CELL)
         if is_alone and slot.is_stored and slot.now is not slot.seen:
             found.append(_of_place(slot.holder, slot.access, slot.key, slot.seen, slot.now))
     return found
@@ -58,7 +59,7 @@ def undo(reach: Reach, changes: list[Change]) -> None:
 
 def _of_mapping(node: Node, now: dict[Any, Any], names: set[str]) -> Iterator[Change]:
     before, way = node.contents, access.IN_CLASS if node.kind is Kind.CLASS else access.ITEM
-    is_read = node.is_copied or node.is_whole
+    is_read = node.is_copied or (node.is_whole and not node.is_only_read)
     expected = [*(key for key in before if key in now), *(key for key in now if key not in before)]
     if is_read and list(map(id, expected)) != list(map(id, now)) and expected != list(now):
         yield _refill(node, now)
@@ -67,7 +68,8 @@ def _of_mapping(node: Node, now: dict[Any, Any], names: set[str]) -> Iterator[Ch
         old, new = before.get(key, MISSING), now.get(key, MISSING)
         slot = node.slots.get((way, key))
         # Other threads write too, so a change is the function's only if its code could make it.
-        is_named = not node.is_globals and key in names and key not in HOOKS
+        is_shared = node.is_globals or node.is_only_read or key in node.foreign
+        is_named = not is_shared and key in names and key not in HOOKS
         if old is not new and (is_read or is_named or (slot and slot.is_stored)):
             yield _of_place(node, way, key, old, new)
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vmesh._torch.location import Location
-from vmesh._torch.state import access, kinds
+from vmesh._torch.state import access, caches, kinds
 from vmesh._torch.state.access import MISSING
 from vmesh._torch.state.kinds import Kind
 from vmesh._torch.state.mismatch import Mismatch
@@ -55,6 +55,7 @@ class Guards:
             "same_keys": _same_keys,
             "same_names": _same_names,
             "same_value": kinds.same_value,
+            "still_holds": caches.still_holds,
         }
         lines = ["def check(roots):"]
         #: For each line that may fail, what its node is called, where it was read and what it was.
@@ -126,6 +127,8 @@ class Guards:
 
     def _tests_of_contents(self, node: Node, variable: str) -> list[str]:
         contents, base = node.contents, kinds.container_of(type(node.original))
+        if node.kind is Kind.OPAQUE and contents is not None:
+            return [f"still_holds({variable}, {self._constant(contents)})"]
         if node.kind is Kind.ARRAY:
             return [f"same_array({variable}, {self._constant(contents)})"]
         if node.kind is Kind.CLASS and node.is_sized:

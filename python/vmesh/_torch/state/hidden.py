@@ -2,8 +2,6 @@
 
 import contextlib
 import datetime
-import functools
-import gc
 import os
 import pickle
 import random
@@ -12,13 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
-from vmesh._torch.state import kinds, symbols
-from vmesh._torch.state.kinds import Kind
-
-#: What functools.cache makes of a function.
-CACHED_FUNCTION = type(functools.cache(len))
 #: Those behind the functions of `random` and of `numpy.random`.
 GLOBAL_GENERATORS = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
 
@@ -46,7 +38,7 @@ def flag_behind(builtin: Any, caller: types.FrameType) -> Any:
     if not is_public or name[:5] not in ("_get_", "_set_") or name.endswith(_TRACING_FLAGS):
         return None
     with contextlib.suppress(AttributeError, RuntimeError, TypeError):
-        getter, _ = (getattr(torch._C, f"_{verb}_{name[5:]}") for verb in ("get", "set"))
+        getter = getattr(torch._C, f"_get_{name[5:]}")
         return getter if type(getter()) in (bool, str) else None
     return None
 
@@ -66,13 +58,3 @@ def set_random_state(generator: Any, state: bytes) -> None:
         generator.set_state(pickle.loads(state))
     else:
         getattr(generator, "bit_generator", generator).state = pickle.loads(state)
-
-
-def holds_fake(value: Any, depth: int = 5) -> bool:
-    """Whether a cache has kept a tensor or a symbol of a trace."""
-    if symbols.is_symbol(value):
-        return True
-    if issubclass(type(value), torch.Tensor):
-        return type(value) is FakeTensor or torch._C._functorch.is_functorch_wrapped_tensor(value)
-    is_data = kinds.kind_of(value) is Kind.OBJECT or type(value) is CACHED_FUNCTION
-    return is_data and depth > 0 and any(holds_fake(x, depth - 1) for x in gc.get_referents(value))

@@ -48,6 +48,10 @@ class Node:
     is_replaceable: bool = False
     #: Whether it is the globals of a module, which other threads assign to as well.
     is_globals: bool = False
+    #: Whether it is a dict that the function reads whole only by methods that cannot change it.
+    is_only_read: bool = False
+    #: The keys that other threads assigned to during the trace.
+    foreign: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:

@@ -29,6 +29,7 @@ from vmesh._torch.state.uses import Chain, Step, Verb
 #: While a function is watched, these are not the class's own.
 HOOKS = ("__getattribute__", "__setattr__")
 _APPENDS = (Step(Verb.GET_ATTRIBUTE, "append"), Step(Verb.GET_ATTRIBUTE, "extend"))
+_LOOKUPS = tuple(Step(Verb.GET_ATTRIBUTE, x) for x in ("get", "keys", "values", "items", "copy"))
 _ON_ITEMS = (Verb.GET_ITEM, Verb.SET_ITEM)
 _ON_ATTRIBUTES = (Verb.GET_ATTRIBUTE, Verb.SET_ATTRIBUTE)
 # A longer container of constants is compared in one go, and its numbers never become symbols.
@@ -117,6 +118,12 @@ class Reach:
             self.use(node, access.IN_SLOT, found, chain)
         elif type(node.seen).__dictoffset__ or isinstance(node.seen, threading.local):
             self.use(self._vars(node), access.ITEM, name, chain)
+
+    def note_foreign_store(self, instance: Any, name: str) -> None:
+        """Called on another thread."""
+        node = self.known.get(id(instance))
+        if node and (slot := node.slots.get((access.VARS, None))) and slot.node:
+            slot.node.foreign.add(name)
 
     def mention(self, names: Iterable[str]) -> None:
         for name in set(names) - self.names:
@@ -225,7 +232,10 @@ class Reach:
         elif cls is dict and verb in _ON_ITEMS:
             self._step(node, access.ITEM, chain)
         elif node.contents is not None and not (cls is list and chain and chain[0] in _APPENDS):
+            is_lookup = cls is dict and bool(chain) and chain[0] in _LOOKUPS
+            is_only_read = is_lookup and (node.is_only_read or not node.is_whole)
             self._read_whole(node)
+            node.is_only_read = is_only_read
 
     def _follow_class(self, node: Node, chain: Chain) -> None:
         cls = node.original
@@ -263,6 +273,7 @@ class Reach:
         self.use(holder, way, chain[0].key, None if is_store else chain[1:])
 
     def _read_whole(self, node: Node) -> None:
+        node.is_only_read = False
         if node.is_whole:
             return
         node.is_whole = True

@@ -22,7 +22,7 @@ from typing import Any, Protocol
 import torch
 
 from vmesh._torch.location import Location, refusal, user_line
-from vmesh._torch.state import access, changes, hidden, kinds, origins, symbols
+from vmesh._torch.state import access, caches, changes, hidden, kinds, origins, symbols
 from vmesh._torch.state.changes import Change
 from vmesh._torch.state.hooks import AttributeHooks
 from vmesh._torch.state.kinds import Kind
@@ -62,6 +62,9 @@ class Tracer(Protocol):
     def on_torch_code(self, name: str) -> None:
         """A function of PyTorch's is about to run. The name begins with its module."""
 
+    def suspended(self) -> contextlib.AbstractContextManager[None]:
+        """Within it, PyTorch runs as it does with no trace."""
+
     def on_generator(self, generator: torch.Generator, method: str, is_done: bool) -> None:
         """Called before and after each method of a generator."""
 
@@ -83,12 +86,14 @@ class Watch:
         self._started: dict[int, tuple[types.CodeType, dict[str, Any]]] = {}
         self._uses: dict[int, Uses] = {}
         self._closures: dict[int, list[Node]] = collections.defaultdict(list)
-        self._caches: dict[int, Any] = {}
+        self._caches: dict[int, Node] = {}
+        self._flags: dict[Callable[[], object], Node] = {}
         self._generators: list[tuple[Node, bytes]] = []
         self._hooks = AttributeHooks(self._on_attribute)
         self._accesses: set[tuple[int, str, int, int]] = set()
         self._imports: list[str] = []
         self._silent: types.FrameType | None = None
+        self._until_it_returns = contextlib.ExitStack()
         self._thread = threading.get_ident()
         self._is_listening = self._is_over = self._tells_types = False
 
@@ -117,6 +122,7 @@ class Watch:
             result = function(*args, **kwargs)
         finally:
             self._listen(False)
+            self._until_it_returns.close()
             # Before Python 3.12 cProfile's is no function.
             if hasattr(outer, "enable"):
                 outer.enable()  # type: ignore[union-attr]
@@ -164,8 +170,9 @@ class Watch:
             self._hooks.add(cls)
         elif node.kind is Kind.RANDOM and cls is not random.SystemRandom:
             self._generators.append((node, hidden.random_state(value)))
-        elif cls is hidden.CACHED_FUNCTION:
-            self._caches[id(getattr(value.__wrapped__, "__code__", value))] = value
+        elif cls is caches.CACHED_FUNCTION:
+            self._caches[id(getattr(value.__wrapped__, "__code__", value))] = node
+            self._read_cache(node)
         elif kinds.is_used_unseen(value):
             self.give_up(f"{node.name}, a {cls.__name__}, hides its state", node.location)
 
@@ -194,7 +201,7 @@ class Watch:
         if self._silent:
             if frame is self._silent and event == "return":
                 self._silent = None
-                self._guarded(self._read_imports)
+                self._guarded(self._end_silence, frame, called)
         elif event == "call":
             started = self._started.get(id(frame.f_code))
             if self._is_backward or not started or started[1] is not frame.f_globals:
@@ -223,8 +230,12 @@ class Watch:
     def _start(self, frame: types.FrameType) -> None:
         code, names = frame.f_code, frame.f_globals
         module, origin = str(names.get("__name__")), origins.of_globals(names)
-        is_lazy = id(code) in self._caches and origin is not Origin.USER
-        if is_lazy or (origin is Origin.STANDARD and module.startswith(_SILENT)):
+        if id(code) in self._caches:
+            # Its result outlives the trace, so it must be real.
+            given = [x for x in frame.f_locals.values() if not symbols.is_symbol(x)]
+            if not caches.holds_fake(given, depth=2):
+                self._until_it_returns.enter_context(self._tracer.suspended())
+        if id(code) in self._caches or (origin is Origin.STANDARD and module.startswith(_SILENT)):
             self._silent = frame
             return
         if self._is_backward and origin >= Origin.LIBRARY:
@@ -239,6 +250,21 @@ class Watch:
             if self._is_backward:
                 # Python copies this back into the frame's cells, where a symbol may now stand.
                 _ = frame.f_locals
+
+    def _end_silence(self, frame: types.FrameType, result: Any) -> None:
+        self._until_it_returns.close()
+        self._read_imports()
+        if node := self._caches.get(id(frame.f_code)):
+            self._read_cache(node, result)
+
+    def _read_cache(self, node: Node, *new: Any) -> None:
+        """A call that finds its result there runs no code. A library's hold only constants."""
+        names = getattr(node.original.__wrapped__, "__globals__", None)
+        if names and origins.of_globals(names) is Origin.USER:
+            node.contents = caches.contents_of(node.original)
+            for result in (*node.contents, *new):
+                if kinds.kind_of(result) is Kind.OBJECT and not caches.holds_fake(result):
+                    self.reach.follow(self.reach.pin(result, f"a result of {node.name}"))
 
     def _read_code(self, frame: types.FrameType, origin: Origin, module: str) -> None:
         code, reach = frame.f_code, self.reach
@@ -312,10 +338,11 @@ class Watch:
                 self.reach.follow(node)
 
     def _use_flag(self, frame: types.FrameType, builtin: Any) -> None:
-        if getter := hidden.flag_behind(builtin, frame):
+        if (getter := hidden.flag_behind(builtin, frame)) and getter not in self._flags:
             self.reach.location = user_line()
             flag = self.reach.pin(getter, f"PyTorch's flag {getter.__name__.removeprefix('_get_')}")
-            self.reach.use(flag, access.FLAG, None, () if builtin is getter else None)
+            self._flags[getter] = flag
+            self.reach.load(flag, access.FLAG, None)
 
     def _is_impure(self, frame: types.FrameType, builtin: Any, owner: Any) -> bool:
         node = self.reach.known.get(id(owner))
@@ -334,7 +361,10 @@ class Watch:
     def _on_attribute(
         self, instance: Any, name: str, is_store: bool, frame: types.FrameType
     ) -> None:
-        if not self._is_listening or self._silent or threading.get_ident() != self._thread:
+        is_foreign = threading.get_ident() != self._thread
+        if is_foreign and is_store:
+            self.reach.note_foreign_store(instance, name)
+        if is_foreign or self._silent or not self._is_listening:
             return
         node = self.reach.known.get(id(instance))
         place = (id(instance), name, id(frame.f_code), frame.f_lasti)
@@ -371,11 +401,13 @@ class Watch:
             if type(node.original) in kinds.NUMBERS:
                 found[node.name].add(repr(node.original))
         self._history.found.update(found)
-        for cache in filter(hidden.holds_fake, self._caches.values()):
-            cache.cache_clear()
-        for cache in list(self._caches.values()):
-            if origins.of_globals(getattr(cache.__wrapped__, "__globals__", {})) is Origin.USER:
-                reach.load(reach.known[id(cache)], access.CACHED, None)
+        for getter, node in self._flags.items():
+            if getter() != node.slots[access.FLAG, None].original:
+                self.give_up(f"it sets {node.name}", node.location)
+        for node in self._caches.values():
+            if caches.holds_fake(node.original):
+                node.original.cache_clear()
+            node.contents = node.contents and caches.contents_of(node.original)
         for node, state in [] if keeps_draws else self._generators:
             if hidden.random_state(node.original) != state:
                 hidden.set_random_state(node.original, state)
