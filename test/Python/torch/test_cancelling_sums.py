@@ -2,9 +2,11 @@
 
 import math
 
+import peft
 import pytest
 import torch
 import torch.nn.functional as F
+import transformers
 from sharded import S0, S1, R, assert_close, loop, put, whole
 from torch.func import grad
 
@@ -250,3 +252,18 @@ def test_clipping_by_the_norms_of_another_call(chunk_size):
         arguments = put(x * 1e7, S0), put(d * chosen[:, None, None], S0)
         want = clipping(product, looped)(x * 1e7, d, chosen)[0]
         assert_close(step(*arguments, norm(*arguments)), want, 1e-6)
+
+
+def test_adapters_beside_grouped_heads():
+    """Several long sums are tried in another order here, and then left as they were."""
+    sizes = {"hidden_size": 128, "intermediate_size": 136, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    llama = transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=301, **sizes, **heads)
+    )
+    adapters = peft.LoraConfig(r=4, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    model, ids = peft.get_peft_model(llama, adapters).eval(), torch.randint(300, (5, 5))
+    weights = {name: x.detach() for name, x in model.named_parameters() if x.requires_grad}
+    inputs = {"input_ids": ids, "labels": ids, "use_cache": False}
+    slope = grad(lambda weights: torch.func.functional_call(model, weights, (), inputs).loss)
+    assert_close(vmesh.jit(slope)(weights), slope(weights))
