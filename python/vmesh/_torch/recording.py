@@ -160,7 +160,9 @@ class Recording:
         for each in captured:
             each.source = None
         self._backwards: dict[object, list[Recording]] = {}
-        self._backward_history = History()
+        # A checkpoint must run the same ops again, and a symbol takes others than a number does.
+        inherited = parent._backward_history.varying if parent else set()
+        self._backward_history: History = History(varying=watch.symbol_names() | inherited)
 
     def _run_python(
         self, run: Callable[[Trace], Traced], parent: Recording | None, is_once: bool

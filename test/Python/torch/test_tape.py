@@ -1,5 +1,6 @@
 """A compiled call on the caller's tape: what passes between its results, and hooks on them."""
 
+import math
 import weakref
 
 import pytest
@@ -220,3 +221,22 @@ def test_hooks_of_autograd_around_a_call():
     with halved, torch.autograd.set_detect_anomaly(True):
         vmesh.jit(torch.sin)(x).sum().backward()
     assert_close(x.grad, X.half().float().cos())
+
+
+def test_a_checkpoint_that_reads_numbers_which_change():
+    def script(jit):
+        model, options, gain = network(), {"heat": 1.0}, 1.0
+        model.offset = 0.0
+
+        def block(x):
+            return (model(x * gain) / options["heat"] * math.exp(model.offset)).sin()
+
+        step = jit(lambda x: checkpoint(block, x, use_reentrant=False))
+        for turn in range(1, 6):
+            options["heat"], model.offset, gain = 1 / turn, turn / 9, turn / 3
+            result = step(X)
+            if turn != 2:
+                result.sum().backward()
+            yield gradients(model)
+
+    compare_with_eager(script)

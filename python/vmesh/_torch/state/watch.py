@@ -181,7 +181,7 @@ class Watch:
         if self._is_over:
             return value
         if type(value) not in kinds.NUMBERS:
-            is_math = value.__self__ is math and bool(history.found)
+            is_math = value.__self__ is math and bool(history.found or history.varying)
             return symbols.lifted(value) if is_math else self._tracer.replace_builtin(value)
         name = node.name
         if history.is_pure or repr(value) not in history.found.get(name, {repr(value)}):
