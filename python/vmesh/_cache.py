@@ -21,6 +21,10 @@ _DEFAULT_MEBIBYTES = 1024
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # Eviction touches no other name, since the user may choose a folder that holds other files.
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.vmesh(\.\w+)?")
+# Listing a full folder takes longer than a small compile. So it is done once for each such share of
+# the limit that a process writes, and leaves that much free.
+_SLACK = 1 / 128
+_room: dict[tuple[Path, float], float] = {}
 
 
 def make_key(parts: Iterable[str]) -> str:
@@ -64,7 +68,9 @@ def store(key: str, value: bytes) -> None:
         except BaseException:
             os.unlink(draft)
             raise
-        _evict(folder, limit)
+        _room[folder, limit] = _room.get((folder, limit), 0) - len(value) - _CHECKSUM_BYTES
+        if _room[folder, limit] < 0:
+            _room[folder, limit] = _evict(folder, limit)
 
 
 def _checksum(key: str, value: bytes) -> bytes:
@@ -108,8 +114,8 @@ def _open_folder() -> Path | None:
     return folder
 
 
-def _evict(folder: Path, limit: float) -> None:
-    """Removes the entries that were used longest ago, until the rest fit."""
+def _evict(folder: Path, limit: float) -> float:
+    """Removes the entries that were used longest ago, until the rest fit. Returns the room left."""
     entries = []
     for entry in os.scandir(folder):
         # Another process may be evicting too.
@@ -118,7 +124,8 @@ def _evict(folder: Path, limit: float) -> None:
                 entries.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
     total = sum(size for _, size, _ in entries)
     for _, size, path in sorted(entries):
-        if total <= limit:
+        if total <= limit * (1 - _SLACK):
             break
         Path(path).unlink(missing_ok=True)
         total -= size
+    return limit * _SLACK

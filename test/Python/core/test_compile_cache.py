@@ -83,6 +83,14 @@ def test_the_entry_used_longest_ago_goes_first(folder, compiles, monkeypatch):
     assert (first.exists(), second.exists(), len(list(folder.iterdir()))) == (True, False, 3)
 
 
+def test_the_folder_is_not_listed_for_each_entry(folder, monkeypatch):
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    for size in range(1, 5):
+        check_doubling(size)
+    assert (listed.count(folder), len(os.listdir(folder))) == (1, 4)
+
+
 def test_it_can_be_turned_off(folder, monkeypatch):
     monkeypatch.setenv("VMESH_CACHE_MIB", "0")
     check_doubling()
