@@ -15,7 +15,7 @@ from processes import BIN
 from programs import ROOT
 from vmesh import _tools
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 # These build the project, take minutes, or need another machine. Other tests install with CMake.
 NOT_RUN = re.compile(r"(\./dev|cmake|scp|ssh|build/bin/vmesh-unittests) ")
 

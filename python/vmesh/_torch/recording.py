@@ -76,6 +76,8 @@ def record(
                     recording = Recording(trace, run, what, parent, is_once)
                 finally:
                     symbols = trace.watch.symbol_names()
+                # Several closures may have a number of one name, and a backward goes by the name.
+                is_even = symbols.isdisjoint(trace.watch.plain_names)
         except Exception:
             if not symbols:
                 history.plain -= forgone
@@ -86,7 +88,7 @@ def record(
             continue
         call = recording.conditions.take_first_call(values or {})
         members = {id(call.tensors[x.position]) for x in recording.conditions.members}
-        if members <= joined and trace.is_order_open == is_order_open:
+        if is_even and members <= joined and trace.is_order_open == is_order_open:
             return recording, call
         joined, is_order_open = joined | members, trace.is_order_open
 

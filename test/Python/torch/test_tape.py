@@ -240,3 +240,18 @@ def test_a_checkpoint_that_reads_numbers_which_change():
             yield gradients(model)
 
     compare_with_eager(script)
+
+
+def test_a_checkpoint_around_hooks_of_one_function():
+    def script(jit):
+        model = network()
+        step = jit(lambda x: checkpoint(model, x, use_reentrant=False))
+        for layer, factor in zip(model, (2.0, -1.0, 2.0), strict=False):
+            layer.register_forward_hook(scale_by(factor))
+            step(X).square().sum().backward()
+            yield gradients(model)
+
+    def scale_by(factor):
+        return lambda module, inputs, output: output * factor
+
+    compare_with_eager(script)

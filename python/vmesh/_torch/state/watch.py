@@ -80,6 +80,8 @@ class Watch:
         self.random_draw: Exception | None = None
         #: The names that the user's own code may look up, each with a function that has it.
         self.user_names: dict[str, Location] = {}
+        #: Those of the numbers that the function was given as they are, and not as symbols.
+        self.plain_names: set[str] = set()
         self._tracer, self._history, self._is_backward = tracer, history, is_backward
         self._failure: Exception | None = None
         # Code objects that are equal may be of different files, so all of these go by id.
@@ -187,6 +189,7 @@ class Watch:
         if history.is_pure or repr(value) not in history.found.get(name, {repr(value)}):
             history.varying.add(name)
         if name not in history.varying or name in history.plain:
+            self.plain_names.add(name)
             return value
         node.term = symbols.Term(type(value), name)
         return symbols.symbol_for(node.term, value)
