@@ -734,3 +734,16 @@ def test_a_transformer_is_traced_once():
 def test_a_generator_of_pythons_that_seeds_itself_is_drawn_again():
     step = vmesh.jit(lambda x: x * random.Random().random())
     assert not torch.equal(step(X), step(X))
+
+
+def test_an_attribute_that_comes_and_goes():
+    layer = nn.Identity()
+    step = vmesh.jit(lambda x: x * getattr(layer, "gain", 1))
+    layer.gain = 2
+    assert_close(step(X), X * 2)
+    del layer.gain
+    assert_close(step(X), X)
+    layer.gain = 3
+    assert_close(step(X), X * 3)
+    reasons = [x.reason for x in step.recompilations]
+    assert reasons == ["layer.gain was 2, and is nothing", "layer.gain was nothing, and is 3"]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import operator
 import reprlib
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,11 @@ from vmesh._torch.state import access, caches, kinds
 from vmesh._torch.state.access import MISSING
 from vmesh._torch.state.kinds import Kind
 from vmesh._torch.state.mismatch import Mismatch
-from vmesh._torch.state.nodes import Node
+from vmesh._torch.state.nodes import Node, Slot
+
+_HOOKS = frozenset(
+    ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+)
 
 
 def _same_constants(found: Any, before: Sequence[Any]) -> bool:
@@ -60,12 +65,22 @@ class Guards:
         lines = ["def check(roots):"]
         #: For each line that may fail, what its node is called, where it was read and what it was.
         self._notes: list[tuple[str, Location, str]] = []
+        #: By line, the notes of the lookups that raise KeyError.
+        self._lookups: dict[int, int] = {}
         variables: list[str] = []
         for node in nodes:
             is_pinned = not node.slot and node.argument is None
             variable = self._constant(node.original) if is_pinned else f"v{node.index}"
             variables.append(variable)
-            if node.slot:
+            if node.slot and (table := self._table_of(node.slot, variables)):
+                key, note = self._constant(node.slot.key), self._note(node)
+                if node.original is MISSING:
+                    variables[-1] = "MISSING"
+                    lines.append(f"if {key} in {table}: return [{note}, {table}[{key}]]")
+                    continue
+                lines.append(f"{variable} = {table}[{key}]")
+                self._lookups[len(lines)] = note
+            elif node.slot:
                 holder, key = variables[node.slot.holder.index], self._constant(node.slot.key)
                 lines.append(f"{variable} = {node.slot.access.expression.format(holder, key)}")
             elif not is_pinned:
@@ -77,9 +92,8 @@ class Guards:
                 tests += self._tests_of_contents(node, variable)
             if tests:
                 lines.append(
-                    f"if not ({' and '.join(tests)}): return [{len(self._notes)}, {variable}]"
+                    f"if not ({' and '.join(tests)}): return [{self._note(node)}, {variable}]"
                 )
-                self._notes.append((node.name, node.location, _outline(node.original)))
 
         # Writes to one object would show in another, and `is` would give another answer.
         distinct = [variables[node.index] for node in nodes if _has_identity(node)]
@@ -93,7 +107,12 @@ class Guards:
 
     def bind(self, roots: Sequence[Any]) -> tuple[Any, ...] | Mismatch:
         """This call's object for each node, or the first thing that is not as it was."""
-        found = self._check(roots)
+        try:
+            found = self._check(roots)
+        except KeyError as error:
+            frames = traceback.walk_tb(error.__traceback__)
+            line = next(line for frame, line in frames if frame.f_code is self._check.__code__)
+            found = [self._lookups[line], MISSING]
         if type(found) is tuple:
             return found
         if not found:
@@ -101,6 +120,17 @@ class Guards:
         (name, location, before), now = self._notes[found[0]], _outline(found[1])
         change = f"was {before}, and is {now}" if before != now else "has changed"
         return Mismatch(name, f"{name} {change}", location)
+
+    def _note(self, node: Node) -> int:
+        self._notes.append((node.name, node.location, _outline(node.original)))
+        return len(self._notes) - 1
+
+    def _table_of(self, slot: Slot, variables: Sequence[str]) -> str | None:
+        """Most slots are in a mapping that can be indexed, which is twice as fast as a call."""
+        if slot.access is access.IN_CLASS:
+            return self._constant(vars(slot.holder.original))
+        is_plain = slot.access is access.ITEM and type(slot.holder.original) is dict
+        return variables[slot.holder.index] if is_plain else None
 
     def _constant(self, value: Any) -> str:
         if type(value) in (type(None), bool, int) or (type(value) is str and len(value) < 100):
@@ -164,7 +194,11 @@ class Guards:
 def _has_identity(node: Node) -> bool:
     is_mutable = node.kind in (Kind.TENSOR, Kind.FUNCTION, Kind.OBJECT, Kind.ARRAY)
     is_attributes = node.slot is not None and node.slot.access is access.VARS
-    return is_mutable and not (node.twin or is_attributes or isinstance(node.original, tuple))
+    # Every nn.Module has several of these, of its own.
+    is_no_hooks = node.slot is not None and node.slot.key in _HOOKS and not node.contents
+    return is_mutable and not (
+        node.twin or is_attributes or is_no_hooks or isinstance(node.original, tuple)
+    )
 
 
 def _outline(value: Any) -> str:
