@@ -69,32 +69,33 @@ Status Device::followDefaultStream(CUstream stream) {
   return VMESH_DRIVER(api, cuStreamWaitEvent, stream, defaultStreamEvent.get(), 0);
 }
 
-Status Device::write(void *device, const void *host, int64_t bytes) {
+/// Runs the copy that `queue` puts on `stream`, after the default stream's work, and waits for it.
+static Status copyAndWait(Device &device, CUstream stream, int64_t bytes, auto queue) {
   if (bytes == 0)
     return {};
-  Scope scope(*this);
-  VMESH_TRY(followDefaultStream(copyStream.get()));
-  VMESH_TRY(VMESH_DRIVER(api, cuMemcpyHtoDAsync, toAddress(device), host, bytes, copyStream.get()));
-  return VMESH_DRIVER(api, cuStreamSynchronize, copyStream.get());
+  Device::Scope scope(device);
+  VMESH_TRY(device.followDefaultStream(stream));
+  VMESH_TRY(queue(stream));
+  return VMESH_DRIVER(device.api, cuStreamSynchronize, stream);
+}
+
+Status Device::write(void *device, const void *host, int64_t bytes) {
+  return copyAndWait(*this, copyStream.get(), bytes, [&](CUstream stream) {
+    return VMESH_DRIVER(api, cuMemcpyHtoDAsync, toAddress(device), host, bytes, stream);
+  });
 }
 
 Status Device::read(void *host, const void *device, int64_t bytes) {
-  if (bytes == 0)
-    return {};
-  Scope scope(*this);
-  VMESH_TRY(followDefaultStream(copyStream.get()));
-  VMESH_TRY(VMESH_DRIVER(api, cuMemcpyDtoHAsync, host, toAddress(device), bytes, copyStream.get()));
-  return VMESH_DRIVER(api, cuStreamSynchronize, copyStream.get());
+  return copyAndWait(*this, copyStream.get(), bytes, [&](CUstream stream) {
+    return VMESH_DRIVER(api, cuMemcpyDtoHAsync, host, toAddress(device), bytes, stream);
+  });
 }
 
 Status Device::copy(void *target, const void *source, int64_t bytes) {
-  if (bytes == 0)
-    return {};
-  Scope scope(*this);
-  VMESH_TRY(followDefaultStream(copyStream.get()));
-  VMESH_TRY(VMESH_DRIVER(api, cuMemcpyDtoDAsync, toAddress(target), toAddress(source), bytes,
-                         copyStream.get()));
-  return VMESH_DRIVER(api, cuStreamSynchronize, copyStream.get());
+  return copyAndWait(*this, copyStream.get(), bytes, [&](CUstream stream) {
+    return VMESH_DRIVER(api, cuMemcpyDtoDAsync, toAddress(target), toAddress(source), bytes,
+                        stream);
+  });
 }
 
 Result<Memory> Device::allocate(int64_t bytes) {
