@@ -70,7 +70,8 @@ def store(key: str, value: bytes) -> None:
             raise
         _room[folder, limit] = _room.get((folder, limit), 0) - len(value) - _CHECKSUM_BYTES
         if _room[folder, limit] < 0:
-            _room[folder, limit] = _evict(folder, limit)
+            _evict(folder, limit * (1 - _SLACK))
+            _room[folder, limit] = limit * _SLACK
 
 
 def _checksum(key: str, value: bytes) -> bytes:
@@ -114,8 +115,8 @@ def _open_folder() -> Path | None:
     return folder
 
 
-def _evict(folder: Path, limit: float) -> float:
-    """Removes the entries that were used longest ago, until the rest fit. Returns the room left."""
+def _evict(folder: Path, limit: float) -> None:
+    """Removes the entries that were used longest ago, until the rest fit."""
     entries = []
     for entry in os.scandir(folder):
         # Another process may be evicting too.
@@ -124,8 +125,7 @@ def _evict(folder: Path, limit: float) -> float:
                 entries.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
     total = sum(size for _, size, _ in entries)
     for _, size, path in sorted(entries):
-        if total <= limit * (1 - _SLACK):
+        if total <= limit:
             break
         Path(path).unlink(missing_ok=True)
         total -= size
-    return limit * _SLACK

@@ -98,3 +98,8 @@ def decode_placement(kind: int, value: int) -> Placement:
     if kind == 1:
         return Shard(value)
     return Partial(COMBINERS[value]) if kind == 2 else Replicate()
+
+
+def without_partials(placements: Iterable[Placement]) -> tuple[Placement, ...]:
+    """Those of the value once its parts are combined, which are its gradient's too."""
+    return tuple(Replicate() if isinstance(p, Partial) else p for p in placements)

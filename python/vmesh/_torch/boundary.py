@@ -23,7 +23,7 @@ from vmesh._mesh import Mesh
 from vmesh._placement import Placement
 from vmesh._torch import dtensor
 from vmesh._torch.aliasing import View
-from vmesh._torch.dense import with_own_elements
+from vmesh._torch.dense import has_own_dispatch, with_own_elements
 from vmesh._torch.location import refusal
 from vmesh._torch.recorder import stale_tensor
 
@@ -172,7 +172,7 @@ def _memory_within(tensor: Tensor) -> Memory | None:
         )
     if dtensor.is_pending(base):
         return memory_of(base.trigger_wait())  # type: ignore[attr-defined]
-    if type(base).__torch_dispatch__ is not Tensor.__torch_dispatch__ and not base.is_nested:
+    if has_own_dispatch(base) and not base.is_nested:
         raise refusal(
             f"vmesh cannot read a {type(base).__name__}, which gives ops a meaning of its own; "
             "pass the plain tensors that it holds"

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vmesh._torch import boundary
-from vmesh._torch.dense import has_memory
+from vmesh._torch.dense import has_memory, has_own_dispatch
 from vmesh._torch.overlap import Overlaps
 from vmesh._torch.state.guards import Guards
 from vmesh._torch.state.kinds import Kind
@@ -115,7 +115,7 @@ def _pin_aliased(reach: Reach, strays: Sequence[Tensor]) -> None:
     """
 
     def memory(tensor: Tensor) -> int | None:
-        is_plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+        is_plain = not has_own_dispatch(tensor)
         is_dense = is_plain and len(boundary.layers(tensor)) == 1 and tensor.layout == torch.strided
         return tensor.untyped_storage()._cdata if is_dense and has_memory(tensor) else None
 

@@ -63,5 +63,10 @@ def whole_storage(tensor: Tensor) -> Tensor:
     return tensor.detach().as_strided((count,), (1,), 0)
 
 
+def has_own_dispatch(tensor: Tensor) -> bool:
+    """Whether its class gives ops a meaning of its own, so that its storage may hold nothing."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
 def has_memory(tensor: Tensor) -> bool:
     return bool(tensor.numel()) and not (tensor.is_meta or tensor._is_zerotensor())

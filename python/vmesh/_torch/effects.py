@@ -149,17 +149,15 @@ class Effects:
 
     def collect(self, inputs: Sequence[Tensor], computed: Sequence[Tensor]) -> list[Tensor]:
         """A call's tensor for each of `fakes`."""
-        return [
-            computed[x] if isinstance(x, int) else x.take([*inputs, *computed])
-            for x in self._routes
-        ]
+        tensors = [*inputs, *computed]
+        return [computed[x] if isinstance(x, int) else x.take(tensors) for x in self._routes]
 
     def with_leaves(self, made: Sequence[Tensor]) -> Sequence[Tensor]:
         """The same tensors, of which those that the function made as leaves are leaves again."""
+        made = list(made)
         for position, is_parameter, requires_grad in self._leaves:
             leaf = made[position].detach().requires_grad_(requires_grad)
-            leaf = nn.Parameter(leaf, requires_grad) if is_parameter else leaf
-            made = [*made[:position], leaf, *made[position + 1 :]]
+            made[position] = nn.Parameter(leaf, requires_grad) if is_parameter else leaf
         return made
 
     def replay(self, objects: Sequence[Any], values: Values, tensors: list[Tensor]) -> Any:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from vmesh._torch import dtensor
 from vmesh._torch.boundary import OnMesh
-from vmesh._torch.dense import has_memory, is_freed, span_of
+from vmesh._torch.dense import has_memory, has_own_dispatch, is_freed, span_of
 
 _WINDOW_BYTES = 512
 
@@ -37,8 +37,7 @@ def _summarise(tensor: Tensor) -> object:
         return tensor._storage.version
     is_weight = tensor.requires_grad or isinstance(tensor, nn.Parameter)
     tensor = tensor._local_tensor if dtensor.is_dtensor(tensor) else tensor
-    is_plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
-    if not (is_plain and tensor.is_cpu and has_memory(tensor)) or is_freed(tensor):
+    if has_own_dispatch(tensor) or not (tensor.is_cpu and has_memory(tensor)) or is_freed(tensor):
         return None
     # What lies between the elements of a slice is no part of it.
     if not tensor.is_contiguous() and span_of(tensor) != tensor.nbytes:

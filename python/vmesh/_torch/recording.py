@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.overrides import redispatch_function
 
-from vmesh._placement import Partial, Replicate
+from vmesh._placement import without_partials
 from vmesh._torch import agreement, boundary, settings, writes
 from vmesh._torch.aliasing import Buffer
 from vmesh._torch.conditions import Call, Conditions
@@ -355,7 +355,7 @@ def _gradient_output(trace: Trace, source: Input | None, gradient: Tensor) -> Ou
         return Output(value)
     if (placements := source.layout.placements) is None:
         return Output(value, is_plain=True)
-    return Output(value, tuple(Replicate() if isinstance(p, Partial) else p for p in placements))
+    return Output(value, without_partials(placements))
 
 
 @dataclass

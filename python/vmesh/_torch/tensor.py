@@ -11,7 +11,14 @@ from torch import Tensor, nn
 
 from vmesh._array import ShardedArray
 from vmesh._mesh import Mesh
-from vmesh._placement import Partial, Placement, Replicate, Shard, check_placements
+from vmesh._placement import (
+    Partial,
+    Placement,
+    Replicate,
+    Shard,
+    check_placements,
+    without_partials,
+)
 from vmesh._torch import boundary, dtensor, eager
 from vmesh._torch.boundary import OnMesh
 from vmesh._torch.jit import Jitted
@@ -54,7 +61,7 @@ class ShardedTensor(OnMesh):
         if not current_trace() and isinstance(data, Tensor) and not isinstance(data, OnMesh):
             fits = [not isinstance(p, Shard) or p.dim < data.ndim for p in self.placements]
             kept = [p if fit else Replicate() for p, fit in zip(self.placements, fits, strict=True)]
-            data = distribute(data.detach(), self.mesh, _settled(kept))
+            data = distribute(data.detach(), self.mesh, without_partials(kept))
         _DATA.__set__(self, data)
         if not current_trace():
             assert isinstance(data, OnMesh)
@@ -141,7 +148,7 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         ctx.mesh = inputs[0].mesh
-        ctx.placements = _settled(inputs[0].placements)
+        ctx.placements = without_partials(inputs[0].placements)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
@@ -199,10 +206,6 @@ _redistribute = Jitted(redistribute, is_pure=True)
 @functools.partial(Jitted, is_pure=True)
 def _zeros(shape: tuple[int, ...], dtype: torch.dtype, mesh: Mesh, placements: Any) -> Tensor:
     return redistribute(torch.zeros(shape, dtype=dtype), mesh, placements)
-
-
-def _settled(placements: Iterable[Placement]) -> list[Placement]:
-    return [Replicate() if isinstance(p, Partial) else p for p in placements]
 
 
 def _in_role_of(model: Tensor, tensor: Tensor) -> Tensor:
