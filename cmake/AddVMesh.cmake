@@ -21,13 +21,14 @@ add_custom_target(vmesh-docs)
 # A .md output belongs to vmesh-docs, and any other to vmesh-headers.
 function(vmesh_tablegen source output)
   set(path ${CMAKE_CURRENT_BINARY_DIR}/${output})
+  get_filename_component(source ${source} ABSOLUTE)
   get_filename_component(folder ${path} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE upstream)
   add_custom_command(
     OUTPUT ${path}
     COMMAND mlir-tblgen ${ARGN} -I${PROJECT_SOURCE_DIR}/include ${upstream} --write-if-changed
-            ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${path} -d ${path}.d
+            ${source} -o ${path} -d ${path}.d
     DEPENDS ${source}
     DEPFILE ${path}.d
     COMMENT "Generating ${output}")
@@ -62,10 +63,11 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(VMeshPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 vmesh_use_mlir(VMeshPrecompiled)
 
-# vmesh_library(<name> <folder> [NO_MLIR] [LINK <library>...]): every source in the folder.
-function(vmesh_library name folder)
+# vmesh_library(<name> <folder>... [NO_MLIR] [LINK <library>...]): every source in the folders.
+function(vmesh_library name)
   cmake_parse_arguments(ARG "NO_MLIR" "" "LINK" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(TRANSFORM ARG_UNPARSED_ARGUMENTS APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   if(NOT ARG_NO_MLIR)

@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 option(VMESH_ENABLE_MPI "Build the MPI plug-in if MPI is found" ON)
 
 set(runtime_folder ${PROJECT_SOURCE_DIR}/lib/Runtime)
-set_property(SOURCE ${runtime_folder}/Mpi.cpp ${runtime_folder}/Mpi/MpiWire.cpp
+set_property(SOURCE ${runtime_folder}/Wires/Mpi.cpp ${runtime_folder}/Wires/Mpi/MpiWire.cpp
              PROPERTY COMPILE_DEFINITIONS VMESH_RELEASE="${PROJECT_VERSION}"
                                           VMESH_LIBRARY_FOLDER="${CMAKE_INSTALL_LIBDIR}")
 
@@ -23,7 +23,7 @@ if(VMESH_ENABLE_MPI)
   find_package(MPI QUIET COMPONENTS C)
 endif()
 if(VMESH_ENABLE_MPI AND MPI_C_FOUND)
-  add_library(vmesh_mpi MODULE ${runtime_folder}/Mpi/MpiWire.cpp)
+  add_library(vmesh_mpi MODULE ${runtime_folder}/Wires/Mpi/MpiWire.cpp)
   target_compile_definitions(vmesh_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(vmesh_mpi PRIVATE MPI::MPI_C)
   set_target_properties(vmesh_mpi PROPERTIES CXX_VISIBILITY_PRESET hidden

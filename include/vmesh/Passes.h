@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Dialect/Kernel/IR/KernelDialect.h"
 
 #include "mlir/Pass/Pass.h"
 

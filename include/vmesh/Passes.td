@@ -18,12 +18,16 @@ def ImportPass : VMesh_Pass<"vmesh-import"> {
   let summary = "Rewrite upstream's ops as vmesh ops, and scalars as rank-0 tensors";
 }
 
-def CheckPass : VMesh_Pass<"vmesh-check"> {
-  let summary = "Import, inline calls, and check the rules that span several ops";
+def InlinePass : VMesh_Pass<"vmesh-inline"> {
+  let summary = "Inline every call, and refuse recursion";
+}
+
+def CheckRulesPass : VMesh_Pass<"vmesh-check-rules"> {
+  let summary = "Check the rules that span several ops";
   let description = [{
-    Refuses recursion, a function on two meshes, a random op under `randomness = error`, and a value
-    with no placement that meets a sharded one. Then marks every factory `implicit_replication`, so
-    that no rewrite can make the check fail later.
+    Refuses a function on two meshes, a random op under `randomness = error`, and a value with no
+    placement that meets a sharded one. Then marks every factory `implicit_replication`, so that no
+    rewrite can make the check fail later.
   }];
   let options = [
     Option<"implicitReplication", "implicit-replication", "bool", "false",
@@ -31,16 +35,19 @@ def CheckPass : VMesh_Pass<"vmesh-check"> {
   ];
 }
 
-def DecomposePass : VMesh_Pass<"vmesh-decompose"> {
-  let summary = "Rewrite the program in core ops";
+def MakeExplicitPass : VMesh_Pass<"vmesh-make-explicit"> {
+  let summary = "Say with ops what sharded types, `randomness` and `local_map` say";
   let description = [{
-    Runs the checks, folds example indices into the keys under `randomness = different`, turns each
-    sharded result type into a `redistribute`, and decomposes the composite ops. The passes up to
-    propagation do this first themselves, so each can be given a source module.
+    Folds example indices into the keys under `randomness = different`, turns each sharded result type
+    into a `redistribute`, and opens each `local_map`.
   }];
 }
 
-def EliminateVmapPass : VMesh_Pass<"vmesh-eliminate-vmap"> {
+def ToCorePass : VMesh_Pass<"vmesh-to-core"> {
+  let summary = "Rewrite composites as other ops, and every op in its core form";
+}
+
+def BatchPass : VMesh_Pass<"vmesh-batch"> {
   let summary = "Replace each vmap with ops on the whole batch";
   let options = [
     Option<"fallback", "fallback", "std::string", "\"warn\"",
@@ -48,11 +55,15 @@ def EliminateVmapPass : VMesh_Pass<"vmesh-eliminate-vmap"> {
   ];
 }
 
-def SimplifyPass : VMesh_Pass<"vmesh-simplify"> {
+def FoldPass : VMesh_Pass<"vmesh-fold"> {
   let summary = "Canonicalize the vmesh ops, merge equal ops, and drop unused ones";
 }
 
-def ReassociatePass : VMesh_Pass<"vmesh-reassociate"> {
+def UnmergeDimsPass : VMesh_Pass<"vmesh-unmerge-dims"> {
+  let summary = "Run ops on the factors of a dim that a reshape has merged";
+}
+
+def ReorderSumsPass : VMesh_Pass<"vmesh-reorder-sums"> {
   let summary = "Compute sums of products in a cheaper order";
   let description = [{
     Where a product is only scaled, added, squared and summed, its sums are taken from its factors,
@@ -61,20 +72,44 @@ def ReassociatePass : VMesh_Pass<"vmesh-reassociate"> {
   }];
 }
 
+def RaisePass : VMesh_Pass<"vmesh-raise"> {
+  let summary = "Form the structured ops that several others add up to";
+  let description = [{
+    A product with gathered matrices becomes a `ragged_contract`, and a contraction takes in the casts
+    that widen its operands.
+  }];
+}
+
+def DecomposeSplitsPass : VMesh_Pass<"vmesh-decompose-splits"> {
+  let summary = "Decompose the structured ops whose pieces can keep a split that they cannot";
+}
+
 def PrintSignaturesPass : VMesh_Pass<"vmesh-print-signatures"> {
   let summary = "Write each op's signature on it, as the attribute `signature`";
 }
 
-def PropagateShardingPass : VMesh_Pass<"vmesh-propagate-sharding"> {
+def PlacePass : VMesh_Pass<"vmesh-place"> {
   let summary = "Give every value a placement, at the least total cost";
 }
 
-def PartitionPass : VMesh_Pass<"vmesh-partition"> {
+def CheckCopiesPass : VMesh_Pass<"vmesh-check-copies"> {
+  let summary = "In a function that donates, have each rank check every index that it holds";
+}
+
+def LocalizePass : VMesh_Pass<"vmesh-localize"> {
   let summary = "Turn a placed program into the program of one rank";
-  let options = [
-    Option<"strictCollectives", "strict-collectives", "bool", "false",
-           "Refuse a collective that no sharded type, redistribute or comm op asks for">,
-  ];
+}
+
+def RefuseCollectivesPass : VMesh_Pass<"vmesh-refuse-collectives"> {
+  let summary = "Refuse a collective that no sharded type, redistribute or comm op asks for";
+}
+
+def ExpandChunksPass : VMesh_Pass<"vmesh-expand-chunks"> {
+  let summary = "Turn each vmap's `chunk_size` into a loop over a rank's examples";
+}
+
+def CombineAllReducesPass : VMesh_Pass<"vmesh-combine-all-reduces"> {
+  let summary = "Merge small all-reduces that do not depend on each other";
 }
 
 def ExpandSumsPass : VMesh_Pass<"vmesh-expand-sums"> {
@@ -85,7 +120,37 @@ def ExpandSumsPass : VMesh_Pass<"vmesh-expand-sums"> {
   }];
 }
 
-def ToKernelsPass : VMesh_Pass<"vmesh-to-kernels"> {
+def OpenBlackBoxesPass : VMesh_Pass<"vmesh-open-black-boxes"> {
+  let summary = "Inline the black boxes that are functions of the module";
+}
+
+def DecomposeStructuredPass : VMesh_Pass<"vmesh-decompose-structured"> {
+  let summary = "Decompose the structured ops for which the target has no kernel";
+  let options = [
+    Option<"gpu", "gpu", "bool", "false", "Ask a GPU's table of kernels, and not a CPU's">,
+    Option<"kernels", "kernels", "std::string", "\"auto\"",
+           "Which ops get a kernel: auto (those that gain by it), always or never">,
+  ];
+}
+
+def WidenScattersPass : VMesh_Pass<"vmesh-widen-scatters"> {
+  let summary = "Have scatters into f16 and bf16 accumulate in f32";
+}
+
+def HoistSquaresPass : VMesh_Pass<"vmesh-hoist-squares"> {
+  let summary = "Take a variance across ranks in one reading of its input";
+}
+
+def SelectKernelsPass : VMesh_Pass<"vmesh-select-kernels"> {
+  let summary = "Replace structured ops with the target's kernels for them";
+  let options = [
+    Option<"gpu", "gpu", "bool", "false", "Ask a GPU's table of kernels, and not a CPU's">,
+    Option<"kernels", "kernels", "std::string", "\"auto\"",
+           "Which ops get a kernel: auto (those that gain by it), always or never">,
+  ];
+}
+
+def BufferizePass : VMesh_Pass<"vmesh-bufferize"> {
   let summary = "Fuse one rank's ops into kernels on buffers";
   let options = [
     Option<"gpu", "gpu", "bool", "false",

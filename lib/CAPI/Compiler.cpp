@@ -10,7 +10,7 @@
 #include "Objects.h"
 #include "Report.h"
 #include "vmesh/Passes.h"
-#include "vmesh/Pipelines/Hazards.h"
+#include "vmesh/Pipelines/ParserLimits.h"
 #include "vmesh/Runtime/Handles.h"
 #include "vmesh/Transforms/Specialize/Specialize.h"
 
@@ -121,7 +121,7 @@ static vmesh_error *run(vmesh_compiler *compiler,
   capi::Report report;
   context.getDiagEngine().registerHandler([&](Diagnostic &said) { report.addDiagnostic(said); });
   OwningOpRef<ModuleOp> module;
-  if (std::optional<Hazard> hazard = findHazard(compiler->text))
+  if (std::optional<ParserLimit> hazard = findParserLimit(compiler->text))
     emitError(FileLineColLoc::get(&context, compiler->name, hazard->line, hazard->column),
               hazard->message);
   else
@@ -153,18 +153,11 @@ static LogicalResult lowerTo(StringRef stage, ModuleOp module, const vmesh_compi
     return compileToObject(module, compiler.entry, compiler.options);
   if (failed(selectEntry(module, compiler.entry)))
     return failure();
-  const SpmdOptions &options = compiler.options.spmd;
   PassManager passes(module.getContext());
-  if (stage == "spmd") {
-    buildSpmdPipeline(passes, options);
-    return passes.run(module);
-  }
-  passes.addPass(createCheckPass({options.implicitReplication}));
-  passes.addPass(createEliminateVmapPass({options.fallback}));
-  if (stage == "sharded" && !options.keepOrder)
-    passes.addPass(createReassociatePass());
-  if (stage == "sharded")
-    passes.addPass(createPropagateShardingPass());
+  buildSpmdPipeline(passes, compiler.options.spmd,
+                    stage == "batched"   ? Stage::Batched
+                    : stage == "sharded" ? Stage::Sharded
+                                         : Stage::PerRank);
   return passes.run(module);
 }
 

@@ -2,6 +2,7 @@
 
 #include "Report.h"
 
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 #include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 #include "vmesh/Runtime/Types.h"
 

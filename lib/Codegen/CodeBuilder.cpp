@@ -57,6 +57,23 @@ Value CodeBuilder::less(Value lhs, int64_t rhs) {
                                      scalar::integer(*this, lhs.getType(), rhs));
 }
 
+Value CodeBuilder::min(Value lhs, Value rhs) {
+  auto [left, right] = matchShapes(lhs, rhs);
+  return createOrFold<arith::MinSIOp>(left, right);
+}
+
+Value CodeBuilder::less(Value lhs, Value rhs) {
+  auto [left, right] = matchShapes(lhs, rhs);
+  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, left, right);
+}
+
+Value CodeBuilder::both(Value first, Value second) {
+  if (!first || !second)
+    return first ? first : second;
+  auto [left, right] = matchShapes(first, second);
+  return createOrFold<arith::AndIOp>(left, right);
+}
+
 Value CodeBuilder::splat(Value scalar, int64_t lanes) {
   if (isa<VectorType>(scalar.getType()))
     return scalar;
@@ -86,6 +103,16 @@ Value CodeBuilder::interleave(Value even, Value odd, int64_t start, int64_t coun
   return vector::ShuffleOp::create(*this, even, odd, lanes);
 }
 
+/// Each round of interleaving rotates the bits of an element's place in the square by one.
+SmallVector<Value> CodeBuilder::transpose(SmallVector<Value> square) {
+  int64_t lanes = std::ssize(square);
+  for (int64_t done = 1; done < lanes; done *= 2)
+    square = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t line) {
+      return interleave(square[line / 2], square[line / 2 + lanes / 2], line % 2 * lanes, lanes);
+    });
+  return square;
+}
+
 Value CodeBuilder::offset(Value pointer, Type element, Value position) {
   Type type = pointer.getType();
   if (auto vector = dyn_cast<VectorType>(position.getType()))
@@ -93,14 +120,17 @@ Value CodeBuilder::offset(Value pointer, Type element, Value position) {
   return LLVM::GEPOp::create(*this, type, element, pointer, position);
 }
 
-Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask) {
+Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask, Value otherwise) {
   if (Type moved = getMovedType(type); moved != type)
-    return reinterpret(load(moved, pointer, position, mask), type);
+    return reinterpret(
+        load(moved, pointer, position, mask, otherwise ? reinterpret(otherwise, moved) : otherwise),
+        type);
   Value address = offset(pointer, getElementTypeOrSelf(type), position);
   if (!mask)
     return LLVM::LoadOp::create(*this, type, address, getAlignment(type));
-  Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
-  return LLVM::MaskedLoadOp::create(*this, type, address, mask, zeros, getAlignment(type));
+  if (!otherwise)
+    otherwise = arith::ConstantOp::create(*this, getZeroAttr(type));
+  return LLVM::MaskedLoadOp::create(*this, type, address, mask, otherwise, getAlignment(type));
 }
 
 void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) {
@@ -140,6 +170,37 @@ Value CodeBuilder::gather(VectorType type, Value pointer, Value positions, Value
   Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
   return LLVM::masked_gather::create(*this, type, offset(pointer, type.getElementType(), positions),
                                      mask, zeros, getAlignment(type));
+}
+
+void CodeBuilder::scatter(Value values, Value pointer, Value positions, Value mask) {
+  values = reinterpret(values, getMovedType(values.getType()));
+  auto type = cast<VectorType>(values.getType());
+  if (!mask)
+    mask = scalar::integer(*this, type.clone(getI1Type()), 1);
+  LLVM::masked_scatter::create(*this, values, offset(pointer, type.getElementType(), positions),
+                               mask, getAlignment(type));
+}
+
+SmallVector<Value> CodeBuilder::apply(Block &function, ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(function.getArguments(), arguments);
+  auto lookUp = [&](Operation &op) {
+    return llvm::map_to_vector(op.getOperands(),
+                               [&](Value operand) { return mapping.lookup(operand); });
+  };
+  for (Operation &op : function.without_terminator()) {
+    OpRebuild copy{*this, lookUp(op), {op.getResult(0).getType()}};
+    auto vector =
+        llvm::find_if(copy.operands, [](Value x) { return isa<VectorType>(x.getType()); });
+    if (vector != copy.operands.end()) {
+      auto type = cast<VectorType>(vector->getType());
+      copy.resultTypes[0] = type.clone(copy.resultTypes[0]);
+      for (Value &operand : copy.operands)
+        operand = splat(operand, type.getNumElements());
+    }
+    mapping.map(op.getResult(0), copy.clone(&op)->getResult(0));
+  }
+  return lookUp(function.back());
 }
 
 Value CodeBuilder::getIdentity(kernel::ReduceOp op) {
@@ -190,6 +251,14 @@ void CodeBuilder::branch(Value condition, function_ref<void()> then,
     return;
   setInsertionPoint(choice.elseYield());
   otherwise();
+}
+
+Value CodeBuilder::choose(Value condition, function_ref<Value()> then,
+                          function_ref<Value()> otherwise) {
+  auto yield = [&](function_ref<Value()> compute) {
+    return [this, compute](OpBuilder &, Location) { scf::YieldOp::create(*this, compute()); };
+  };
+  return scf::IfOp::create(*this, condition, yield(then), yield(otherwise)).getResult(0);
 }
 
 int64_t encodeElementType(Type tensor) {

@@ -58,7 +58,8 @@ LogicalResult HostEmitter::emitEntry(func::FuncOp function) {
   function.front().walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (Operation *copy = mapping.lookupOrNull(op))
       pairs.emplace_back(op, copy);
-    return isa<kernel::LoopsOp, kernel::TilesOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    return op->hasTrait<OpTrait::IsIsolatedFromAbove>() ? WalkResult::skip()
+                                                        : WalkResult::advance();
   });
   for (auto [original, copy] : pairs)
     if (failed(rewrite(original, copy)))

@@ -61,10 +61,11 @@ void LoopDependence::analyse(Block &block, size_t numLoops) {
       if (coefficient == 0)
         form.others.insert(loop);
 
-    if (auto reduce = dyn_cast<kernel::ReduceOp>(op)) {
-      Block &body = *reduce.getBody();
+    if (auto reduce = dyn_cast<kernel::ReductionOpInterface>(op)) {
+      Block &body = reduce.getTerms();
       analyse(body, body.getNumArguments());
-      absorb(body.getTerminator()->getOperand(0), std::nullopt);
+      for (Value term : body.getTerminator()->getOperands())
+        absorb(term, std::nullopt);
       for (Value loop : body.getArguments())
         form.others.erase(loop);
     }

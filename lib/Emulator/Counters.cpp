@@ -1,6 +1,6 @@
 //===- Counters.cpp - The emulator's counters as text ---------------------===//
 
-#include "vmesh/Emulator/Emulator.h"
+#include "vmesh/Emulator/Counters.h"
 
 namespace vmesh::emu {
 

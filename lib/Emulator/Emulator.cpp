@@ -1,5 +1,7 @@
 //===- Emulator.cpp - The stand-ins, by name ------------------------------===//
 
+#include "vmesh/Emulator/Emulator.h"
+
 #include "StandIns.h"
 
 namespace vmesh::emu {

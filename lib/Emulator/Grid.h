@@ -5,7 +5,7 @@
 #include "Fiber.h"
 #include "Kernel.h"
 #include "Memory.h"
-#include "vmesh/Emulator/Emulator.h"
+#include "vmesh/Emulator/Counters.h"
 
 namespace vmesh::emu {
 

@@ -6,6 +6,7 @@
 #include "Handles.h"
 #include "Image.h"
 #include "Scheduler.h"
+#include "vmesh/Emulator/Options.h"
 
 #include <thread>
 

@@ -3,8 +3,9 @@
 #include "vmesh/ExecutionEngine/Explanation.h"
 
 #include "vmesh/Dialect/Comm/IR/CommOps.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 #include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
-#include "vmesh/ExecutionEngine/Executable.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -4,6 +4,7 @@
 
 #include "vmesh/Codegen/LlvmPasses.h"
 #include "vmesh/Codegen/Symbols.h"
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Specialize/Specialize.h"
 
@@ -66,11 +67,6 @@ FunctionType getGlobalFunctionType(Operation *entry) {
   if (std::optional<kernel::EntryInfo> info = kernel::EntryInfo::readFrom(entry))
     return info->type;
   return getGlobalType(cast<func::FuncOp>(entry));
-}
-
-ArrayType toArrayType(Type tensor) {
-  auto shaped = cast<ShapedType>(tensor);
-  return {*toElementType(shaped.getElementType()), shaped.getShape().vec()};
 }
 
 static rt::EntryType getEntryType(Operation *entry) {
@@ -155,11 +151,13 @@ FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
   PassManager toSpmd(module.getContext()), toLlvm(module.getContext());
   buildSpmdPipeline(toSpmd, options.spmd);
   if (isCuda)
-    buildCudaPipeline(toLlvm, {options.cudaArchitectures,
-                               options.target == CompileTarget::Cuda ? "fatbin" : "bitcode",
-                               options.atomicScatter});
+    buildCudaPipeline(toLlvm,
+                      {options.cudaArchitectures,
+                       options.target == CompileTarget::Cuda ? "fatbin" : "bitcode",
+                       options.atomicScatter},
+                      options.kernels);
   else
-    buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target));
+    buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target), options.kernels);
   if (failed(toSpmd.run(module)))
     return failure();
   if (!(*source)->hasAttr(kernel::EntryInfo::kAttrName))

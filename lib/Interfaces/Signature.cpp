@@ -22,25 +22,44 @@ SignatureBuilder &SignatureBuilder::add(Factor factor) {
   return *this;
 }
 
-SignatureBuilder &SignatureBuilder::operand(unsigned index, int64_t dim) {
-  signature.operands[index][dim] = signature.factors.size() - 1;
+SignatureBuilder &SignatureBuilder::name(unsigned tensor, DimFactors &dims, int64_t dim) {
+  unsigned factor = signature.factors.size() - 1;
+  if (dims[dim] == kUnnamed || !signature.factors[factor].sizeWithinDim) {
+    dims[dim] = factor;
+    return *this;
+  }
+  auto *product = llvm::find_if(signature.products, [&](const Product &known) {
+    return known.tensor == tensor && known.dim == dim;
+  });
+  if (product == signature.products.end())
+    product = &signature.products.emplace_back(Product{tensor, dim, {dims[dim]}});
+  product->factors.push_back(factor);
   return *this;
+}
+
+SignatureBuilder &SignatureBuilder::operand(unsigned index, int64_t dim) {
+  return name(index, signature.operands[index], dim);
 }
 
 SignatureBuilder &SignatureBuilder::result(unsigned index, int64_t dim) {
-  signature.results[index][dim] = signature.factors.size() - 1;
+  return name(signature.operands.size() + index, signature.results[index], dim);
+}
+
+SignatureBuilder &SignatureBuilder::withinDim(int64_t size, std::array<int64_t, 2> units) {
+  signature.factors.back().sizeWithinDim = size;
+  signature.factors.back().units = units;
   return *this;
 }
 
-SignatureBuilder &SignatureBuilder::withinDim(int64_t size) {
-  signature.factors.back().sizeWithinDim = size;
+SignatureBuilder &SignatureBuilder::variesInSize() {
+  signature.factors.back().variesInSize = true;
   return *this;
 }
 
 SignatureBuilder &SignatureBuilder::moved(ArrayRef<Window> windows) {
   add({FactorKind::Moved});
   signature.factors.back().windows.assign(windows);
-  return *this;
+  return variesInSize();
 }
 
 SignatureBuilder &SignatureBuilder::parallelInAll(int64_t ndim, ArrayRef<int64_t> except) {
@@ -105,6 +124,8 @@ static std::string describeKind(const Factor &factor) {
     return "moved";
   case FactorKind::Merged:
     return "merged";
+  case FactorKind::Decomposed:
+    return "decomposed";
   case FactorKind::Whole:
     break;
   }
@@ -114,9 +135,15 @@ static std::string describeKind(const Factor &factor) {
 std::string Signature::str() const {
   std::string text;
   llvm::raw_string_ostream out(text);
+  unsigned tensor = 0;
   auto printTensors = [&](ArrayRef<DimFactors> tensors) {
     llvm::interleaveComma(tensors, out, [&](const DimFactors &dims) {
-      out << "(" << llvm::join(llvm::map_to_vector(dims, nameFactor), " ") << ")";
+      auto names = llvm::map_to_vector(dims, nameFactor);
+      for (const Product &product : products)
+        if (product.tensor == tensor)
+          names[product.dim] = llvm::join(llvm::map_to_vector(product.factors, nameFactor), "*");
+      out << "(" << llvm::join(names, " ") << ")";
+      ++tensor;
     });
   };
   printTensors(operands);
@@ -150,7 +177,7 @@ LogicalResult verifyFactorSizes(Operation *op, const Signature &signature) {
         int64_t size = getShape(values[tensor])[dim];
         std::optional<Dim> &first = firstSeen[factor];
         if (!isKnown(size) || signature.factors[factor].sizeWithinDim ||
-            signature.factors[factor].kind == FactorKind::Moved)
+            signature.factors[factor].variesInSize)
           continue;
         if (!first)
           first = Dim{role, tensor, dim, size};

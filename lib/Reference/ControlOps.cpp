@@ -1,5 +1,6 @@
 //===- ControlOps.cpp - Branches and loops --------------------------------===//
 
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 #include "Evaluator.h"
 
 namespace vmesh::reference {

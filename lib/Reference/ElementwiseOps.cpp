@@ -1,7 +1,9 @@
 //===- ElementwiseOps.cpp - Ops that work on each element alone -----------===//
 
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 #include "Arithmetic.h"
 #include "Elementwise.h"
+#include "vmesh/Dialect/VMesh/IR/ComplexOps.h"
 
 #include <numbers>
 

@@ -1,6 +1,7 @@
 //===- Evaluator.cpp - Running functions, regions and ops -----------------===//
 
 #include "Evaluator.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -11,14 +12,18 @@ constexpr int64_t kMaxDepth = 1024;
 
 static OpTable buildOpTable() {
   OpTable table;
+  addAttentionOps(table);
   addControlOps(table);
+  addConvolutionOps(table);
   addElementwiseOps(table);
   addFactoryOps(table);
   addIndexingOps(table);
   addLocalOps(table);
   addMappingOps(table);
-  addNetworkOps(table);
+  addNormalizationOps(table);
   addOrderingOps(table);
+  addPoolingOps(table);
+  addRaggedOps(table);
   addRandomOps(table);
   addReductionOps(table);
   addShapeOps(table);

@@ -10,7 +10,7 @@
 
 #include "Tensor.h"
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/VMeshDialect.h"
 #include "vmesh/Reference/Interpreter.h"
 
 namespace vmesh::reference {
@@ -110,14 +110,18 @@ inline InFlightDiagnostic emitRunError(Operation *op) {
 /// Of several bad indices this names the greatest, as `vmesh.check` does.
 LogicalResult checkInRange(Operation *op, const Tensor &indices, int64_t size);
 
+void addAttentionOps(OpTable &table);
 void addControlOps(OpTable &table);
+void addConvolutionOps(OpTable &table);
 void addElementwiseOps(OpTable &table);
 void addFactoryOps(OpTable &table);
 void addIndexingOps(OpTable &table);
 void addLocalOps(OpTable &table);
 void addMappingOps(OpTable &table);
-void addNetworkOps(OpTable &table);
+void addNormalizationOps(OpTable &table);
 void addOrderingOps(OpTable &table);
+void addPoolingOps(OpTable &table);
+void addRaggedOps(OpTable &table);
 void addRandomOps(OpTable &table);
 void addReductionOps(OpTable &table);
 void addShapeOps(OpTable &table);

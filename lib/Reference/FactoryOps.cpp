@@ -1,5 +1,6 @@
 //===- FactoryOps.cpp - Tensors made from nothing -------------------------===//
 
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
 #include "Arithmetic.h"
 #include "Evaluator.h"
 

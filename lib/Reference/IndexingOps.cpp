@@ -1,5 +1,6 @@
 //===- IndexingOps.cpp - Reading and writing at computed coordinates ------===//
 
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 #include "Arithmetic.h"
 #include "Evaluator.h"
 #include "LoopNest.h"

@@ -7,7 +7,10 @@
 
 #pragma once
 
+#include "Tensor.h"
 #include "vmesh/Dialect/VMesh/IR/VMeshTypes.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 #include <array>
 
@@ -57,6 +60,50 @@ void forEachPosition(ArrayRef<int64_t> sizes, Visitor &&visit, const Strides &..
     }
   }
 }
+
+/// Calls `visit(position, forEachElement)` for each element of the result of reducing `input` along
+/// `dims`. `forEachElement(fn)` calls `fn` with the position of each element that goes into it.
+template <typename Visitor>
+void forEachGroup(const Tensor &input, ArrayRef<int64_t> dims, Visitor visit) {
+  Dims keptSizes, keptStrides, reducedSizes, reducedStrides;
+  Shape strides = computeStrides(input.getShape());
+  for (auto [dim, size] : llvm::enumerate(input.getShape())) {
+    bool isReduced = llvm::is_contained(dims, static_cast<int64_t>(dim));
+    (isReduced ? reducedSizes : keptSizes).push_back(size);
+    (isReduced ? reducedStrides : keptStrides).push_back(strides[dim]);
+  }
+  auto visitGroup = [&](int64_t i, int64_t first) {
+    visit(i, [&](auto fn) {
+      forEachPosition(reducedSizes, [&](int64_t, int64_t at) { fn(first + at); }, reducedStrides);
+    });
+  };
+  forEachPosition(keptSizes, visitGroup, keptStrides);
+}
+
+/// A loop for each letter with which an equation names the first dims of some tensors. Any other
+/// character, and any later dim, stays at index 0.
+struct LetterLoops {
+  LetterLoops(ArrayRef<std::string> letters, ArrayRef<Tensor> tensors) {
+    std::string all;
+    for (auto [own, tensor] : llvm::zip_equal(letters, tensors)) {
+      for (auto [letter, size] : llvm::zip(own, tensor.getShape())) {
+        if (llvm::isAlpha(letter) && !StringRef(all).contains(letter)) {
+          all += letter;
+          sizes.push_back(size);
+        }
+      }
+    }
+    for (auto [own, tensor] : llvm::zip_equal(letters, tensors)) {
+      auto loops = llvm::map_to_vector(own, [&](char letter) {
+        return llvm::isAlpha(letter) ? static_cast<int64_t>(all.find(letter)) : kNoDim;
+      });
+      strides.push_back(getStrides(tensor.getShape(), loops, all.size()));
+    }
+  }
+
+  Dims sizes;
+  SmallVector<Dims, 4> strides;
+};
 
 /// The elements along one dim, at fixed indices of the others. Lanes are numbered row-major, so a
 /// lane's number is its position in a tensor that lacks the dim.

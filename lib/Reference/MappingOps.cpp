@@ -1,7 +1,9 @@
 //===- MappingOps.cpp - Calls, and loops over examples --------------------===//
 
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 #include "Evaluator.h"
 #include "LoopNest.h"
+#include "vmesh/Dialect/VMesh/IR/AlgebraOps.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 

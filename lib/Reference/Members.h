@@ -9,6 +9,7 @@
 #pragma once
 
 #include "Evaluator.h"
+#include "vmesh/Dialect/VMesh/IR/LocalOps.h"
 
 #include <condition_variable>
 

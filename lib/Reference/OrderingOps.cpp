@@ -1,8 +1,10 @@
 //===- OrderingOps.cpp - Ops that depend on the order along a dim ---------===//
 
+#include "vmesh/Dialect/VMesh/IR/OrderingOps.h"
 #include "Arithmetic.h"
 #include "Evaluator.h"
 #include "LoopNest.h"
+#include "vmesh/Dialect/VMesh/IR/ReductionOps.h"
 
 namespace vmesh::reference {
 
@@ -64,30 +66,40 @@ static void evaluate(Evaluator &eval, TopKOp op) {
   sortLanes(eval, op, op.getDim(), !op.getSmallest());
 }
 
-template <typename OpTy>
-static void evaluateArgExtremum(Evaluator &eval, OpTy op) {
-  Tensor input = eval.get(op.getInput()), result = eval.get(op.getResult());
+/// The last result of `op` is the index. If it has another, that is the element.
+static void findExtremum(Evaluator &eval, Operation *op, int64_t dim, bool isMax) {
+  Tensor input = eval.get(op->getOperand(0));
+  Tensors results = eval.getAll(op->getResults());
   input.visitRealType([&]<typename T>(T) {
-    forEachLane(input.getShape(), op.getDim(), [&](int64_t number, Lane lane) {
+    forEachLane(input.getShape(), dim, [&](int64_t number, Lane lane) {
       int64_t best = 0;
       for (int64_t i = 1; i < lane.size; ++i) {
         T held = input.get<T>(lane[best]), next = input.get<T>(lane[i]);
-        bool beats = std::is_same_v<OpTy, ArgmaxOp> ? next > held : next < held;
-        if (beats || (std::isnan(next) && !std::isnan(held)))
+        if ((isMax ? next > held : next < held) || (std::isnan(next) && !std::isnan(held)))
           best = i;
       }
-      result.set(number, best);
+      results.back().set(number, best);
+      if (results.size() > 1)
+        results.front().copy(number, input, lane[best]);
     });
   });
 }
+
+static void evaluate(Evaluator &eval, ExtremumOp op) {
+  findExtremum(eval, op, op.getDim(), op.getCombiner() == Combiner::Max);
+}
+
+static void evaluate(Evaluator &eval, ArgmaxOp op) { findExtremum(eval, op, op.getDim(), true); }
+static void evaluate(Evaluator &eval, ArgminOp op) { findExtremum(eval, op, op.getDim(), false); }
 
 void addOrderingOps(OpTable &table) {
   table.add<ScanOp>(evaluate);
   table.add<SortByOp>(evaluate);
   table.add<SortOp>(evaluate);
   table.add<TopKOp>(evaluate);
-  table.add<ArgmaxOp>(evaluateArgExtremum<ArgmaxOp>);
-  table.add<ArgminOp>(evaluateArgExtremum<ArgminOp>);
+  table.add<ExtremumOp>(evaluate);
+  table.add<ArgmaxOp>(evaluate);
+  table.add<ArgminOp>(evaluate);
 }
 
 } // namespace vmesh::reference

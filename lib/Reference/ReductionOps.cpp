@@ -4,30 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "vmesh/Dialect/VMesh/IR/ReductionOps.h"
 #include "Arithmetic.h"
 #include "Evaluator.h"
 #include "LoopNest.h"
+#include "vmesh/Dialect/VMesh/IR/ContractionOps.h"
 
 namespace vmesh::reference {
-
-/// Calls `visit(position, forEachElement)` for each element of the result of reducing `input` along
-/// `dims`. `forEachElement(fn)` calls `fn` with the position of each element that goes into it.
-template <typename Visitor>
-static void forEachGroup(const Tensor &input, ArrayRef<int64_t> dims, Visitor visit) {
-  Dims keptSizes, keptStrides, reducedSizes, reducedStrides;
-  Shape strides = computeStrides(input.getShape());
-  for (auto [dim, size] : llvm::enumerate(input.getShape())) {
-    bool isReduced = llvm::is_contained(dims, static_cast<int64_t>(dim));
-    (isReduced ? reducedSizes : keptSizes).push_back(size);
-    (isReduced ? reducedStrides : keptStrides).push_back(strides[dim]);
-  }
-  auto visitGroup = [&](int64_t i, int64_t first) {
-    visit(i, [&](auto fn) {
-      forEachPosition(reducedSizes, [&](int64_t, int64_t at) { fn(first + at); }, reducedStrides);
-    });
-  };
-  forEachPosition(keptSizes, visitGroup, keptStrides);
-}
 
 static double countReduced(const Tensor &input, ArrayRef<int64_t> dims) {
   double count = 1;

@@ -1,7 +1,11 @@
 //===- ShapeOps.cpp - Ops that rearrange elements -------------------------===//
 
+#include "vmesh/Dialect/VMesh/IR/ShapeOps.h"
 #include "Evaluator.h"
 #include "LoopNest.h"
+#include "vmesh/Dialect/VMesh/IR/DonationOps.h"
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
+#include "vmesh/Dialect/VMesh/IR/PlacementOps.h"
 
 namespace vmesh::reference {
 

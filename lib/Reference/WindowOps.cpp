@@ -1,5 +1,6 @@
 //===- WindowOps.cpp - Ops that move elements along a dim -----------------===//
 
+#include "vmesh/Dialect/VMesh/IR/WindowOps.h"
 #include "Evaluator.h"
 #include "LoopNest.h"
 

@@ -2,7 +2,7 @@
 
 #include "Archives.h"
 #include "Targets.h"
-#include "vmesh/Runtime/Npy.h"
+#include "vmesh/Runtime/Files/Npy.h"
 #include "vmesh/Runtime/Types.h"
 
 namespace vmesh::fuzz {

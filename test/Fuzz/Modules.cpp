@@ -1,7 +1,7 @@
 //===- Modules.cpp - The parser and the passes, as targets ----------------===//
 
 #include "Targets.h"
-#include "vmesh/Pipelines/Hazards.h"
+#include "vmesh/Pipelines/ParserLimits.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -40,7 +40,7 @@ static MLIRContext &getContext(bool mustBeNew) {
 static OwningOpRef<ModuleOp> parse(const std::string &source, bool hasResources = false) {
   MLIRContext &context = getContext(hasResources);
   firstError.clear();
-  return findHazard(source) ? nullptr : parseSourceString<ModuleOp>(source, &context);
+  return findParserLimit(source) ? nullptr : parseSourceString<ModuleOp>(source, &context);
 }
 
 static std::string print(ModuleOp module) {
@@ -107,6 +107,35 @@ bool tryPasses(StringRef text) {
   };
   static const std::vector<std::string> kPasses = {"vmesh-specialize",
                                                    "vmesh-import",
+                                                   "vmesh-inline",
+                                                   "vmesh-check-rules",
+                                                   "vmesh-make-explicit",
+                                                   "vmesh-to-core",
+                                                   "vmesh-batch",
+                                                   "vmesh-fold",
+                                                   "vmesh-unmerge-dims",
+                                                   "vmesh-reorder-sums",
+                                                   "vmesh-raise",
+                                                   "vmesh-decompose-splits",
+                                                   "vmesh-print-signatures",
+                                                   "vmesh-place",
+                                                   "vmesh-check-copies",
+                                                   "vmesh-localize",
+                                                   "vmesh-refuse-collectives",
+                                                   "vmesh-expand-chunks",
+                                                   "vmesh-combine-all-reduces",
+                                                   "vmesh-expand-sums",
+                                                   "vmesh-open-black-boxes",
+                                                   "vmesh-decompose-structured",
+                                                   "vmesh-widen-scatters",
+                                                   "vmesh-hoist-squares",
+                                                   "vmesh-select-kernels",
+                                                   "vmesh-bufferize",
+                                                   "vmesh-map-to-gpu",
+                                                   "vmesh-tile-kernels",
+                                                   "vmesh-plan-memory",
+                                                   "vmesh-generate-cpu",
+                                                   "vmesh-generate-cuda",
                                                    "vmesh-check",
                                                    "vmesh-decompose",
                                                    "vmesh-eliminate-vmap",
@@ -114,13 +143,6 @@ bool tryPasses(StringRef text) {
                                                    "vmesh-propagate-sharding",
                                                    "vmesh-partition",
                                                    "vmesh-to-kernels",
-                                                   "vmesh-tile-kernels",
-                                                   "vmesh-plan-memory",
-                                                   "vmesh-generate-cpu",
-                                                   "vmesh-map-to-gpu",
-                                                   "vmesh-generate-cuda",
-                                                   "vmesh-print-signatures",
-                                                   "vmesh-simplify",
                                                    "vmesh-assemble-cuda{format=bitcode}"};
   [[maybe_unused]] static const bool kIsRegistered =
       (registerPassesAndPipelines(), registerCanonicalizer(), registerCSE(), true);

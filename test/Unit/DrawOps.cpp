@@ -24,13 +24,45 @@ Shape dropDims(Shape shape, const Shape &sortedDims) {
   return shape;
 }
 
+int64_t Terms::countSummed(size_t result) const {
+  int64_t count = 1;
+  for (auto [letter, size] : sizes)
+    count *= llvm::is_contained(letters[result], letter) ? 1 : size;
+  return count;
+}
+
+Terms drawTerms(ProgramBuilder &b, const std::vector<std::pair<char, Shape>> &letters,
+                int64_t elements) {
+  Terms terms;
+  std::array<int64_t, 3> counts = {1, 1, 1};
+  for (int64_t i : b.choose.permutation(std::ssize(letters))) {
+    const auto &[letter, owners] = letters[i];
+    if (b.choose.chance(25))
+      continue;
+    int64_t size = terms.sizes[letter] = b.drawSize(elements * *llvm::max_element(counts));
+    for (int64_t owner : owners) {
+      int64_t at = b.choose.chance(25) ? 0 : std::ssize(terms.shapes[owner]);
+      terms.letters[owner].insert(at, 1, letter);
+      terms.shapes[owner].insert(terms.shapes[owner].begin() + at, size);
+      counts[owner] *= size;
+    }
+  }
+  return terms;
+}
+
+ElementType drawAccumulator(ProgramBuilder &b, ElementType element) {
+  return isFloat(element) && getByteWidth(element) < 4 && b.choose.chance(50) ? ElementType::F32
+                                                                              : element;
+}
+
 const OpTable &getOpTable() {
   static const OpTable kTable = [] {
     // Shrinking moves toward the first entry.
     OpTable table;
-    for (auto list : {listElementwiseOps, listComplexOps, listFactoryOps, listReductionOps,
-                      listShapeOps, listIndexingOps, listWindowOps, listOrderingOps, listNetworkOps,
-                      listMappingOps, listControlOps, listLocalOps})
+    for (auto list :
+         {listElementwiseOps, listComplexOps, listFactoryOps, listReductionOps, listShapeOps,
+          listIndexingOps, listWindowOps, listOrderingOps, listNormalizationOps, listSlidingOps,
+          listAttentionOps, listMappingOps, listControlOps, listLocalOps})
       llvm::append_range(table, list());
     return table;
   }();

@@ -10,6 +10,8 @@
 
 #include "ProgramBuilder.h"
 
+#include <map>
+
 namespace vmesh::test {
 
 using Name = const std::string &;
@@ -22,7 +24,9 @@ OpTable listShapeOps();
 OpTable listIndexingOps();
 OpTable listWindowOps();
 OpTable listOrderingOps();
-OpTable listNetworkOps();
+OpTable listNormalizationOps();
+OpTable listSlidingOps();
+OpTable listAttentionOps();
 OpTable listMappingOps();
 OpTable listControlOps();
 OpTable listLocalOps();
@@ -38,6 +42,21 @@ Shape drawDims(ProgramBuilder &b, int64_t ndim, int64_t least);
 inline int64_t countWindows(int64_t room, int64_t size, int64_t step, int64_t dilation) {
   return (room - (size - 1) * dilation - 1) / step + 1;
 }
+
+/// The tensors of an equation.
+struct Terms {
+  std::array<std::string, 3> letters;
+  std::array<Shape, 3> shapes;
+  std::map<char, int64_t> sizes;
+
+  /// How many terms an element of the tensor `result` has.
+  int64_t countSummed(size_t result) const;
+};
+/// Each letter comes with the tensors that have it, and may be left out.
+Terms drawTerms(ProgramBuilder &b, const std::vector<std::pair<char, Shape>> &letters,
+                int64_t elements);
+/// The type of a sum of products: that of the operands, or now and then f32 for a narrower float.
+ElementType drawAccumulator(ProgramBuilder &b, ElementType element);
 
 /// The bounds of `count` values, combined.
 Bounds ofCombined(Bounds each, llvm::StringRef combiner, double count);

@@ -58,11 +58,21 @@ static void drawArgExtremum(ProgramBuilder &b, Name op) {
     b.emit(text(op, " ", x.name, " dim = ", dim), {x}, {{I64, dropDims(x.type.shape, {dim})}});
 }
 
+static void drawExtremum(ProgramBuilder &b, Name op) {
+  Tensor x = pickKeys(b);
+  int64_t dim = b.choose.below(x.ndim());
+  Shape shape = dropDims(x.type.shape, {dim});
+  if (x.type.shape[dim] > 0)
+    b.emitAll(text(op, b.choose.oneOf({" max ", " min "}), x.name, " dim = ", dim), {x},
+              {{{x.type.element, shape}, x.bounds}, {{I64, shape}}});
+}
+
 OpTable listOrderingOps() {
   return {
       {"vmesh.scan", 7, drawScan},          {"vmesh.sort", 3, drawSort},
       {"vmesh.sort_by", 3, drawSortBy},     {"vmesh.top_k", 4, drawTopK},
       {"vmesh.argmax", 2, drawArgExtremum}, {"vmesh.argmin", 2, drawArgExtremum},
+      {"vmesh.extremum", 2, drawExtremum},
   };
 }
 

@@ -73,7 +73,8 @@ static void drawContract(ProgramBuilder &b, Name op) {
   b.emit(text(op, " \"", letters(lhsDims), ",", letters(rhsDims), "->", letters(resultDims), "\" ",
               spellNames({lhs, rhs})),
          {lhs, rhs},
-         {{lhs.type.element, select(sizes, resultDims)}, lhs.bounds * rhs.bounds * depth});
+         {{drawAccumulator(b, lhs.type.element), select(sizes, resultDims)},
+          lhs.bounds * rhs.bounds * depth});
 }
 
 static void drawMatmul(ProgramBuilder &b, Name op) {
@@ -96,11 +97,38 @@ static void drawMatmul(ProgramBuilder &b, Name op) {
   b.emit(op + " " + spellNames({lhs, rhs}), {lhs, rhs}, {type, lhs.bounds * rhs.bounds * depth});
 }
 
+static void drawRaggedContract(ProgramBuilder &b, Name op) {
+  // The tensors are the rows that come in, the matrices, and the rows that go out.
+  Terms terms = drawTerms(
+      b, {{'b', {0, 1, 2}}, {'r', {0, 2}}, {'s', {0, 2}}, {'k', {0, 1}}, {'n', {1, 2}}}, 4);
+  std::string idLetters;
+  Shape idShape;
+  for (char letter : {'r', 'b', 's'}) {
+    if (terms.sizes.contains(letter) && b.choose.chance(80)) {
+      idLetters += letter;
+      idShape.push_back(terms.sizes[letter]);
+    }
+  }
+  int64_t count = b.choose.between(1, 5), at = b.choose.below(std::ssize(terms.shapes[1]) + 1);
+  terms.letters[1].insert(at, "*");
+  terms.shapes[1].insert(terms.shapes[1].begin() + at, count);
+
+  size_t made = b.choose.between(1, 2), given = 3 - made;
+  ElementType element = b.drawElement(b.choose.chance(90) ? Floats : Numbers);
+  Tensors operands = {b.pickOfType({element, terms.shapes[0]}),
+                      b.pickOfType({element, terms.shapes[given]}),
+                      b.addArgument({ElementType::I64, idShape}, {-1, count})};
+  b.emit(text(op, " \"", terms.letters[0], ",", terms.letters[given], ",", idLetters, "->",
+              terms.letters[made], "\" ", spellNames(operands)),
+         operands,
+         {{drawAccumulator(b, element), terms.shapes[made]},
+          operands[0].bounds * operands[1].bounds * terms.countSummed(made)});
+}
+
 OpTable listReductionOps() {
   return {
-      {"vmesh.reduce", 14, drawReduce},
-      {"vmesh.var_mean", 3, drawVarMean},
-      {"vmesh.contract", 8, drawContract},
+      {"vmesh.reduce", 14, drawReduce},    {"vmesh.var_mean", 3, drawVarMean},
+      {"vmesh.contract", 8, drawContract}, {"vmesh.ragged_contract", 3, drawRaggedContract},
       {"vmesh.matmul", 7, drawMatmul},
   };
 }

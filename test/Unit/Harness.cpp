@@ -305,7 +305,7 @@ Result<Expectation> runReference(const Program &program, uint64_t seed) {
   return Expectation{std::move(arguments), std::move(*expected)};
 }
 
-Outcome runAgainstReference(const Program &program, uint64_t seed) {
+Outcome runAgainstReference(const Program &program, uint64_t seed, const char *kernels) {
   llvm::PrettyStackTraceString onCrash(program.text.c_str());
   Diagnostics held;
   const std::string &diagnostics = held.messages;
@@ -317,8 +317,9 @@ Outcome runAgainstReference(const Program &program, uint64_t seed) {
   auto lowered = parseSourceString<ModuleOp>(program.text, &getContext());
   CompileTarget target =
       getSettings().isEmulated ? CompileTarget::CudaEmulated : CompileTarget::Cpu;
-  auto compiled = Executable::compile(
-      *lowered, "main", {{.fallback = "ignore"}, getSettings().cpu, lookupSymbol, target});
+  CompileOptions options{{.fallback = "ignore"}, getSettings().cpu, lookupSymbol, target};
+  options.kernels = kernels;
+  auto compiled = Executable::compile(*lowered, "main", options);
   if (failed(compiled))
     return {"does not compile: " + diagnostics};
   const rt::Program &code = (*compiled)->getProgram();

@@ -1,6 +1,6 @@
 //===- NpyTest.cpp - Reading .npy files, whole and damaged ----------------===//
 
-#include "vmesh/Runtime/Npy.h"
+#include "vmesh/Runtime/Files/Npy.h"
 
 #include "llvm/Support/FileUtilities.h"
 

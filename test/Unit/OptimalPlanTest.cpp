@@ -6,13 +6,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../../lib/Transforms/Sharding/PlacementProblem.h"
+#include "../../lib/Transforms/Propagation/PlacementProblem.h"
 #include "ProgramBuilder.h"
 #include "Settings.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Passes.h"
-#include "vmesh/Transforms/Decompose/Decompose.h"
-#include "vmesh/Transforms/Sharding/CostModel.h"
+#include "vmesh/Transforms/Placement/CostModel.h"
 
 #include "mlir/Parser/Parser.h"
 
@@ -121,8 +120,9 @@ forSmallPrograms(uint64_t count,
       continue;
     auto module = parseSourceString<ModuleOp>(source, &getContext());
     PassManager passes(&getContext());
-    passes.addPass(createEliminateVmapPass({"ignore"}));
-    passes.addPass(createSimplifyPass());
+    buildSpmdPipeline(passes, {.fallback = "ignore"}, Stage::Batched);
+    passes.addPass(createFoldPass());
+    passes.addPass(createDecomposeSplitsPass());
     ASSERT_TRUE(module && succeeded(passes.run(*module))) << source;
     FlowGraph flow(module->lookupSymbol<func::FuncOp>("main"));
     PlacementProblem problem(flow, MeshShape(drawn.mesh));

@@ -4,6 +4,7 @@
 #include "Harness.h"
 #include "ModuleText.h"
 #include "Settings.h"
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 
 #include "mlir/Parser/Parser.h"

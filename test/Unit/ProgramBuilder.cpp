@@ -286,8 +286,12 @@ std::string ProgramBuilder::yield(const Tensors &tensors) {
 void ProgramBuilder::drawOps(int least, int most) {
   std::vector<const OpDrawer *> tickets;
   for (const OpDrawer &op : getOpTable())
-    tickets.insert(tickets.end(), op.weight, &op);
-  choose.repeat(least, most, [&] {
+    tickets.insert(tickets.end(),
+                   only.empty()      ? op.weight
+                   : op.name == only ? 2
+                                     : op.name == "vmesh.vmap",
+                   &op);
+  choose.repeat(only.empty() ? least : 1, only.empty() ? most : 1, [&] {
     const OpDrawer *op = choose.oneOf(tickets);
     op->draw(*this, op->name);
   });
@@ -332,8 +336,9 @@ bool ProgramBuilder::declareReverse(const ArrayType &type) {
   return reversedType == type;
 }
 
-DrawnProgram ProgramBuilder::drawProgram(Choices &choices) {
+DrawnProgram ProgramBuilder::drawProgram(Choices &choices, const std::string &only) {
   ProgramBuilder b(choices);
+  b.only = only;
   DrawnProgram &drawn = b.drawn;
   for (int64_t left = choices.between(1, 3); left > 0; --left) {
     int64_t size = choices.oneOf({2, 2, 3, 4, 4, 1});

@@ -117,7 +117,8 @@ struct DrawnProgram {
 
 class ProgramBuilder {
 public:
-  static DrawnProgram drawProgram(Choices &choices);
+  /// With `only`, a program has just that op, and vmaps around it.
+  static DrawnProgram drawProgram(Choices &choices, const std::string &only = "");
 
   Choices &choose;
 
@@ -184,6 +185,7 @@ private:
   std::string makeName() { return text("%v", numNames++); }
 
   DrawnProgram drawn;
+  std::string only;
   std::vector<Scope> scopes;
   std::vector<std::string> arguments;
   std::string functions;

@@ -9,6 +9,7 @@
 
 #include "ProgramBuilder.h"
 #include "Settings.h"
+#include "vmesh/Interfaces/OpInterfaces.h"
 
 #include "mlir/IR/MLIRContext.h"
 #include "mlir/IR/OperationSupport.h"
@@ -40,8 +41,8 @@ static Status checkRandomBits(const DrawnProgram &drawn, const Outcome &outcome,
   return {};
 }
 
-static Status checkPromises(const DrawnProgram &drawn, uint64_t seed) {
-  Outcome outcome = runAgainstReference(drawn.onMesh(drawn.mesh), seed);
+static Status checkPromises(const DrawnProgram &drawn, uint64_t seed, const char *kernels) {
+  Outcome outcome = runAgainstReference(drawn.onMesh(drawn.mesh), seed, kernels);
   if (!outcome.failure.empty())
     return Error{outcome.failure};
   if (drawn.batchAxes)
@@ -54,18 +55,19 @@ static Status checkPromises(const DrawnProgram &drawn, uint64_t seed) {
 }
 
 /// The failure and the text of the smallest program found that fails in the same way.
-static std::string shrink(Choices &choices, uint64_t seed) {
+static std::string shrink(uint64_t seed, const std::string &only, const char *kernels) {
+  Choices choices(seed);
   constexpr size_t kMaxTrials = 250;
   auto getKind = [](llvm::StringRef failure) { return failure.split(':').first.str(); };
   std::map<std::string, std::string> failureOf;
   std::string kind, smallest;
   auto stillFails = [&](Choices &candidate) {
-    DrawnProgram drawn = ProgramBuilder::drawProgram(candidate);
+    DrawnProgram drawn = ProgramBuilder::drawProgram(candidate, only);
     std::string module = drawn.onMesh(drawn.mesh).text;
     if (!failureOf.contains(module)) {
       if (failureOf.size() == kMaxTrials || (!smallest.empty() && module.size() > smallest.size()))
         return false;
-      Status status = checkPromises(drawn, seed);
+      Status status = checkPromises(drawn, seed, kernels);
       failureOf[module] = status ? "" : status.getError().message;
     }
     if (smallest.empty())
@@ -91,10 +93,11 @@ TEST(Property, DrawnProgramsKeepThePromises) {
     DrawnProgram drawn = ProgramBuilder::drawProgram(choices);
     for (const OpDrawer &op : getOpTable())
       timesDrawn[op.name] += llvm::StringRef(drawn.program.text).count(op.name + " ");
-    if (checkPromises(drawn, seed))
+    // Most drawn tensors are too small for a kernel to be chosen.
+    const char *kernels = seed % 2 ? "always" : "auto";
+    if (checkPromises(drawn, seed, kernels))
       continue;
-    Choices again(seed);
-    ADD_FAILURE() << "with --seed=" << seed << " --programs=1\n" << shrink(again, seed);
+    ADD_FAILURE() << "with --seed=" << seed << " --programs=1\n" << shrink(seed, "", kernels);
     if (++numFailures == kMaxFailures)
       break;
   }
@@ -102,6 +105,35 @@ TEST(Property, DrawnProgramsKeepThePromises) {
     for (const auto &[op, count] : timesDrawn)
       std::cout << count << "\t" << op << "\n";
 }
+
+static std::vector<std::string> listStructuredOps() {
+  getContext().getOrLoadDialect("vmesh");
+  std::vector<std::string> names = {"vmesh.contract"};
+  for (mlir::RegisteredOperationName op : getContext().getRegisteredOperations())
+    if (op.hasInterface<StructuredOpInterface>())
+      names.push_back(op.getStringRef().str());
+  return names;
+}
+
+using StructuredOp = testing::TestWithParam<std::string>;
+
+TEST_P(StructuredOp, KernelAndDecompositionAgreeWithTheReference) {
+  const Settings &settings = getSettings();
+  uint64_t count = settings.isLongRun ? settings.programs : 8;
+  for (uint64_t seed = settings.seed; seed < settings.seed + count; ++seed) {
+    Choices choices(seed);
+    DrawnProgram drawn = ProgramBuilder::drawProgram(choices, GetParam());
+    for (const char *kernels : {"always", "never"})
+      ASSERT_TRUE(checkPromises(drawn, seed, kernels))
+          << "kernels=" << kernels << ", with --seed=" << seed << " --programs=1\n"
+          << shrink(seed, GetParam(), kernels);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Property, StructuredOp, testing::ValuesIn(listStructuredOps()),
+                         [](const auto &info) {
+                           return info.param.substr(info.param.find('.') + 1);
+                         });
 
 TEST(Property, EveryOpCanBeDrawn) {
   // These come with other ops, or only the compiler writes them.

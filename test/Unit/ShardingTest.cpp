@@ -3,8 +3,8 @@
 #include "Choices.h"
 #include "ModuleText.h"
 #include "Settings.h"
-#include "vmesh/Transforms/Sharding/CostGraph.h"
-#include "vmesh/Transforms/Sharding/Redistribution.h"
+#include "vmesh/Transforms/Placement/Redistribution.h"
+#include "vmesh/Transforms/Propagation/CostGraph.h"
 
 #include <gtest/gtest.h>
 

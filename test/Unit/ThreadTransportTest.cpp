@@ -1,6 +1,6 @@
 //===- ThreadTransportTest.cpp - Collectives between threads --------------===//
 
-#include "vmesh/Runtime/ThreadTransport.h"
+#include "vmesh/Runtime/Threads/ThreadTransport.h"
 
 #include <gtest/gtest.h>
 

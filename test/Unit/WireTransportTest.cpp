@@ -1,7 +1,7 @@
 //===- WireTransportTest.cpp - Processes on a wire, against threads -------===//
 
-#include "../../lib/Runtime/FrameStream.h"
-#include "vmesh/Runtime/ThreadTransport.h"
+#include "../../lib/Runtime/Wires/FrameStream.h"
+#include "vmesh/Runtime/Threads/ThreadTransport.h"
 #include "vmesh/Runtime/Wire.h"
 
 #include <gtest/gtest.h>

@@ -18,7 +18,8 @@ struct CompileFlags {
             .cpu = cpu,
             .target = target,
             .cudaArchitectures = {cudaArchitectures.begin(), cudaArchitectures.end()},
-            .atomicScatter = atomicScatter};
+            .atomicScatter = atomicScatter,
+            .kernels = kernels};
   }
 
   cl::OptionCategory category;
@@ -38,6 +39,9 @@ struct CompileFlags {
       cl::desc("Refuse a collective that the program does not ask for")};
   cl::opt<bool> keepOrder{"keep-order", shown,
                           cl::desc("Compute each sum of products as it is written")};
+  cl::opt<std::string> kernels{"kernels", cl::init("auto"), cl::value_desc("auto|always|never"),
+                               shown,
+                               cl::desc("Which structured ops get the target's own kernels")};
   cl::opt<bool> implicitReplication{
       "implicit-replication", shown,
       cl::desc("Treat every factory and argument as marked implicit_replication")};

@@ -2,7 +2,7 @@
 
 #include "SourceModule.h"
 
-#include "vmesh/Pipelines/Hazards.h"
+#include "vmesh/Pipelines/ParserLimits.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
 #include "mlir/Parser/Parser.h"
@@ -18,7 +18,7 @@ std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path, raw_ostr
     llvm::WithColor::error(errors, path) << problem << "\n";
     return nullptr;
   }
-  if (std::optional<Hazard> hazard = findHazard(text->getBuffer())) {
+  if (std::optional<ParserLimit> hazard = findParserLimit(text->getBuffer())) {
     errors << text->getBufferIdentifier() << ":" << hazard->line << ":" << hazard->column << ": ";
     llvm::WithColor::error(errors) << hazard->message << "\n";
     return nullptr;

@@ -2,6 +2,8 @@
 
 #include "ToolProcess.h"
 
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/WithColor.h"
 
 #include <csignal>
@@ -30,6 +32,16 @@ int ToolProcess::finish(llvm::LogicalResult outcome) {
     return EXIT_FAILURE;
   }
   return succeeded(outcome) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+void setVersionPrinter() {
+  llvm::cl::SetVersionPrinter([](llvm::raw_ostream &out) {
+    out << "vmesh " VMESH_RELEASE " (LLVM " LLVM_VERSION_STRING;
+#ifndef NDEBUG
+    out << ", with assertions";
+#endif
+    out << ")\n";
+  });
 }
 
 } // namespace vmesh

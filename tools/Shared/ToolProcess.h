@@ -21,4 +21,7 @@ private:
   std::optional<llvm::InitLLVM> initialized;
 };
 
+/// Has --version give vmesh's own, and then LLVM's.
+void setVersionPrinter();
+
 } // namespace vmesh

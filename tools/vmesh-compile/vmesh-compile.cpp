@@ -135,6 +135,7 @@ private:
 int main(int argc, char **argv) {
   ToolProcess tool("vmesh-compile", argc, argv);
   Flags flags;
+  setVersionPrinter();
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(argc, argv,
                               "Compiles a vmesh module to a shared library and a C header\n");

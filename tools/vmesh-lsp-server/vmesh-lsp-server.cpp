@@ -1,5 +1,6 @@
 //===- vmesh-lsp-server.cpp - MLIR's language server, with vmesh's dialects ===//
 
+#include "ToolProcess.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
 #include "mlir/InitAllDialects.h"
@@ -9,5 +10,6 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::registerAllDialects(registry);
   vmesh::registerDialects(registry);
+  vmesh::setVersionPrinter();
   return mlir::failed(mlir::MlirLspServerMain(argc, argv, registry));
 }

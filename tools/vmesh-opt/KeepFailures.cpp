@@ -3,6 +3,7 @@
 #include "KeepFailures.h"
 
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 #include "vmesh/Transforms/Import/Import.h"
 
 #include "mlir/Pass/Pass.h"

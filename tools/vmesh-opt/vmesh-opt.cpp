@@ -4,7 +4,6 @@
 #include "OutputFiles.h"
 #include "SourceModule.h"
 #include "ToolProcess.h"
-#include "vmesh/Passes.h"
 #include "vmesh/Pipelines/Pipelines.h"
 
 #include "mlir/InitAllDialects.h"
@@ -47,6 +46,7 @@ int main(int argc, char **argv) {
   registerAllPasses();
   registerDialects(registry);
   registerPassesAndPipelines();
+  setVersionPrinter();
   auto [inputPath, outputPath] =
       registerAndParseCLIOptions(argc, argv, "The vmesh optimizer\n", registry);
 
@@ -58,7 +58,7 @@ int main(int argc, char **argv) {
   // The flag holds for whichever passes follow, so the marks go on before the first of them.
   config.setPassPipelineSetupFn([&](PassManager &passes) {
     if (implicitReplication)
-      passes.addPass(createCheckPass({.implicitReplication = true}));
+      buildSpmdPipeline(passes, {.implicitReplication = true}, Stage::Checked);
     keepFailures(passes);
     return given.setupPassPipeline(passes);
   });

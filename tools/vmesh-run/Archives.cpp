@@ -7,7 +7,7 @@
 
 #include "Archives.h"
 
-#include "vmesh/Runtime/Npy.h"
+#include "vmesh/Runtime/Files/Npy.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/DataExtractor.h"

@@ -4,7 +4,7 @@
 
 #include "Archives.h"
 #include "Narrowing.h"
-#include "vmesh/Runtime/Npy.h"
+#include "vmesh/Runtime/Files/Npy.h"
 
 #include "llvm/Support/Signals.h"
 

@@ -2,7 +2,7 @@
 
 #include "Processes.h"
 
-#include "vmesh/Runtime/Mpi.h"
+#include "vmesh/Runtime/Wires/Mpi.h"
 
 namespace vmesh {
 

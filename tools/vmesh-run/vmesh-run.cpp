@@ -9,7 +9,6 @@
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Reference/Interpreter.h"
 #include "vmesh/Runtime/GlobalCall.h"
-#include "vmesh/Transforms/Decompose/Decompose.h"
 
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
@@ -169,7 +168,9 @@ private:
                                "and no compiled code; use --target cpu";
     // The checks inline and mark, and the interpreter must see the module as it was written.
     OwningOpRef<ModuleOp> copy = module.clone();
-    if (failed(checkProgram(*copy, flags.implicitReplication)) || failed(openFiles()))
+    PassManager checks(copy->getContext());
+    buildSpmdPipeline(checks, {.implicitReplication = flags.implicitReplication}, Stage::Checked);
+    if (failed(checks.run(*copy)) || failed(openFiles()))
       return failure();
     reference::Options options{flags.seed, [&](StringRef name) { return lookupSymbol(name); }};
     FailureOr<std::vector<Array>> results;
@@ -273,6 +274,7 @@ static LogicalResult runModule(const Flags &flags, Processes &processes) {
 int main(int argc, char **argv) {
   ToolProcess tool("vmesh-run", argc, argv);
   Flags flags;
+  setVersionPrinter();
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(argc, argv, "Compiles a vmesh module in memory, and runs it\n");
   Processes processes;

@@ -22,7 +22,11 @@ public:
   Value sub(Value lhs, Value rhs);
   Value mul(Value lhs, int64_t rhs);
   Value min(Value lhs, int64_t rhs);
+  Value min(Value lhs, Value rhs);
   Value less(Value lhs, int64_t rhs);
+  Value less(Value lhs, Value rhs);
+  /// Of two masks, either of which may be null.
+  Value both(Value first, Value second);
   Value splat(Value scalar, int64_t lanes);
   /// first, first + stride, ...
   Value ramp(Value first, int64_t stride, int64_t lanes);
@@ -30,17 +34,24 @@ public:
   Value window(Value first, Value second, int64_t start, int64_t count);
   /// The same of two vectors of one length, whose lanes take turns.
   Value interleave(Value even, Value odd, int64_t start, int64_t count);
+  /// As many vectors as each has lanes, which is a power of two.
+  SmallVector<Value> transpose(SmallVector<Value> square);
 
   /// A vector of positions gives a vector of pointers.
   Value offset(Value pointer, Type element, Value position);
   /// `type` is a scalar, or a vector that is contiguous in memory. A null mask is all lanes.
-  Value load(Type type, Value pointer, Value position, Value mask = {});
+  /// The others are those of `otherwise`, or zeros.
+  Value load(Type type, Value pointer, Value position, Value mask = {}, Value otherwise = {});
   void store(Value value, Value pointer, Value position, Value mask = {});
   /// Stores a vector past the caches, if its address has the alignment that this needs.
   void stream(Value value, Value pointer, Value position, int64_t alignment);
   /// Asks for the cache line of an element, which need not exist.
   void prefetch(Value pointer, Type element, Value position);
   Value gather(VectorType type, Value pointer, Value positions, Value mask = {});
+  void scatter(Value values, Value pointer, Value positions, Value mask = {});
+
+  /// Copies a block that is a function of scalars, for arguments of which any may be a vector.
+  SmallVector<Value> apply(Block &function, ValueRange arguments);
 
   /// The type in which values of `type` are loaded, stored and carried round a loop.
   static Type getMovedType(Type type);
@@ -55,6 +66,7 @@ public:
   SmallVector<Value> fold(Value begin, Value end, int64_t step, ValueRange initial,
                           function_ref<SmallVector<Value>(Value, ValueRange)> body);
   void branch(Value condition, function_ref<void()> then, function_ref<void()> otherwise = {});
+  Value choose(Value condition, function_ref<Value()> then, function_ref<Value()> otherwise);
 
 private:
   std::pair<Value, Value> matchShapes(Value lhs, Value rhs);

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/VMeshDialect.h"
 #include "vmesh/Runtime/Program.h"
 
 namespace vmesh {

@@ -22,6 +22,8 @@ struct CompileOptions {
   std::vector<std::string> cudaArchitectures;
   /// Lets a scatter on a GPU add floats in any order, so that its bits may differ from run to run.
   bool atomicScatter = false;
+  /// Which structured ops get the target's own kernels: auto, always or never.
+  std::string kernels = "auto";
 };
 
 /// Plain data, which refers to no MLIR context.
@@ -45,8 +47,6 @@ FailureOr<Operation *> selectEntry(ModuleOp module, StringRef name,
 
 /// The global types of the arguments and results of what selectEntry found.
 FunctionType getGlobalFunctionType(Operation *entry);
-/// `tensor` must be within vmesh's limits.
-ArrayType toArrayType(Type tensor);
 
 /// Lowers `module` in place. Errors are diagnostics in its context. The CPU need not be this one.
 FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef entry,

@@ -14,6 +14,9 @@ using namespace mlir; // NOLINT(google-build-using-namespace)
 
 using Builder = mlir::ImplicitLocOpBuilder;
 
+/// Written `none` in a list of dims.
+constexpr int64_t kNoDim = -1;
+
 inline ArrayRef<int64_t> getShape(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getShape();
 }

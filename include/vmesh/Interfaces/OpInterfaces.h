@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include "vmesh/Interfaces/Bounds.h"
 #include "vmesh/Interfaces/Signature.h"
 
 namespace vmesh {
@@ -24,6 +25,15 @@ struct OpRebuild {
 struct Batch : OpRebuild {
   int64_t size;
   SmallVector<bool> isBatched;
+};
+
+/// The argument of `unmerge`. Each dim of each tensor has become a run of one or more.
+struct Unmerged : OpRebuild {
+  /// For each operand, and then each result: the length of each dim's run.
+  SmallVector<SmallVector<int64_t, 4>, 3> runs;
+
+  /// The dims that `dims` of a tensor have become. `kNoDim` stays.
+  SmallVector<int64_t> mapDims(unsigned tensor, ArrayRef<int64_t> dims) const;
 };
 
 /// The part of one dim that a rank holds.
@@ -52,6 +62,7 @@ public:
 };
 
 /// Each of the targets is, at run time, one of the sources. So all have one shape and placement.
+/// With no sources, the op itself makes the value, which is the same on every rank.
 struct Tie {
   SmallVector<OpOperand *, 2> sources;
   SmallVector<Value, 2> targets;
@@ -69,6 +80,38 @@ public:
   void tie(Value whole, int64_t wholeDim, Value part, int64_t partDim, int64_t parts = 1);
   /// The two have one shape.
   void tie(Value a, Value b);
+};
+
+/// Where the elements of a tensor lie in a flat buffer. A dim of size one has a stride of zero.
+struct Layout {
+  int64_t offset = 0;
+  SmallVector<int64_t> strides;
+
+  static Layout rowMajor(ArrayRef<int64_t> shape);
+  bool operator==(const Layout &) const = default;
+};
+
+/// What an op is to a polynomial. Its signature says how the dims relate.
+enum class Role : uint8_t {
+  None,
+  /// Its result is its first operand. Any others only say where that is placed.
+  Identity,
+  /// It reorders dims, and adds new ones.
+  Broadcast,
+  /// It cuts and merges dims.
+  Reshape,
+  Negate,
+  Add,
+  Multiply,
+  Divide,
+  /// Operand 0 chooses between the other two.
+  Select,
+  /// It sums one tensor along its reduced factors.
+  Sum,
+  /// It sums the product of two.
+  Product,
+  /// It adds operand 0 into operand 1, at the coordinates that follow.
+  Scatter,
 };
 
 enum class ElementCost : uint8_t {
@@ -101,3 +144,17 @@ public:
 } // namespace vmesh
 
 #include "vmesh/Interfaces/OpInterfaces.h.inc"
+
+namespace vmesh {
+
+/// `op` must have one.
+inline Signature getSignatureOf(Operation *op) {
+  return cast<SignatureOpInterface>(op).getSignature();
+}
+/// `op` may be null.
+Role getRoleOf(Operation *op);
+bool isInCoreForm(Operation *op);
+/// The operand that `op` combines or writes into, or null. Its result may take that one's buffer.
+Value getAccumulator(Operation *op);
+
+} // namespace vmesh

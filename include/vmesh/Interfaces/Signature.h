@@ -27,12 +27,14 @@ enum class FactorKind : uint8_t {
   Moved,
   /// An exchange of each rank's candidates, which the op does itself. Its results are whole.
   Merged,
+  /// The op's decomposition, whose pieces can split it. While the op is whole, so is the factor.
+  Decomposed,
   /// It cannot be split.
   Whole,
 };
 
 /// Along a moved factor, element `i` of the result reads no more of an operand than the `extent`
-/// elements from `i * step + shift` on.
+/// elements from `i * step + shift` on. A step of -1 reverses the dim.
 struct Window {
   int64_t shift = 0, step = 1, extent = 1;
 };
@@ -40,10 +42,17 @@ struct Window {
 struct Factor {
   FactorKind kind = FactorKind::Whole;
   Combiner combiner = Combiner::Sum;
-  /// Set for a factor that is only part of a dim. It can be split only into equal shards.
+  /// Set for a factor that is only part of a dim, in an op that keeps its elements in order.
   std::optional<int64_t> sizeWithinDim;
+  /// If such a factor leads a group of dims: the group's elements for each index of its first dim,
+  /// in the operand and in the result. Unless the shards are equal, ranks exchange their edges.
+  std::array<int64_t, 2> units = {1, 1};
+  /// Its dims need not have one size.
+  bool variesInSize = false;
   /// For a moved factor: one for each operand.
   SmallVector<Window, 0> windows;
+
+  bool canBeSplit() const { return kind != FactorKind::Whole && kind != FactorKind::Decomposed; }
 };
 
 /// Along this mesh axis the op has no choice: the user writes the per-rank code.
@@ -57,10 +66,19 @@ struct PinnedAxis {
 /// is split along the most major one.
 using DimFactors = SmallVector<unsigned, 4>;
 
+/// A dim that is a product of factors, as heads times width is. The major one comes first.
+struct Product {
+  /// A position among the operands, and then the results.
+  unsigned tensor;
+  int64_t dim;
+  DimFactors factors;
+};
+
 struct Signature {
   SmallVector<Factor, 4> factors;
   SmallVector<DimFactors, 2> operands;
   SmallVector<DimFactors, 1> results;
+  SmallVector<Product, 0> products;
   /// Sets of operands in which the op is jointly linear. If exactly these are partial sums, the op
   /// runs on the parts, and its results are partial sums.
   SmallVector<SmallVector<unsigned, 2>, 2> linearSets;
@@ -101,12 +119,14 @@ public:
   SignatureBuilder &scanned(Combiner combiner) { return add({FactorKind::Scanned, combiner}); }
   SignatureBuilder &moved(ArrayRef<Window> windows);
   SignatureBuilder &merged() { return add({FactorKind::Merged}); }
+  SignatureBuilder &decomposed() { return add({FactorKind::Decomposed}); }
   SignatureBuilder &whole() { return add({FactorKind::Whole}); }
 
-  /// These describe the factor added last.
+  /// These describe the factor added last. A dim that is given several is their product.
   SignatureBuilder &operand(unsigned index, int64_t dim);
   SignatureBuilder &result(unsigned index, int64_t dim);
-  SignatureBuilder &withinDim(int64_t size);
+  SignatureBuilder &withinDim(int64_t size, std::array<int64_t, 2> units = {1, 1});
+  SignatureBuilder &variesInSize();
 
   /// Adds a parallel factor for each of the first `ndim` dims but `except`, in all the tensors.
   SignatureBuilder &parallelInAll(int64_t ndim, ArrayRef<int64_t> except = {});
@@ -120,6 +140,7 @@ public:
 
 private:
   SignatureBuilder &add(Factor factor);
+  SignatureBuilder &name(unsigned tensor, DimFactors &dims, int64_t dim);
   Signature signature;
 };
 

@@ -23,12 +23,17 @@ struct SpmdOptions {
   bool keepOrder = false;
 };
 
-/// From a source module to one rank's program.
-void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options);
-/// From one rank's program to the LLVM dialect.
-void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit);
+/// How far a source module is taken.
+enum class Stage : uint8_t { Checked, Core, Batched, Sharded, PerRank };
+
+void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options,
+                       Stage last = Stage::PerRank);
+/// From one rank's program to the LLVM dialect. `kernels` says which structured ops get the
+/// target's own: auto, always or never.
+void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit, const std::string &kernels);
 /// The same, with the image of the kernels as a constant.
-void buildCudaPipeline(OpPassManager &passes, const cuda::TargetOptions &target);
+void buildCudaPipeline(OpPassManager &passes, const cuda::TargetOptions &target,
+                       const std::string &kernels);
 
 /// The dialects that a module may hold at any stage.
 void registerDialects(DialectRegistry &registry);

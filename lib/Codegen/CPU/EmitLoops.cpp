@@ -12,7 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
-#include "vmesh/Codegen/LoopDependence.h"
+#include "vmesh/Codegen/LoopNest.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -23,8 +23,8 @@ namespace vmesh::cpu {
 static double countWork(Block &block, ArrayRef<int64_t> sizes) {
   double perIteration = 0;
   for (Operation &op : block) {
-    auto reduce = dyn_cast<kernel::ReduceOp>(op);
-    perIteration += reduce ? countWork(*reduce.getBody(), reduce.getSizes())
+    auto reduce = dyn_cast<kernel::ReductionOpInterface>(op);
+    perIteration += reduce ? countWork(reduce.getTerms(), reduce.getSizes())
                            : op.getName().getDialectNamespace() == "math" ||
                                  isa<kernel::LoadOp, kernel::StoreOp, kernel::RandomBitsOp>(op);
   }
@@ -37,11 +37,6 @@ constexpr int64_t kLineBytes = 64;
 /// Beside so much work, a question to the runtime costs nothing.
 constexpr double kWorkWorthAsking = 1 << 18;
 
-struct Loop {
-  Value index;
-  int64_t size;
-};
-
 /// What has been emitted on the way to some point of the nest.
 struct Scope {
   /// For a value that grows by a constant from lane to lane: the first lane.
@@ -49,14 +44,14 @@ struct Scope {
   Value vectorLoop;
   int64_t lanes = 1;
   /// The innermost loop that runs an iteration at a time.
-  Loop scalarLoop = {};
+  std::pair<Value, int64_t> scalarLoop = {};
   /// Unless this i1 is null or true, a reduction may have been cut short.
   Value isWhole;
 
-  Scope with(Loop loop, Value value) const {
+  Scope with(const Loop &loop, Value value) const {
     Scope inner = *this;
     inner.values[loop.index] = value;
-    inner.scalarLoop = loop;
+    inner.scalarLoop = {loop.index, loop.size};
     return inner;
   }
   Scope withVector(Value index, Value first, int64_t width) const {
@@ -79,10 +74,10 @@ public:
     for (auto [argument, operand] :
          llvm::zip_equal(body.getArguments().take_back(frame.operands.size()), frame.operands))
       scope.values[argument] = operand;
-    ArrayRef<int64_t> sizes = kernel.getSizes();
-    SmallVector<Loop> loops = collapse(body, sizes, 0, kernel.getParallel(), scope);
+    Nest all = getLoops(kernel);
+    Nest loops = collapse(ArrayRef(all).take_front(kernel.getParallel()), scope);
     size_t parallel = loops.size();
-    llvm::append_range(loops, collapse(body, sizes, kernel.getParallel(), sizes.size(), scope));
+    llvm::append_range(loops, collapse(ArrayRef(all).drop_front(kernel.getParallel()), scope));
     if (!loops.empty() && shouldVectorise(loops.back().index))
       width = chooseWidth(body);
 
@@ -97,7 +92,7 @@ public:
     }
 
     ArrayRef<Loop> outer = chooseTaskLoops(loops, parallel, scope);
-    auto outerSizes = llvm::map_to_vector(outer, [](Loop loop) { return loop.size; });
+    SmallVector<int64_t> outerSizes = getSizes(outer);
     b.loop(frame.begin, frame.end, 1, [&](Value task) {
       for (auto [loop, i] : llvm::zip_equal(outer, scalar::delinearize(b, task, outerSizes)))
         scope = scope.with(loop, i);
@@ -116,29 +111,13 @@ private:
   // Decisions
   //===--------------------------------------------------------------------===//
 
-  /// A loop that is merged into the next has its index fixed at zero.
-  SmallVector<Loop> collapse(Block &block, ArrayRef<int64_t> sizes, size_t begin, size_t end,
-                             Scope &scope) {
-    SmallVector<Loop> loops;
-    for (size_t position : llvm::seq(begin, end)) {
-      Loop loop{block.getArgument(position), sizes[position]};
-      if (!loops.empty() &&
-          dependence.canCollapse(block, loops.back().index, loop.index, loop.size)) {
-        scope.values[loops.back().index] = b.index(0);
-        loop.size *= loops.pop_back_val().size;
-      }
-      loops.push_back(loop);
-    }
-    return loops;
-  }
-
-  int countGathers(Operation *op, Value loop) const {
-    int count = 0;
-    op->walk([&](kernel::LoadOp load) {
-      std::optional<int64_t> stride = dependence.getStride(load.getPosition(), loop);
-      count += stride != 0 && stride != 1;
-    });
-    return count;
+  /// A loop that is merged into another has its index fixed at zero.
+  Nest collapse(ArrayRef<Loop> loops, Scope &scope) {
+    Nest merged = dependence.collapse(loops);
+    for (const Loop &loop : merged)
+      for (Value index : loop.absorbed)
+        scope.values[index] = b.index(0);
+    return merged;
   }
 
   bool shouldVectorise(Value loop) const {
@@ -147,11 +126,12 @@ private:
       if (dependence.getStride(store.getPosition(), loop) != 1 ||
           (store.getCondition() && dependence.dependsOn(store.getCondition(), loop)))
         return false;
-    return llvm::none_of(body.getOps<kernel::ReduceOp>(), [&](kernel::ReduceOp reduce) {
-      return countElements(reduce.getSizes()) > kShortReduction &&
-             countGathers(reduce, reduce.getBody()->getArguments().back()) <
-                 countGathers(reduce, loop);
-    });
+    return llvm::none_of(
+        body.getOps<kernel::ReductionOpInterface>(), [&](kernel::ReductionOpInterface reduce) {
+          return countTerms(reduce) > kShortReduction &&
+                 dependence.countScatteredLoads(reduce, reduce.getTerms().getArguments().back()) <
+                     dependence.countScatteredLoads(reduce, loop);
+        });
   }
 
   /// Short code is unrolled further, to hide the latency of its loads and of its accumulator.
@@ -191,12 +171,13 @@ private:
   ArrayRef<Loop> chooseTaskLoops(ArrayRef<Loop> loops, size_t parallel, const Scope &scope) const {
     constexpr int64_t kEnoughTasks = 64;
     size_t count = 1;
-    auto isHoisted = [&](kernel::ReduceOp reduce) {
-      return !scope.values.contains(reduce) && !dependence.dependsOn(reduce, loops[count].index);
+    auto isHoisted = [&](kernel::ReductionOpInterface reduce) {
+      return !scope.values.contains(reduce->getResult(0)) &&
+             !dependence.dependsOn(reduce->getResult(0), loops[count].index);
     };
-    for (int64_t tasks = loops[0].size; tasks < kEnoughTasks && count < parallel &&
-                                        count + 1 < loops.size() &&
-                                        llvm::none_of(body.getOps<kernel::ReduceOp>(), isHoisted);)
+    for (int64_t tasks = loops[0].size;
+         tasks < kEnoughTasks && count < parallel && count + 1 < loops.size() &&
+         llvm::none_of(body.getOps<kernel::ReductionOpInterface>(), isHoisted);)
       tasks *= loops[count++].size;
     return loops.take_front(count);
   }
@@ -223,12 +204,10 @@ private:
 
   double countWorkLeft(ArrayRef<Loop> loops, const Scope &scope) const {
     double work = 1;
-    for (auto reduce : body.getOps<kernel::ReduceOp>())
-      if (!scope.values.contains(reduce))
-        work += countWork(*reduce.getBody(), reduce.getSizes());
-    for (Loop loop : loops)
-      work *= static_cast<double>(loop.size);
-    return work;
+    for (auto reduce : body.getOps<kernel::ReductionOpInterface>())
+      if (!scope.values.contains(reduce->getResult(0)))
+        work += countWork(reduce.getTerms(), reduce.getSizes());
+    return work * static_cast<double>(countIterations(loops));
   }
 
   /// The runtime can stop a kernel only between tasks, so a long loop within one goes in blocks.
@@ -243,7 +222,7 @@ private:
   }
 
   /// Runs vectors `begin` to `end` of `loop`. The last of all may be narrower.
-  void emitVectorLoop(Loop loop, const Scope &scope, Value begin, Value end) {
+  void emitVectorLoop(const Loop &loop, const Scope &scope, Value begin, Value end) {
     int64_t whole = loop.size / width, rest = loop.size % width;
     if (whole > 0)
       b.loop(begin, b.min(end, whole), 1, [&](Value step) {
@@ -258,98 +237,122 @@ private:
   // Reductions
   //===--------------------------------------------------------------------===//
 
+  /// One for each value of a reduction.
+  using Values = SmallVector<Value, 2>;
+
   struct Reduction {
-    kernel::ReduceOp op;
-    /// A scalar, or a vector of the accumulator's width.
-    Value identity;
+    kernel::ReductionOpInterface op;
+    /// Vectors of the accumulator's width.
+    Values identities;
     /// The width at which the innermost of its own loops runs. It is 1 if the lanes belong to a
     /// loop outside.
     int64_t ownWidth;
   };
 
-  Value combine(Reduction r, Value lhs, Value rhs) {
-    return scalar::combine(b, r.op.getCombiner(), r.op.getIsUnsigned(), lhs, rhs);
+  Values combine(const Reduction &r, Values lhs, const Values &rhs) {
+    if (auto reduce = dyn_cast<kernel::ReduceOp>(*r.op))
+      return {scalar::combine(b, reduce.getCombiner(), reduce.getIsUnsigned(), lhs[0], rhs[0])};
+    lhs.append(rhs);
+    int64_t lanes = cast<VectorType>(rhs[0].getType()).getNumElements();
+    return llvm::map_to_vector<2>(b.apply(r.op->getRegion(1).front(), lhs),
+                                  [&](Value value) { return b.splat(value, lanes); });
   }
 
-  Value emitReduce(kernel::ReduceOp op, Scope scope) {
-    SmallVector<Loop> loops =
-        collapse(*op.getBody(), op.getSizes(), 0, op.getSizes().size(), scope);
-    Reduction r{op, b.getIdentity(op), 1};
-    if (varies(op, scope)) {
-      r.identity = b.splat(r.identity, scope.lanes);
-      return reduceOver(r, loops, scope);
-    }
+  /// `count` lanes from `start` on, of each value of `first` followed by that of `second`.
+  Values window(const Values &first, const Values &second, int64_t start, int64_t count) {
+    Values taken;
+    for (auto [x, y] : llvm::zip_equal(first, second))
+      taken.push_back(b.window(x, y, start, count));
+    return taken;
+  }
 
-    scope.vectorLoop = nullptr;
-    r.ownWidth =
-        std::min<int64_t>(chooseWidth(*op.getBody()), llvm::PowerOf2Ceil(loops.back().size));
-    r.identity = b.splat(r.identity, r.ownWidth);
-    Value lanes = reduceOver(r, loops, scope);
+  Values emitReduction(kernel::ReductionOpInterface op, Scope scope) {
+    Nest loops = collapse(getLoops(op), scope);
+    bool hasOuterLanes = varies(op->getResult(0), scope);
+    Reduction r{op, {}, 1};
+    if (!hasOuterLanes) {
+      scope.vectorLoop = nullptr;
+      r.ownWidth =
+          std::min<int64_t>(chooseWidth(op.getTerms()), llvm::PowerOf2Ceil(loops.back().size));
+    }
+    int64_t lanes = hasOuterLanes ? scope.lanes : r.ownWidth;
+    if (auto reduce = dyn_cast<kernel::ReduceOp>(op.getOperation()))
+      r.identities = {b.splat(b.getIdentity(reduce), lanes)};
+    for (Value identity : op->getOperands())
+      r.identities.push_back(hasOuterLanes ? getVector(identity, scope)
+                                           : b.splat(scope.values.at(identity), lanes));
+    Values totals = reduceOver(r, loops, scope);
+    if (hasOuterLanes)
+      return totals;
     for (int64_t half = r.ownWidth / 2; half > 0; half /= 2)
-      lanes = combine(r, b.window(lanes, lanes, 0, half), b.window(lanes, lanes, half, half));
-    return vector::ExtractOp::create(b, lanes, int64_t{0});
+      totals = combine(r, window(totals, totals, 0, half), window(totals, totals, half, half));
+    for (Value &total : totals)
+      total = vector::ExtractOp::create(b, total, int64_t{0});
+    return totals;
   }
 
-  Value reduceOver(Reduction r, ArrayRef<Loop> loops, Scope scope) {
-    Block &block = *r.op.getBody();
+  Values reduceOver(Reduction &r, ArrayRef<Loop> loops, Scope scope) {
+    Block &block = r.op.getTerms();
     emitReady(block, scope);
-    if (loops.empty()) {
-      Value term = block.getTerminator()->getOperand(0);
-      return scope.vectorLoop ? getVector(term, scope) : scope.values.at(term);
-    }
-    Loop loop = loops.front();
-    auto sizes = llvm::map_to_vector(loops, [](Loop inner) { return inner.size; });
-    bool asks = mayStop(countWork(block, sizes));
+    if (loops.empty())
+      return llvm::map_to_vector<2>(block.getTerminator()->getOperands(),
+                                    [&](Value term) { return getVector(term, scope); });
+    const Loop &loop = loops.front();
+    bool asks = mayStop(countWork(block, getSizes(loops)));
     if (loops.size() > 1 || scope.vectorLoop)
       return accumulate(r, loop.size, asks, [&](Value i) {
         return reduceOver(r, loops.drop_front(), scope.with(loop, i));
       });
 
     int64_t whole = loop.size / r.ownWidth, rest = loop.size % r.ownWidth;
-    Value total = accumulate(r, whole, asks, [&](Value step) {
+    Values totals = accumulate(r, whole, asks, [&](Value step) {
       return reduceOver(r, {}, scope.withVector(loop.index, b.mul(step, r.ownWidth), r.ownWidth));
     });
     if (rest == 0)
-      return total;
-    Value last = reduceOver(r, {}, scope.withVector(loop.index, b.index(whole * r.ownWidth), rest));
-    return combine(r, total, b.window(last, r.identity, 0, r.ownWidth));
+      return totals;
+    Values last =
+        reduceOver(r, {}, scope.withVector(loop.index, b.index(whole * r.ownWidth), rest));
+    return combine(r, totals, window(last, r.identities, 0, r.ownWidth));
   }
 
   /// A long sum of floats goes block by block, and a block run by run, so that its terms are not
   /// lost beside a large total. A loop that `asks` whether to go on has blocks too, which are empty
   /// after a no.
-  Value accumulate(Reduction r, int64_t count, bool asks, function_ref<Value(Value)> emitTerm) {
+  Values accumulate(const Reduction &r, int64_t count, bool asks,
+                    function_ref<Values(Value)> emitTerm) {
     constexpr int64_t kBlock = 1024, kRun = 64;
     if (count == 0)
-      return r.identity;
+      return r.identities;
     // Unless a vector's length is a power of two, LLVM carries it round a loop lane by lane.
-    int64_t lanes = cast<VectorType>(r.identity.getType()).getNumElements();
+    int64_t lanes = cast<VectorType>(r.identities[0].getType()).getNumElements();
     auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(lanes));
-    auto pad = [&](Value vector) { return b.window(vector, r.identity, 0, padded); };
-    auto run = [&](Value begin, Value end, int64_t step, function_ref<Value(Value)> term) {
-      return b.fold(begin, end, step, pad(r.identity), [&](Value i, ValueRange total) {
-        return SmallVector<Value>{combine(r, total[0], term(i))};
-      })[0];
+    auto pad = [&](const Values &vectors) { return window(vectors, r.identities, 0, padded); };
+    auto run = [&](Value begin, Value end, int64_t step,
+                   function_ref<Values(Value)> term) -> Values {
+      return b.fold(begin, end, step, pad(r.identities),
+                    [&](Value i, ValueRange totals) -> SmallVector<Value> {
+                      return combine(r, Values(totals), term(i));
+                    });
     };
     auto runTerms = [&](Value begin, Value end) {
       return run(begin, end, 1, [&](Value i) { return pad(emitTerm(i)); });
     };
-    bool rounds = r.op.getType().isFloat() && r.op.getCombiner() == Combiner::Sum;
+    auto reduce = dyn_cast<kernel::ReduceOp>(*r.op);
+    bool rounds = reduce && reduce.getType().isFloat() && reduce.getCombiner() == Combiner::Sum;
     auto runBlock = [&](Value begin, Value end) {
       if (asks)
         end = arith::SelectOp::create(b, frame.askToGoOn(), end, begin);
       if (!rounds || count <= 2 * kRun)
         return runTerms(begin, end);
-      return run(begin, end, kRun, [&](Value start) {
-        return runTerms(start, arith::MinSIOp::create(b, b.add(start, kRun), end));
-      });
+      return run(begin, end, kRun,
+                 [&](Value start) { return runTerms(start, b.min(b.add(start, kRun), end)); });
     };
     bool isOneBlock = count <= kBlock || !(rounds || asks);
-    Value total = isOneBlock ? runBlock(b.index(0), b.index(count))
-                             : run(b.index(0), b.index(count), kBlock, [&](Value start) {
-                                 return runBlock(start, b.min(b.add(start, kBlock), count));
-                               });
-    return b.window(total, total, 0, lanes);
+    Values totals = isOneBlock ? runBlock(b.index(0), b.index(count))
+                               : run(b.index(0), b.index(count), kBlock, [&](Value start) {
+                                   return runBlock(start, b.min(b.add(start, kBlock), count));
+                                 });
+    return window(totals, totals, 0, lanes);
   }
 
   //===--------------------------------------------------------------------===//
@@ -370,22 +373,21 @@ private:
 
   void emitReady(Block &block, Scope &scope) {
     for (Operation &op : block) {
-      if (op.getNumResults() != 1 || scope.values.contains(op.getResult(0)) ||
+      if (op.getNumResults() == 0 || scope.values.contains(op.getResult(0)) ||
           !dependence.dependsOnlyOn(op.getResult(0),
                                     [&](Value loop) { return scope.values.contains(loop); }))
         continue;
-      Value emitted = emitOp(&op, scope);
-      scope.values[op.getResult(0)] = emitted;
-      auto reduce = dyn_cast<kernel::ReduceOp>(op);
+      auto reduce = dyn_cast<kernel::ReductionOpInterface>(op);
+      Values emitted = reduce ? emitReduction(reduce, scope) : Values{emitOp(&op, scope)};
+      for (auto [result, value] : llvm::zip_equal(op.getResults(), emitted))
+        scope.values[result] = value;
       if (reduce && writesDonor && &block == &body &&
-          mayStop(countWork(*reduce.getBody(), reduce.getSizes())))
+          mayStop(countWork(reduce.getTerms(), reduce.getSizes())))
         scope.isWhole = frame.askToGoOn();
     }
   }
 
   Value emitOp(Operation *op, const Scope &scope) {
-    if (auto reduce = dyn_cast<kernel::ReduceOp>(op))
-      return emitReduce(reduce, scope);
     if (auto load = dyn_cast<kernel::LoadOp>(op))
       return emitLoad(load.getBuffer(), load.getPosition(), scope);
     if (auto random = dyn_cast<kernel::RandomBitsOp>(op))
@@ -442,7 +444,7 @@ private:
     SmallVector<Operation *> slice;
     llvm::SmallDenseSet<Value> needed = {position};
     for (Operation &op : llvm::reverse(*cast<BlockArgument>(loop).getOwner())) {
-      if (op.getNumResults() == 1 && needed.contains(op.getResult(0)) &&
+      if (llvm::any_of(op.getResults(), [&](Value x) { return needed.contains(x); }) &&
           dependence.dependsOn(op.getResult(0), loop)) {
         slice.push_back(&op);
         needed.insert_range(op.getOperands());
@@ -485,7 +487,7 @@ private:
   Block &body;
   const KernelFrame &frame;
   VectorUnit unit;
-  LoopDependence dependence;
+  NestAnalysis dependence;
   bool writesDonor;
   /// The width at which the kernel's innermost loop runs.
   int64_t width = 1;

@@ -48,7 +48,7 @@ private:
     Value result;
     bool isKnown = true;
     TypeSwitch<Operation *>(original)
-        .Case<kernel::LoopsOp, kernel::MatmulOp, kernel::TilesOp>(
+        .Case<kernel::LoopsOp, kernel::ContractOp, kernel::AttentionOp, kernel::TilesOp>(
             [&](Operation *op) { launch(op, operands); })
         .Case([&](kernel::ScanOp op) {
           call("vmesh_rt_scan",
@@ -101,10 +101,12 @@ private:
       auto stop = LLVM::CallOp::create(b, declare("vmesh_rt_must_stop", {}, i64), ValueRange());
       return b.less(stop.getResult(), 1);
     };
-    KernelSize size = TypeSwitch<Operation *, KernelSize>(original)
-                          .Case([&](kernel::LoopsOp op) { return emitLoops(b, op, frame, unit); })
-                          .Case([&](kernel::MatmulOp op) { return emitMatmul(b, op, frame, unit); })
-                          .Case([&](kernel::TilesOp op) { return emitTiles(op, frame); });
+    KernelSize size =
+        TypeSwitch<Operation *, KernelSize>(original)
+            .Case([&](kernel::LoopsOp op) { return emitLoops(b, op, frame, unit); })
+            .Case([&](kernel::ContractOp op) { return emitContraction(b, op, frame, unit); })
+            .Case([&](kernel::AttentionOp op) { return emitAttention(b, op, frame, unit); })
+            .Case([&](kernel::TilesOp op) { return emitTiles(op, frame); });
     LLVM::ReturnOp::create(b, ValueRange());
     return {function, size};
   }
@@ -128,7 +130,7 @@ private:
       for (Operation &op : body) {
         auto operands = llvm::map_to_vector(op.getOperands(),
                                             [&](Value operand) { return mapping.lookup(operand); });
-        if (isa<kernel::LoopsOp, kernel::MatmulOp>(op)) {
+        if (isa<kernel::LoopsOp, kernel::ContractOp>(op)) {
           Kernel inner = outline(&op);
           auto run = [&] {
             LLVM::CallOp::create(b, inner.function,
@@ -161,8 +163,7 @@ private:
 static LogicalResult refuseOtherStages(ModuleOp module) {
   WalkResult walked =
       module.walk([](Operation *op) -> WalkResult {
-        auto matmul = dyn_cast<kernel::MatmulOp>(op);
-        if (isa<kernel::CheckOp, kernel::LaunchOp>(op) || (matmul && matmul.widens()))
+        if (isa<kernel::CheckOp, kernel::LaunchOp>(op))
           return op->emitOpError()
                  << "is for a GPU; compile it for CUDA, or start from an earlier stage";
         if (isa<memref::AllocOp>(op) && isa<kernel::TilesOp>(op->getParentOp()))
@@ -183,6 +184,7 @@ struct GenerateCpuPass : impl::GenerateCpuPassBase<GenerateCpuPass> {
     if (!llvm::is_contained({128U, 256U, 512U}, vectorBits) || vectorRegisters < 8 ||
         vectorRegisters > 32)
       return emitError(module.getLoc()) << "needs 8 to 32 vector registers of 128, 256 or 512 bits";
+    kernel::ContractOp::replaceMatmuls(module);
     return failure(
         failed(cpu::refuseOtherStages(module)) ||
         failed(cpu::CpuEmitter(module, {vectorBits, vectorRegisters, streamStores}).emitModule()) ||

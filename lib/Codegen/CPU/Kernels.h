@@ -4,6 +4,7 @@
 
 #include "vmesh/Codegen/CPU/Target.h"
 #include "vmesh/Codegen/CodeBuilder.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 
 namespace vmesh::cpu {
 
@@ -22,8 +23,10 @@ struct KernelSize {
 };
 
 KernelSize emitLoops(CodeBuilder &b, kernel::LoopsOp op, const KernelFrame &frame, VectorUnit unit);
-KernelSize emitMatmul(CodeBuilder &b, kernel::MatmulOp op, const KernelFrame &frame,
-                      VectorUnit unit);
+KernelSize emitContraction(CodeBuilder &b, kernel::ContractOp op, const KernelFrame &frame,
+                           VectorUnit unit);
+KernelSize emitAttention(CodeBuilder &b, kernel::AttentionOp op, const KernelFrame &frame,
+                         VectorUnit unit);
 
 /// The kernel.random_bits of `lanes` positions from `first` on, with one key.
 Value emitRandomRun(CodeBuilder &b, Value key, Value first, int64_t lanes);

@@ -1,8 +1,7 @@
 //===- TileKernels.cpp - Run a sequence of kernels one tile at a time -----===//
 //
 // Before: each kernel runs whole, so a large buffer leaves the cache before the next reads it.
-// After:  such kernels are in a kernel.tiles. A buffer that only they use is one tile large, which
-//         is how attention runs without its score matrix.
+// After:  such kernels are in a kernel.tiles. A buffer that only they use is one tile large.
 //
 // 1. Start from a kernel that uses a large buffer.
 // 2. For a number of tiles, take the kernels after it for as long as all agree on how to slice
@@ -16,6 +15,7 @@
 
 #include "Tileable.h"
 #include "vmesh/Base/Buffer.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Passes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -198,6 +198,7 @@ namespace {
 
 struct TileKernelsPass : impl::TileKernelsPassBase<TileKernelsPass> {
   void runOnOperation() override {
+    kernel::ContractOp::replaceMatmuls(getOperation());
     for (Operation &function : getOperation().getOps())
       if (kernel::EntryInfo::readFrom(&function))
         for (Region &region : function.getRegions())

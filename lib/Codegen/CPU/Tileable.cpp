@@ -2,7 +2,8 @@
 
 #include "Tileable.h"
 
-#include "vmesh/Codegen/LoopDependence.h"
+#include "vmesh/Codegen/LoopNest.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 namespace vmesh::cpu {
@@ -57,7 +58,7 @@ public:
     LoopDependence dependence(op);
     auto loops = op.getBody()->getArguments().take_front(op.getParallel());
     auto note = [&](Value buffer, Value position, bool isWrite) {
-      accesses.push_back({getOperand(buffer), {}, isWrite});
+      accesses.push_back({getOuterValue(buffer), {}, isWrite});
       for (Value loop : loops)
         accesses.back().strides.push_back(dependence.getStride(position, loop));
     };
@@ -65,8 +66,8 @@ public:
     op.walk([&](kernel::StoreOp store) { note(store.getBuffer(), store.getPosition(), true); });
     // Every tile would repeat a reduction that stands outside the loop that is cut.
     findCounts([&](Cut cut) {
-      return llvm::all_of(op.getOps<kernel::ReduceOp>(), [&](kernel::ReduceOp reduce) {
-        return dependence.dependsOn(reduce, loops[cut.loop]);
+      return llvm::all_of(op.getOps<kernel::ReductionOpInterface>(), [&](Operation *reduce) {
+        return dependence.dependsOn(reduce->getResult(0), loops[cut.loop]);
       });
     });
   }
@@ -90,7 +91,7 @@ public:
     IRMapping mapping;
     for (BlockArgument old : whole.getBody()->getArguments().drop_front(gone)) {
       Type type = old.getArgNumber() < sizes.size() ? old.getType()
-                                                    : operands.lookup(getOperand(old)).getType();
+                                                    : operands.lookup(getOuterValue(old)).getType();
       mapping.map(old, body.addArgument(type, old.getLoc()));
     }
     Value number = body.addArgument(tile.getType(), b.getLoc());
@@ -99,7 +100,7 @@ public:
 
     DenseMap<Value, Value> sliceStarts;
     for (BlockArgument old : whole.getBody()->getArguments().drop_front(sizes.size()))
-      if (Value slice = mapping.lookup(old); llvm::is_contained(slices, getOperand(old)))
+      if (Value slice = mapping.lookup(old); llvm::is_contained(slices, getOuterValue(old)))
         sliceStarts[slice] = b.mul(number, getNumElements(slice));
     for (Operation &op : *whole.getBody())
       b.clone(op, mapping);
@@ -111,22 +112,16 @@ public:
     part.walk([&](kernel::LoadOp load) { rebase(load); });
     part.walk([&](kernel::StoreOp store) { rebase(store); });
   }
-
-private:
-  Value getOperand(Value argument) const {
-    auto op = cast<kernel::LoopsOp>(getOp());
-    return op.getInputs()[cast<BlockArgument>(argument).getArgNumber() - op.getSizes().size()];
-  }
 };
 
-class TileableMatmul final : public Tileable {
+class TileableContraction final : public Tileable {
 public:
-  explicit TileableMatmul(kernel::MatmulOp op) : Tileable(op, getLeadingSizes(op)) {
+  explicit TileableContraction(kernel::ContractOp op) : Tileable(op, getLeadingSizes(op)) {
     ArrayRef<int64_t> leading = getLeadingSizes(op);
-    Shape outStrides = computeStrides(op.getSizes().drop_back(op.getCounts()[3]));
-    std::array<ArrayRef<int64_t>, 3> strides = {op.getLhsStrides(), op.getRhsStrides(), outStrides};
-    for (auto [index, buffer] : llvm::enumerate(op->getOperands()))
-      accesses.push_back({buffer, {strides[index].begin(), strides[index].end()}, index == 2});
+    for (auto [buffer, layout] :
+         llvm::zip_equal(op->getOperands(), kernel::toLayouts(op.getLayouts())))
+      accesses.push_back(
+          {buffer, {layout.strides.begin(), layout.strides.end()}, buffer == op.getOut()});
     // Every tile of rows packs the right operand again.
     constexpr int64_t kFewestRows = 192;
     findCounts([&](Cut cut) {
@@ -137,7 +132,7 @@ public:
 
   void emitTile(CodeBuilder &b, Value tile, int64_t count, const IRMapping &operands,
                 ArrayRef<Value> slices) const override {
-    auto whole = cast<kernel::MatmulOp>(getOp());
+    auto whole = cast<kernel::ContractOp>(getOp());
     Cut cut = getCut(count);
     SmallVector<int64_t> sizes(whole.getSizes());
     std::fill_n(sizes.begin(), cut.loop, 1);
@@ -156,14 +151,14 @@ public:
       return kernel::ViewOp::create(b, MemRefType::get(left, getElementType(buffer)), buffer,
                                     start);
     });
-    kernel::MatmulOp::create(b, buffers[0], buffers[1], buffers[2], sizes, whole.getCounts(),
-                             whole.getLhsStrides(), whole.getRhsStrides());
+    cast<kernel::ContractOp>(OpRebuild{b, buffers, {}}.clone(whole)).setSizes(sizes);
   }
 
 private:
-  /// The batch and the rows.
-  static ArrayRef<int64_t> getLeadingSizes(kernel::MatmulOp op) {
-    return op.getSizes().take_front(op.getCounts()[0] + op.getCounts()[1]);
+  /// The batch, and the rows unless those may add to one place.
+  static ArrayRef<int64_t> getLeadingSizes(kernel::ContractOp op) {
+    return op.getSizes().take_front(op.getCounts()[0] +
+                                    (op.getAccumulates() ? 0 : op.getCounts()[1]));
   }
 };
 
@@ -172,8 +167,8 @@ private:
 std::unique_ptr<Tileable> Tileable::match(Operation *op) {
   if (auto loops = dyn_cast<kernel::LoopsOp>(op))
     return std::make_unique<TileableLoops>(loops);
-  if (auto matmul = dyn_cast<kernel::MatmulOp>(op))
-    return std::make_unique<TileableMatmul>(matmul);
+  if (auto product = dyn_cast<kernel::ContractOp>(op); product && !product.getStarts())
+    return std::make_unique<TileableContraction>(product);
   return nullptr;
 }
 

@@ -170,7 +170,7 @@ Lanes BodyEmitter::reduce(kernel::ReduceOp op, ArrayRef<Loop> nest, Scope &outer
   if (hasManyResults || nest.empty())
     team.lanes = 1;
   else if (team.lanes == 0)
-    team.lanes = std::gcd(analysis.getVectorLength(op, nest.back().index), nest.back().size);
+    team.lanes = std::gcd(getVectorLength(analysis, op, nest.back().index), nest.back().size);
   Value term = op.getBody()->getTerminator()->getOperand(0);
   hoist(term, scope);
 

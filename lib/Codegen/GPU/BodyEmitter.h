@@ -9,7 +9,7 @@
 #pragma once
 
 #include "DeviceKernel.h"
-#include "LoopNest.h"
+#include "KernelCode.h"
 
 namespace vmesh::cuda {
 

@@ -50,7 +50,7 @@ static ElementMapping mapElements(kernel::LoopsOp op, const NestAnalysis &analys
   auto reductions = op.getBody()->getOps<kernel::ReduceOp>();
   if (llvm::none_of(reductions,
                     [&](Operation *r) { return analysis.countScatteredLoads(r, last.index); }))
-    mapping.lanes = analysis.getVectorLength(op, last.index);
+    mapping.lanes = getVectorLength(analysis, op, last.index);
   if (nest.size() > 1 || last.size < kWorthATail)
     mapping.lanes = std::gcd(mapping.lanes, last.size);
 
@@ -181,8 +181,8 @@ static RowMapping mapRows(kernel::LoopsOp op, const NestAnalysis &analysis, size
     const Nest &nest = mapping.phases.emplace_back(analysis.collapse(phase, phases));
     longest = std::max(longest, countIterations(nest) / parts);
     if (!nest.empty())
-      lanes = std::gcd(lanes,
-                       std::gcd(nest.back().size, analysis.getVectorLength(op, nest.back().index)));
+      lanes = std::gcd(
+          lanes, std::gcd(nest.back().size, getVectorLength(analysis, op, nest.back().index)));
   }
   mapping.lanes = std::max<int64_t>(lanes, 1);
   int64_t chunks = divideUp(longest, mapping.lanes);
@@ -267,7 +267,8 @@ static void emitByRow(Device &device, kernel::LoopsOp op, size_t rowLoops,
 static void emitColumnParts(Device &device, kernel::LoopsOp op, kernel::ReduceOp reduce) {
   NestAnalysis analysis(op);
   Nest loops = getLoops(op), columns = analysis.collapse(ArrayRef(loops).drop_front());
-  int64_t lanes = std::gcd(analysis.getVectorLength(op, columns.back().index), columns.back().size);
+  int64_t lanes =
+      std::gcd(getVectorLength(analysis, op, columns.back().index), columns.back().size);
   int64_t chunks = countIterations(columns) / lanes, threads = loops[0].size * chunks;
   DeviceKernel k(device, "columns", threads, 0, getLargestIndex(op));
   BodyEmitter body(k, analysis);

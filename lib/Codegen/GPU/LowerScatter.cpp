@@ -74,7 +74,7 @@ public:
   void applyInPlace() {
     int64_t lanes = 1;
     if (!columns.empty() && analysis.getStride(store.getPosition(), columns.back().index) == 1)
-      lanes = std::gcd(analysis.getVectorLength(store->getParentOp(), columns.back().index),
+      lanes = std::gcd(getVectorLength(analysis, store->getParentOp(), columns.back().index),
                        columns.back().size);
     int64_t chunks = countIterations(columns) / lanes, threads = lines * length * chunks;
     DeviceKernel k(device, "scatter", threads, 0, std::max(threads * lanes, getLength(table)));
@@ -97,7 +97,7 @@ public:
     int64_t width = columns[0].size;
     Value leaders = findLeaders(width);
     Nest nest = ofFill.collapse(fill.batch);
-    int64_t lanes = std::gcd(ofFill.getVectorLength(fill.store->getParentOp(), nest.back().index),
+    int64_t lanes = std::gcd(getVectorLength(ofFill, fill.store->getParentOp(), nest.back().index),
                              std::gcd(nest.back().size, width));
     int64_t chunks = width / lanes, threads = getLength(table) / lanes;
     // A block holds its place until its longest run is done.

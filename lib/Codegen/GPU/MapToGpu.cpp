@@ -10,6 +10,7 @@
 
 #include "Lowering.h"
 #include "vmesh/Codegen/Symbols.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Runtime/CudaAbi.h"
 
@@ -28,6 +29,15 @@ static void lowerSort(Device &device, kernel::SortOp op) {
   emitSort(device,
            {op.getKeys(), op.getLabels(), op.getSortedKeys(), op.getSortedLabels(),
             type.getElementType(), getLines(type, op.getDim()), op.getKept(), op.getDescending()});
+}
+
+static LogicalResult refuseCpuKernels(func::FuncOp function) {
+  WalkResult walked = function.walk([](Operation *op) -> WalkResult {
+    if (!isa<kernel::ContractOp, kernel::AttentionOp, kernel::FoldOp>(op))
+      return success();
+    return op->emitOpError() << "is for a CPU; compile it for one, or start from an earlier stage";
+  });
+  return failure(walked.wasInterrupted());
 }
 
 static void mapFunction(func::FuncOp function, SymbolTable &kernels, bool atomicScatter) {
@@ -87,6 +97,8 @@ struct MapToGpuPass : impl::MapToGpuPassBase<MapToGpuPass> {
         function.emitOpError() << "has no kernels; run --vmesh-to-kernels first";
         return signalPassFailure();
       }
+      if (failed(cuda::refuseCpuKernels(function)))
+        return signalPassFailure();
     }
     if (functions.empty())
       return;

@@ -2,7 +2,7 @@
 
 #include "Objects.h"
 #include "vmesh/Runtime/CudaWorld.h"
-#include "vmesh/Runtime/Mpi.h"
+#include "vmesh/Runtime/Wires/Mpi.h"
 
 using namespace vmesh;
 using namespace vmesh::rt;

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "../Rank.h"
+#include "../Ranks/Rank.h"
 #include "DeviceCommunicator.h"
 #include "LoadedProgram.h"
 #include "Matmuls.h"

@@ -5,7 +5,7 @@
 #include "CudaRank.h"
 #include "Hosts.h"
 #include "vmesh/Runtime/ShardedArray.h"
-#include "vmesh/Runtime/ThreadTransport.h"
+#include "vmesh/Runtime/Threads/ThreadTransport.h"
 
 #include <algorithm>
 #include <unistd.h>

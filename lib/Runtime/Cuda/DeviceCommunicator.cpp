@@ -2,7 +2,7 @@
 
 #include "DeviceCommunicator.h"
 
-#include "../Mailbox.h"
+#include "../Threads/Mailbox.h"
 #include "Hosts.h"
 
 #include <utility>

@@ -7,7 +7,7 @@
 
 #include "Hosts.h"
 #include "Link.h"
-#include "vmesh/Runtime/ThreadTeam.h"
+#include "vmesh/Runtime/Threads/ThreadTeam.h"
 
 #include <map>
 #include <optional>

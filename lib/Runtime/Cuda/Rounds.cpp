@@ -2,7 +2,7 @@
 
 #include "Rounds.h"
 
-#include "../Rendezvous.h"
+#include "../Threads/Rendezvous.h"
 #include "Hosts.h"
 
 #include <algorithm>

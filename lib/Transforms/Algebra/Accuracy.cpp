@@ -12,6 +12,7 @@
 #include "Accuracy.h"
 
 #include "vmesh/Base/Limits.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 
 #include <cmath>
 

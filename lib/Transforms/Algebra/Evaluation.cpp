@@ -12,6 +12,8 @@
 #include "Evaluation.h"
 
 #include "vmesh/Base/Limits.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 
 #include <cmath>
 

@@ -14,7 +14,7 @@
 #include "Accuracy.h"
 #include "Repair.h"
 #include "vmesh/Passes.h"
-#include "vmesh/Transforms/Decompose/Decompose.h"
+#include "vmesh/Transforms/Normalize/Simplify.h"
 
 namespace vmesh {
 
@@ -26,7 +26,7 @@ namespace algebra {
 static SmallVector<Value> expand(FactoredSumOp op) {
   Builder b(op.getLoc(), op);
   Value old = op.getResult(0);
-  if (getRole(op.getBody()->getTerminator()->getOperand(0).getDefiningOp()) != Role::Sum)
+  if (!sums(getRole(op.getBody()->getTerminator()->getOperand(0).getDefiningOp())))
     return op.decompose(b);
   std::optional<Polynomial> polynomial = multiplyOut(b, op);
   if (std::optional<Evaluation> evaluation =

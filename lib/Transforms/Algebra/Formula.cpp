@@ -3,12 +3,19 @@
 #include "Formula.h"
 
 #include "vmesh/Base/Limits.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 
 namespace vmesh::algebra {
 
 //===----------------------------------------------------------------------===//
 // Reading
 //===----------------------------------------------------------------------===//
+
+static bool multiplies(Operation *op) {
+  return scales(getRoleOf(op)) || getRoleOf(op) == Role::Product;
+}
 
 std::unique_ptr<Formula> Formula::read(Value sum, function_ref<bool(Operation *)> isOpened) {
   auto formula = std::make_unique<Formula>();
@@ -24,45 +31,46 @@ const Formula::Node *Formula::read(Value value, ArrayRef<Index> indices,
     return entry->second;
   Operation *op = value.getDefiningOp();
   // A factor's broadcast is always opened, so that the factor has only the indices it varies by.
-  if (!op || !(isOpened(op) || (isa<BroadcastOp>(op) && isa<RankedTensorType>(value.getType()))))
+  Role role = getRoleOf(op);
+  if (!op || !(isOpened(op) || (role == Role::Broadcast && isUnplaced(value))))
     return entry->second = &nodes.emplace_back(Node{value, Indices(indices)});
-  if (!isa<KeepBatchOp, ReshapeOp, BroadcastOp>(op))
+  if (!isView(role) || role == Role::Negate)
     return entry->second = readOp({value, Indices(indices), op}, isOpened);
 
   std::optional<Indices> inner = Indices(indices);
-  if (isa<ReshapeOp>(op))
+  if (role == Role::Reshape)
     inner = table.regroup(indices, getShape(op->getOperand(0)));
-  else if (isa<BroadcastOp>(op))
+  else if (role == Role::Broadcast)
     inner = Naming(table, op, indices).getIndices(op->getOpOperand(0));
   return entry->second = inner ? read(op->getOperand(0), *inner, isOpened) : nullptr;
 }
 
 const Formula::Node *Formula::readOp(Node node, function_ref<bool(Operation *)> isOpened) {
   Naming naming(table, node.op, node.indices);
-  auto scatter = dyn_cast<ScatterOp>(node.op);
+  Role role = getRoleOf(node.op);
   for (OpOperand &operand : node.op->getOpOperands()) {
-    if (scatter && &operand == &scatter.getTableMutable())
+    if (role == Role::Scatter && operand.getOperandNumber() == 1)
       continue;
     Indices indices = naming.getIndices(operand);
     const Node *input = read(operand.get(), indices, isOpened);
     if (!input)
       return nullptr;
     node.inputs.emplace_back(input, indices);
-    node.degree = isa<AddOp>(node.op) ? std::max({1, node.degree, input->degree})
-                                      : std::min(node.degree + input->degree, 2);
+    node.degree = role == Role::Add ? std::max({1, node.degree, input->degree})
+                                    : std::min(node.degree + input->degree, 2);
   }
   node.summed = naming.summed;
   isSquare |= node.degree > 1;
-  if (isa<MulOp, DivOp, ContractOp>(node.op) && node.degree > 0)
+  if (multiplies(node.op) && node.degree > 0)
     isScaled |= llvm::any_of(llvm::make_first_range(node.inputs), [](const Node *input) {
-      return input->degree == 0 && !getSplat(input->value);
+      return input->degree == 0 && !getNumber(input->value);
     });
   if (table.count(node.summed) > 1)
     node.degree = std::max(node.degree, 1);
 
   // Only the last sum can be split, so a sum of a sum becomes one.
   auto [input, indices] = node.inputs.front();
-  if (isa<ReduceOp>(node.op) && isa_and_present<ReduceOp>(input->op)) {
+  if (role == Role::Sum && getRoleOf(input->op) == Role::Sum) {
     node.summed.append(input->summed);
     node.inputs = {{input->inputs[0].first, unite(input->inputs[0].second, indices)}};
   }
@@ -85,7 +93,7 @@ void Formula::heed(Formula &earlier) {
 
 bool Formula::allFactorsHave(const Node &node, ArrayRef<Index> leaves) const {
   if (!node.op)
-    return getSplat(node.value) || subtract(leaves, table.getLeaves(node.indices)).empty();
+    return getNumber(node.value) || subtract(leaves, table.getLeaves(node.indices)).empty();
   return llvm::all_of(llvm::make_first_range(node.inputs),
                       [&](const Node *input) { return allFactorsHave(*input, leaves); });
 }
@@ -94,14 +102,14 @@ std::optional<Formula::Weighed> Formula::findUnheededWeights() const {
   if (isSquare || !heeded.empty())
     return std::nullopt;
   for (const Node &node : nodes) {
-    if (!isa_and_present<MulOp, DivOp, ContractOp>(node.op))
+    if (!multiplies(node.op))
       continue;
     const Node *product = node.inputs[0].first, *weights = node.inputs[1].first;
     if (weights->degree > 0)
       std::swap(product, weights);
     Indices examples = table.getLeaves(weights->indices);
     llvm::erase_if(examples, [&](Index index) { return table.getSize(index) == 1; });
-    if (product->degree == 0 || weights->op || getSplat(weights->value) || examples.empty() ||
+    if (product->degree == 0 || weights->op || getNumber(weights->value) || examples.empty() ||
         !intersect(examples, table.getLeaves(root->indices)).empty() ||
         !allFactorsHave(*product, examples))
       continue;
@@ -169,10 +177,8 @@ private:
   }
 
   Atom writeOperand(const Node &node) {
-    if (getSplat(node.value))
-      return {Expr::full(b, {}, getElementType(node.value),
-                         node.value.getDefiningOp<FullOp>().getValue()),
-              {}};
+    if (getNumber(node.value))
+      return {Expr::full(b, {}, getElementType(node.value), getSplat(node.value)), {}};
     Indices leaves = table.getLeaves(node.indices);
     return passIn({Expr(outer, node.value).reshape(table.getShape(leaves)), leaves});
   }
@@ -191,17 +197,18 @@ private:
 
   Atom writeOp(const Node &node) {
     Indices leaves = table.getLeaves(node.indices), summed = table.getLeaves(node.summed);
-    if (isa<ScatterOp>(node.op))
+    Role role = getRoleOf(node.op);
+    if (role == Role::Scatter)
       return writeScatter(node, leaves, unite(leaves, summed));
     Atom lhs = writeInput(node, 0, summed);
-    if (isa<ReduceOp>(node.op))
+    if (role == Role::Sum)
       return {Expr(b, lhs.tensor).reduce(Combiner::Sum, locate(summed, lhs.indices)),
               subtract(lhs.indices, summed)};
-    if (isa<NegOp>(node.op))
-      return {Expr(b, lhs.tensor).apply<NegOp>(), lhs.indices};
+    if (role == Role::Negate)
+      return {-Expr(b, lhs.tensor), lhs.indices};
     Atom rhs = writeInput(node, 1, summed);
     leaves = intersect(leaves, unite(lhs.indices, rhs.indices));
-    if (isa<ContractOp>(node.op))
+    if (role == Role::Product)
       return contract(b, lhs, rhs, leaves, table);
     return {Expr::create(node.op->getName().getStringRef(),
                          {spread(b, lhs, leaves, table), spread(b, rhs, leaves, table)},
@@ -240,9 +247,9 @@ Value Formula::build(Builder &b) {
     if (!fits(node.indices) || !llvm::all_of(llvm::make_second_range(node.inputs), fits))
       return nullptr;
     // A coordinate names a row by one number, so the rows must not have been cut.
-    if (auto scatter = dyn_cast_if_present<ScatterOp>(node.op))
-      for (auto [mapped, row] : llvm::zip_equal(scatter.getTableDims(), node.indices))
-        if (mapped == kNoDim && table.getLeaves(row).size() != 1)
+    if (node.op)
+      for (Index row : Naming(table, node.op, node.indices).getIndexed())
+        if (table.getLeaves(row).size() != 1)
           return nullptr;
   }
 

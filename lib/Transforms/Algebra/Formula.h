@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Polynomial.h"
+#include "vmesh/Dialect/VMesh/IR/AlgebraOps.h"
 
 #include <deque>
 #include <map>

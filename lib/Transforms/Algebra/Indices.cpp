@@ -1,6 +1,7 @@
 //===- Indices.cpp - Tensors whose dims are named, as in an einsum --------===//
 
 #include "Indices.h"
+#include "vmesh/Dialect/VMesh/IR/ContractionOps.h"
 
 namespace vmesh::algebra {
 
@@ -91,7 +92,7 @@ double IndexTable::count(ArrayRef<Index> indices) const {
 }
 
 Naming::Naming(IndexTable &table, Operation *op, ArrayRef<Index> result)
-    : table(table), signature(cast<SignatureOpInterface>(op).getSignature()) {
+    : table(table), signature(getSignatureOf(op)) {
   for (auto [factor, index] : llvm::zip_equal(signature.results[0], result))
     named[factor] = index;
 }
@@ -106,6 +107,14 @@ Indices Naming::getIndices(OpOperand &operand) {
     indices.push_back(entry->second);
   }
   return indices;
+}
+
+Indices Naming::getIndexed() const {
+  Indices indexed;
+  for (unsigned factor : signature.results[0])
+    if (signature.factors[factor].kind == FactorKind::Indexed)
+      indexed.push_back(named.lookup(factor));
+  return indexed;
 }
 
 Expr spread(Builder &b, const Atom &atom, ArrayRef<Index> indices, const IndexTable &table) {

@@ -44,6 +44,8 @@ class Naming {
 public:
   Naming(IndexTable &table, Operation *op, ArrayRef<Index> result);
   Indices getIndices(OpOperand &operand);
+  /// The result's indices along which coordinates say where the op writes.
+  Indices getIndexed() const;
 
   Indices summed;
 

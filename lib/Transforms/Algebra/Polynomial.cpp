@@ -2,38 +2,26 @@
 
 #include "Polynomial.h"
 
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
 
 namespace vmesh::algebra {
 
-static bool isBuiltin(Value tensor) { return isa<RankedTensorType>(tensor.getType()); }
-
-std::optional<double> getSplat(Value tensor) {
-  auto full = tensor.getDefiningOp<FullOp>();
-  return full && isBuiltin(tensor) ? std::optional(toDouble(full.getValue())) : std::nullopt;
+std::optional<double> getNumber(Value tensor) {
+  Attribute splat = getSplat(tensor);
+  return splat ? std::optional(toDouble(splat)) : std::nullopt;
 }
 
 Role getRole(Operation *op) {
-  if (!op || op->getNumResults() != 1 || !isa<VMeshDialect>(op->getDialect()))
+  Role role = getRoleOf(op);
+  if (role == Role::None || role == Role::Select)
     return Role::None;
   Type element = getElementType(op->getResult(0));
-  if ((!element.isF32() && !element.isF64()) ||
+  if ((!element.isF32() && !element.isF64()) || getElementType(op->getOperand(0)) != element ||
       llvm::any_of(op->getOperands(), [](Value operand) { return getNumElements(operand) == 0; }) ||
       getNumElements(op->getResult(0)) == 0)
     return Role::None;
-  if (isa<BroadcastOp, ReshapeOp, KeepBatchOp, NegOp>(op))
-    return Role::View;
-  if (isa<AddOp>(op))
-    return Role::Add;
-  if (isa<MulOp, DivOp>(op))
-    return Role::Scale;
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return reduce.getCombiner() == Combiner::Sum ? Role::Sum : Role::None;
-  if (auto scatter = dyn_cast<ScatterOp>(op))
-    return scatter.getCombiner() == Combiner::Sum && getSplat(scatter.getTable()) == 0
-               ? Role::Scatter
-               : Role::None;
-  return isa<ContractOp>(op) ? Role::Sum : Role::None;
+  return role == Role::Scatter && getNumber(op->getOperand(1)) != 0 ? Role::None : role;
 }
 
 namespace {
@@ -50,17 +38,17 @@ public:
     constexpr int kMostVisits = 256;
     if (++visits > kMostVisits)
       return std::nullopt;
-    if (std::optional<double> number = getSplat(tensor))
+    if (std::optional<double> number = getNumber(tensor))
       return Terms{Term{.scale = *number}};
     if (Operation *op = tensor.getDefiningOp(); op && isOpened(op)) {
-      if (auto choice = dyn_cast<SelectOp>(op)) {
-        if (choice.getOnTrue() == choice.getOnFalse() || getSplat(choice.getOnFalse()) == 0)
-          return expandSelect(choice, indices);
-      } else if (getRole(op) == Role::Scatter) {
-        return expandScatter(cast<ScatterOp>(op), indices);
-      } else if (getRole(op) != Role::None && !isa<ReshapeOp>(op)) {
+      Role role = getRole(op);
+      if (getRoleOf(op) == Role::Select &&
+          (op->getOperand(1) == op->getOperand(2) || getNumber(op->getOperand(2)) == 0))
+        return expandSelect(op, indices);
+      if (role == Role::Scatter)
+        return expandScatter(op, indices);
+      if (role != Role::None && role != Role::Reshape)
         return expandArithmetic(op, indices, isLast);
-      }
     }
     return Terms{Term{.atoms = {Atom{tensor, Indices(indices)}}}};
   }
@@ -70,13 +58,14 @@ private:
     constexpr size_t kMostTerms = 16;
     Naming naming(table, op, indices);
     Terms total;
-    if (!isa<AddOp>(op))
-      total.push_back({.scale = isa<NegOp>(op) ? -1.0 : 1.0});
+    Role role = getRole(op);
+    if (role != Role::Add)
+      total.push_back({.scale = role == Role::Negate ? -1.0 : 1.0});
     for (OpOperand &operand : op->getOpOperands()) {
       std::optional<Terms> part = expand(operand.get(), naming.getIndices(operand));
-      if (!part || (isa<DivOp>(op) && operand.getOperandNumber() == 1 && !invert(*part)))
+      if (!part || (role == Role::Divide && operand.getOperandNumber() == 1 && !invert(*part)))
         return std::nullopt;
-      if (isa<AddOp>(op)) {
+      if (role == Role::Add) {
         total.append(*part);
       } else {
         noteProduct(total, *part, indices);
@@ -92,18 +81,15 @@ private:
     return total;
   }
 
-  std::optional<Terms> expandScatter(ScatterOp op, ArrayRef<Index> indices) {
+  std::optional<Terms> expandScatter(Operation *op, ArrayRef<Index> indices) {
     Naming naming(table, op, indices);
-    OpOperand &updates = op.getUpdatesMutable();
+    OpOperand &updates = op->getOpOperand(0);
     std::optional<Terms> result = expand(updates.get(), naming.getIndices(updates));
     if (!result)
       return std::nullopt;
     Term placing;
-    unsigned operand = op.getCoordinates().getBeginOperandIndex();
-    for (auto [mapped, row] : llvm::zip_equal(op.getTableDims(), indices)) {
-      if (mapped != kNoDim)
-        continue;
-      OpOperand &coordinate = op->getOpOperand(operand++);
+    for (auto [coordinate, row] :
+         llvm::zip_equal(op->getOpOperands().drop_front(2), naming.getIndexed())) {
       Indices positions = naming.getIndices(coordinate);
       placing.oneHots.push_back({{coordinate.get(), positions}, row});
       whole.examples = unite(whole.examples, intersect(positions, indices));
@@ -112,17 +98,17 @@ private:
     return multiply(*result, {placing});
   }
 
-  std::optional<Terms> expandSelect(SelectOp op, ArrayRef<Index> indices) {
-    Atom condition{op.getCondition(), Indices(indices)};
-    auto spread = op.getCondition().getDefiningOp<BroadcastOp>();
-    if (spread) {
+  std::optional<Terms> expandSelect(Operation *op, ArrayRef<Index> indices) {
+    Atom condition{op->getOperand(0), Indices(indices)};
+    if (Operation *spread = condition.tensor.getDefiningOp();
+        getRoleOf(spread) == Role::Broadcast) {
       Naming naming(table, spread, indices);
-      Indices own = naming.getIndices(spread.getInputMutable());
+      Indices own = naming.getIndices(spread->getOpOperand(0));
       if (naming.summed.empty())
-        condition = {spread.getInput(), own};
+        condition = {spread->getOperand(0), own};
     }
-    std::optional<Terms> result = expand(op.getOnTrue(), indices);
-    if (result && op.getOnTrue() == op.getOnFalse())
+    std::optional<Terms> result = expand(op->getOperand(1), indices);
+    if (result && op->getOperand(1) == op->getOperand(2))
       whole.doubts.push_back(condition);
     else if (result)
       for (Term &term : *result)

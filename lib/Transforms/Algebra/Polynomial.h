@@ -3,26 +3,24 @@
 #pragma once
 
 #include "Indices.h"
+#include "vmesh/Dialect/VMesh/IR/AlgebraOps.h"
 
 namespace vmesh::algebra {
 
-/// What an op is to a polynomial.
-enum class Role : uint8_t {
-  None,
-  /// It moves, copies or negates the elements of its first operand.
-  View,
-  Add,
-  /// It multiplies element by element, or divides its first operand.
-  Scale,
-  /// It sums along some dims: of one tensor, or of a product.
-  Sum,
-  /// It adds updates into zeros.
-  Scatter,
-};
-
+/// The op's own role, if it works on f32 or f64 and has elements. A scatter must add into zeros.
+/// `op` may be null.
 Role getRole(Operation *op);
+/// Whether it moves, copies or negates the elements of its first operand.
+inline bool isView(Role role) {
+  return llvm::is_contained({Role::Identity, Role::Broadcast, Role::Reshape, Role::Negate}, role);
+}
+/// Whether it multiplies element by element, or divides its first operand.
+inline bool scales(Role role) { return role == Role::Multiply || role == Role::Divide; }
+/// Whether it sums along some dims: of one tensor, or of a product.
+inline bool sums(Role role) { return role == Role::Sum || role == Role::Product; }
+
 /// The value of all the elements, if the tensor is written as that.
-std::optional<double> getSplat(Value tensor);
+std::optional<double> getNumber(Value tensor);
 
 /// One where `row` equals the coordinate, and zero elsewhere. A scatter is a product with it.
 struct OneHot {

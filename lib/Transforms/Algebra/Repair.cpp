@@ -11,7 +11,9 @@
 
 #include "Repair.h"
 
-#include "vmesh/Dialect/VMesh/IR/FactoredSums.h"
+#include "vmesh/Dialect/VMesh/IR/AlgebraOps.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 
 namespace vmesh::algebra {
 namespace {
@@ -85,17 +87,20 @@ private:
   /// ways. In f32 the bits of one that cancels would depend on the order of its terms.
   static void widenProducts(FactoredSumOp sum) {
     Value last = sum.getBody()->getTerminator()->getOperand(0);
-    sum.getBody()->walk([&](ContractOp product) {
-      Type element = getElementType(product);
-      if (!element.isF32() || product.getResult() == last)
+    sum.getBody()->walk([&](Operation *product) {
+      if (getRoleOf(product) != Role::Product)
         return;
-      Builder b(product.getLoc(), product);
+      Value result = product->getResult(0);
+      Type element = getElementType(result);
+      if (!element.isF32() || result == last)
+        return;
+      Builder b(product->getLoc(), product);
       auto widen = [&](Value operand) -> Value { return Expr(b, operand).cast(b.getF64Type()); };
       OpRebuild wide{b,
                      llvm::map_to_vector(product->getOperands(), widen),
-                     {product.getType().clone(b.getF64Type())}};
-      product.replaceAllUsesWith(Value(Expr(b, wide.clone(product)->getResult(0)).cast(element)));
-      product.erase();
+                     {cast<ShapedType>(result.getType()).clone(b.getF64Type())}};
+      result.replaceAllUsesWith(Value(Expr(b, wide.clone(product)->getResult(0)).cast(element)));
+      product->erase();
     });
   }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Indices.h"
+#include "vmesh/Dialect/VMesh/IR/AlgebraOps.h"
 
 namespace vmesh::algebra {
 

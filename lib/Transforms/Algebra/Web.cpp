@@ -4,29 +4,30 @@
 
 namespace vmesh::algebra {
 
+constexpr size_t kMostOps = 64;
+
 bool isProduct(Operation *op) {
   Role role = getRole(op);
-  if (role == Role::Scale)
-    return isa<MulOp>(op) && llvm::all_of(op->getOperands(), [](Value operand) {
-             auto broadcast = operand.getDefiningOp<BroadcastOp>();
-             return broadcast && getNumElements(broadcast.getInput()) < getNumElements(operand);
-           });
-  return role == Role::Scatter || (role == Role::Sum && isa<ContractOp>(op));
+  if (role == Role::Multiply)
+    return llvm::all_of(op->getOperands(), [](Value operand) {
+      Operation *source = operand.getDefiningOp();
+      return getRoleOf(source) == Role::Broadcast &&
+             getNumElements(source->getOperand(0)) < getNumElements(operand);
+    });
+  return role == Role::Scatter || role == Role::Product;
 }
 
 /// A sum that only drops dims of size one, or goes straight into another, is not the last step.
 static bool isPartOfSum(Operation *op) {
-  auto reduce = dyn_cast<ReduceOp>(op);
-  if (!reduce || !isa<RankedTensorType>(reduce.getType()))
+  if (getRole(op) != Role::Sum || !isUnplaced(op->getResult(0)))
     return false;
-  return getNumElements(reduce) == getNumElements(reduce.getInput()) ||
-         (op->hasOneUse() && isa<ReduceOp>(*op->user_begin()) &&
-          getRole(*op->user_begin()) == Role::Sum);
+  return getNumElements(op->getResult(0)) == getNumElements(op->getOperand(0)) ||
+         (op->hasOneUse() && getRole(*op->user_begin()) == Role::Sum);
 }
 
-/// A keep_batch reads only the placement of a model.
+/// Only the placement of a model is read.
 static bool isModel(OpOperand &use) {
-  return isa<KeepBatchOp>(use.getOwner()) && use.getOperandNumber() > 0;
+  return getRoleOf(use.getOwner()) == Role::Identity && use.getOperandNumber() > 0;
 }
 
 /// Whether `value` is a product that has at most been moved, scaled and added to.
@@ -36,15 +37,14 @@ static bool comesFromProduct(Value value, int depth = 0) {
   if (isProduct(op))
     return true;
   Role role = getRole(op);
-  if (depth == kMostDepth || !llvm::is_contained({Role::View, Role::Add, Role::Scale}, role))
+  if (depth == kMostDepth || !(isView(role) || role == Role::Add || scales(role)))
     return false;
-  return llvm::any_of(op->getOperands().take_front(role == Role::View ? 1 : 2), [&](Value operand) {
+  return llvm::any_of(op->getOperands().take_front(isView(role) ? 1 : 2), [&](Value operand) {
     return getNumElements(operand) == getNumElements(value) && comesFromProduct(operand, depth + 1);
   });
 }
 
 std::optional<Web> Web::find(Operation *product, bool joinsProducts) {
-  constexpr size_t kMostOps = 64;
   Web web;
   web.inner.insert(product);
   for (size_t next = 0; next < web.inner.size(); ++next) {
@@ -66,15 +66,26 @@ std::optional<Web> Web::find(Operation *product, bool joinsProducts) {
   return isLocal && !web.sums.empty() ? std::optional(web) : std::nullopt;
 }
 
+bool Web::leadsOnlyToSums(Value value) {
+  Web web;
+  auto follow = [&](auto uses) {
+    return llvm::all_of(uses, [&](OpOperand &use) { return web.addUser(use); });
+  };
+  bool leads = follow(value.getUses());
+  for (size_t next = 0; leads && next < web.inner.size(); ++next)
+    leads = next < kMostOps && follow(web.inner[next]->getUses());
+  return leads && !web.sums.empty();
+}
+
 /// What is added to a product must be a product too.
 bool Web::addInputs(Operation *op) {
   Role role = getRole(op);
-  if (role != Role::View && role != Role::Add)
+  if (!isView(role) && role != Role::Add)
     return true;
   for (Value operand : op->getOperands().take_front(role == Role::Add ? 2 : 1)) {
     Operation *source = operand.getDefiningOp();
-    if (!inner.contains(source) && !isProduct(source) &&
-        !llvm::is_contained({Role::View, Role::Add}, getRole(source)))
+    if (!inner.contains(source) && !isProduct(source) && !isView(getRole(source)) &&
+        getRole(source) != Role::Add)
       return false;
     inner.insert(source);
   }
@@ -82,9 +93,10 @@ bool Web::addInputs(Operation *op) {
 }
 
 void Web::addOtherProducts(Operation *op) {
-  if (!isa<MulOp, DivOp, ContractOp>(op))
+  Role role = getRole(op);
+  if (!scales(role) && role != Role::Product)
     return;
-  for (Value operand : op->getOperands().take_front(isa<DivOp>(op) ? 1 : 2))
+  for (Value operand : op->getOperands().take_front(role == Role::Divide ? 1 : 2))
     if (comesFromProduct(operand))
       inner.insert(operand.getDefiningOp());
 }
@@ -96,7 +108,7 @@ bool Web::addUser(OpOperand &use) {
     return true;
   if (role == Role::None || role == Role::Scatter)
     return false;
-  (role == Role::Sum && !isPartOfSum(user) ? sums : inner).insert(user);
+  (algebra::sums(role) && !isPartOfSum(user) ? sums : inner).insert(user);
   return true;
 }
 

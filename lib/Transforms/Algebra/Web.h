@@ -16,6 +16,8 @@ struct Web {
   /// Follows every use of `product`. Null if an op needs it that does not lead to a sum. With
   /// `joinsProducts` the web also takes in the products that this one is multiplied with.
   static std::optional<Web> find(Operation *product, bool joinsProducts);
+  /// Whether that would find a web, if `value` were a product.
+  static bool leadsOnlyToSums(Value value);
 
 private:
   bool addInputs(Operation *op);

@@ -9,6 +9,9 @@
 
 #include "Divergence.h"
 
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 #include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -34,8 +37,9 @@ static void findBatched(Block &block, DenseSet<Value> &batched) {
     for (size_t before = ~size_t{0}; std::exchange(before, batched.size()) != batched.size();) {
       for (Region &region : op.getRegions())
         findBatched(region.front(), batched);
-      bool diverges =
-          isBatched(op.getOperand(0)) || (isa<WhileOp>(op) && isBatched(op.getResult(0)));
+      OpOperand *decider = control.getDecider();
+      bool diverges = (decider && isBatched(decider->get())) ||
+                      (isa<WhileOp>(op) && isBatched(op.getResult(0)));
       for (const Tie &tie : control.getTies())
         if (diverges ||
             llvm::any_of(tie.sources, [&](OpOperand *s) { return isBatched(s->get()); }))
@@ -77,7 +81,7 @@ static void guard(Block &block, Value active) {
         .Case([&](CheckOp) { op.setOperand(0, getFirst() | Expr(b, active).apply<NotOp>()); })
         .Case([&](WhileOp) { op.setOperand(0, getFirst() & Expr(b, active)); })
         .Case([&](BatchLoopOp loop) { guardBatchLoop(loop, active); })
-        .Case([&](IfOp) {
+        .Case([&](ControlOpInterface) {
           for (Region &region : op.getRegions())
             guard(region.front(), active);
         });

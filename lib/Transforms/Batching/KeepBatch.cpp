@@ -2,7 +2,9 @@
 
 #include "KeepBatch.h"
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
+#include "vmesh/Dialect/VMesh/IR/PlacementOps.h"
+#include "vmesh/Dialect/VMesh/IR/VMeshDialect.h"
 
 namespace vmesh {
 namespace {

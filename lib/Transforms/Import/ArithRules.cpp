@@ -5,6 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Importer.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/DialectResourceBlobManager.h"

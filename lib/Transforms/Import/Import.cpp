@@ -219,7 +219,7 @@ Imported Importer::inlineCopy(Block &block, ValueRange arguments) {
 }
 
 static bool needsImport(func::FuncOp function) {
-  if (function.isExternal() || function->hasAttr(kernel::EntryInfo::kAttrName))
+  if (function.isExternal() || isLowered(function))
     return false;
   if (changes(function.getArgumentTypes()))
     return true;

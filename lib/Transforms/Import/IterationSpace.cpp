@@ -1,6 +1,8 @@
 //===- IterationSpace.cpp - Tensors over the loops of a linalg op ---------===//
 
 #include "IterationSpace.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/WindowOps.h"
 
 #include "mlir/IR/AffineExprVisitor.h"
 

@@ -11,6 +11,10 @@
 
 #include "IterationSpace.h"
 #include "vmesh/Base/Limits.h"
+#include "vmesh/Dialect/VMesh/IR/ContractionOps.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/NormalizationOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -6,6 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Importer.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -1,6 +1,7 @@
 //===- ScfRules.cpp - Branches and loops as vmesh.if and vmesh.while ------===//
 
 #include "Importer.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 

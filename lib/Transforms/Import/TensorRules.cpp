@@ -6,6 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Importer.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Dialect/VMesh/IR/ShapeOps.h"
+#include "vmesh/Dialect/VMesh/IR/WindowOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Traits.h"
@@ -58,7 +62,7 @@ static void checkIndex(Operation *op, Expr index, int64_t size) {
       spread && countElements(index.shape()) > 1)
     index = {index.getBuilder(), spread.getInput()};
   if (auto counter = Value(index).getDefiningOp<ArangeOp>();
-      counter && !counter.needsDecomposition() && index.shape()[0] <= size)
+      counter && !counter.lacksCoreForm() && index.shape()[0] <= size)
     return;
   if (auto full = Value(index).getDefiningOp<FullOp>())
     if (auto number = dyn_cast<IntegerAttr>(full.getValue()); number && number.getValue().ult(size))

@@ -14,8 +14,9 @@
 #include "vmesh/Transforms/Specialize/Specialize.h"
 
 #include "UpstreamSizes.h"
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 #include "vmesh/Passes.h"
-#include "vmesh/Transforms/Decompose/Decompose.h"
+#include "vmesh/Transforms/Inline/InlineCalls.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -139,7 +140,7 @@ private:
            llvm::zip_equal(llvm::concat<Value>(op->getOperands(), op->getResults()),
                            llvm::concat<const DimFactors>(signature.operands, signature.results)))
         for (auto [dim, factor] : llvm::enumerate(dims))
-          if (signature.factors[factor].kind != FactorKind::Moved)
+          if (!signature.factors[factor].variesInSize)
             visit(value, dim, factor);
     };
     // A one may be stretched to meet any other size.

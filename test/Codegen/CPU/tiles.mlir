@@ -8,9 +8,11 @@
 // CHECK-SAME: arena_bytes = 0
 // CHECK: kernel.tiles 16
 // CHECK: kernel.scratch : memref<524288xi8>
-// CHECK: kernel.matmul
-// CHECK: kernel.loops [2, 256, 256]
-// CHECK: kernel.matmul {{.*}}
+// CHECK: kernel.contract
+// CHECK: math.tanh
+// CHECK: sizes = array<i64: 2, 256, 256, 16>
+// CHECK: kernel.contract
+// CHECK: sizes = array<i64: 2, 256, 16, 256>
 // CHECK-NEXT: }
 // CHECK-NEXT: return
 func.func @main(%q: !q, %k: !q, %v: !q) -> !q {

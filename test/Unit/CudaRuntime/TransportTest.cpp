@@ -2,7 +2,7 @@
 
 #include "Script.h"
 #include "vmesh/Runtime/CudaLibraries.h"
-#include "vmesh/Runtime/ThreadTransport.h"
+#include "vmesh/Runtime/Threads/ThreadTransport.h"
 
 #include <barrier>
 #include <thread>

@@ -84,6 +84,8 @@ static LogicalResult verifyEntryBody(Operation *function) {
 }
 
 LogicalResult KernelDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() == kSelectedAttr && isa<func::FuncOp>(op))
+    return success();
   std::optional<EntryInfo> info = EntryInfo::readFrom(op);
   if (attribute.getName() != EntryInfo::kAttrName || !info)
     return op->emitOpError() << "has a malformed '" << attribute.getName().strref() << "'";

@@ -2,6 +2,9 @@
 
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h"
 
+#include "KernelChecks.h"
+#include "vmesh/Dialect/Comm/IR/CommDialect.h.inc"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Dialect/VMesh/IR/BytecodeVersion.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
@@ -9,6 +12,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include "vmesh/Dialect/Kernel/IR/KernelDialect.cpp.inc"
+#include "vmesh/Dialect/Kernel/IR/KernelInterfaces.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "vmesh/Dialect/Kernel/IR/KernelOps.cpp.inc"
@@ -21,6 +25,7 @@ void KernelDialect::initialize() {
 #define GET_OP_LIST
 #include "vmesh/Dialect/Kernel/IR/KernelOps.cpp.inc"
       >();
+  addStructuredKernels();
 }
 
 bool isScalar(Type type) {
@@ -46,15 +51,14 @@ MemRefType getBufferType(Type tensor) {
 // Loops
 //===----------------------------------------------------------------------===//
 
-static bool isCountable(ArrayRef<int64_t> sizes) {
+bool isCountable(ArrayRef<int64_t> sizes) {
   double count = 1;
   for (int64_t size : sizes)
     count *= static_cast<double>(size);
   return count <= static_cast<double>(kLongestBuffer);
 }
 
-/// An op of the arith or math dialect that takes scalars or indices, and gives one.
-static bool isArithmetic(Operation &op, bool mayUseIndex) {
+bool isArithmetic(Operation &op, bool mayUseIndex) {
   auto isAllowed = [&](Type type) { return isScalar(type) || (mayUseIndex && type.isIndex()); };
   return llvm::is_contained({"arith", "math"}, op.getName().getDialectNamespace()) &&
          op.getNumResults() == 1 && llvm::all_of(op.getResultTypes(), isAllowed) &&
@@ -63,7 +67,7 @@ static bool isArithmetic(Operation &op, bool mayUseIndex) {
 
 static LogicalResult verifyScalarCode(Block &body) {
   for (Operation &op : body)
-    if (!isa<LoadOp, StoreOp, ReduceOp, YieldOp, RandomBitsOp, CheckOp>(op) &&
+    if (!isa<LoadOp, StoreOp, ReduceOp, FoldOp, YieldOp, RandomBitsOp, CheckOp>(op) &&
         !isArithmetic(op, /*mayUseIndex=*/false))
       return op.emitOpError() << "cannot be part of a kernel";
   return success();
@@ -88,10 +92,49 @@ LogicalResult LoopsOp::verifyRegions() {
                  failed(verifyScalarCode(*getBody())));
 }
 
+LogicalResult YieldOp::verify() {
+  if (isa_and_present<KernelDialect>((*this)->getParentOp()->getDialect()) &&
+      !(*this)->getParentOp()->hasTrait<OpTrait::NoTerminator>())
+    return success();
+  return emitOpError() << "belongs in a reduction or a contraction";
+}
+
+LogicalResult verifyYields(Region &region, TypeRange types) {
+  Block &body = region.front();
+  auto yield = dyn_cast_or_null<YieldOp>(body.empty() ? nullptr : &body.back());
+  if (yield && llvm::equal(yield.getOperandTypes(), types))
+    return success();
+  return region.getParentOp()->emitOpError() << "needs a region that yields " << types;
+}
+
+LogicalResult verifyFunction(Region &region, TypeRange arguments, TypeRange results) {
+  if (!llvm::equal(region.getArgumentTypes(), arguments))
+    return region.getParentOp()->emitOpError() << "needs a region that takes " << arguments;
+  if (failed(verifyYields(region, results)))
+    return failure();
+  auto isInside = [&](Value value) { return value.getParentRegion() == &region; };
+  for (Operation &op : region.front())
+    if (!(isa<YieldOp>(op) || isArithmetic(op, /*mayUseIndex=*/false)) ||
+        !llvm::all_of(op.getOperands(), isInside))
+      return op.emitOpError()
+             << "cannot stand here, where there is only arithmetic on the arguments";
+  return success();
+}
+
+LogicalResult FoldOp::verifyRegions() {
+  if (getSizes().empty() || getNumResults() == 0)
+    return emitOpError() << "needs at least one loop and one value";
+  SmallVector<Type> twice(getResultTypes());
+  llvm::append_range(twice, getResultTypes());
+  return failure(failed(verifyYields(getRegion(), getResultTypes())) ||
+                 failed(verifyLoopRegion(*this, getSizes(), {})) ||
+                 failed(verifyScalarCode(getTerms())) ||
+                 failed(verifyFunction(getCombiner(), twice, getResultTypes())));
+}
+
 LogicalResult ReduceOp::verifyRegions() {
-  auto yield = dyn_cast_or_null<YieldOp>(getBody()->empty() ? nullptr : &getBody()->back());
-  if (!yield || yield.getValue().getType() != getType())
-    return emitOpError() << "needs a region that yields " << getType();
+  if (failed(verifyYields(getRegion(), getType())))
+    return failure();
   if (getSizes().empty() || getCombiner() == Combiner::Avg)
     return emitOpError() << "needs at least one loop, and sum, prod, max or min";
   return failure(failed(verifyLoopRegion(*this, getSizes(), {})) ||
@@ -100,7 +143,8 @@ LogicalResult ReduceOp::verifyRegions() {
 
 LogicalResult TilesOp::verifyRegions() {
   for (Operation &op : *getBody())
-    if (!isa<LoopsOp, MatmulOp, ViewOp, ScratchOp, memref::AllocOp, memref::ViewOp>(op) &&
+    if (!isa<LoopsOp, MatmulOp, ContractOp, ViewOp, ScratchOp, memref::AllocOp, memref::ViewOp>(
+            op) &&
         !isArithmetic(op, /*mayUseIndex=*/true))
       return op.emitOpError() << "cannot be part of a tile";
   return verifyLoopRegion(*this, getCount(), getOperandTypes());
@@ -116,15 +160,15 @@ LogicalResult ScratchOp::verify() {
 // Library calls
 //===----------------------------------------------------------------------===//
 
-static bool staysWithin(Value buffer, ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
-  int64_t last = 0;
+bool staysWithin(Value buffer, ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides, int64_t offset) {
+  int64_t last = offset;
   for (auto [size, stride] : llvm::zip_equal(sizes, strides)) {
     int64_t reach = 0;
     if (stride < 0 || stride > kLongestBuffer || llvm::MulOverflow(size - 1, stride, reach) ||
         llvm::AddOverflow(last, reach, last))
       return false;
   }
-  return last < getNumElements(buffer);
+  return offset >= 0 && last < getNumElements(buffer);
 }
 
 LogicalResult MatmulOp::verify() {

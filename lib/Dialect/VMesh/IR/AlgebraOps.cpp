@@ -5,23 +5,24 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "OpSupport.h"
-#include "vmesh/Dialect/VMesh/IR/FactoredSums.h"
+#include "vmesh/Dialect/VMesh/IR/AlgebraOps.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/IntEqClasses.h"
 
 namespace vmesh {
 
-static Signature getSignatureOf(Operation *op) {
-  return cast<SignatureOpInterface>(op).getSignature();
-}
-
 /// The op whose reduced factors may be split, since nothing is done to its result. May be null.
 static Operation *findLastSum(FactoredSumOp op) {
   Value sum = op.getBody()->getTerminator()->getOperand(0);
   Operation *last = sum.getDefiningOp();
-  return sum.hasOneUse() && isa_and_present<ReduceOp, ContractOp>(last) ? last : nullptr;
+  return sum.hasOneUse() && llvm::is_contained({Role::Sum, Role::Product}, getRoleOf(last))
+             ? last
+             : nullptr;
 }
 
 namespace {
@@ -151,11 +152,9 @@ static bool isPlain(Type type) {
 }
 
 static bool mayStandInSum(Operation *op) {
-  auto composite = dyn_cast<DecomposableOpInterface>(op);
   return isa_and_present<VMeshDialect>(op->getDialect()) &&
          isa<ElementalOpInterface, ScatterOp>(op) && isa<SignatureOpInterface>(op) &&
-         llvm::all_of(op->getResultTypes(), isPlain) &&
-         !(composite && composite.needsDecomposition());
+         llvm::all_of(op->getResultTypes(), isPlain) && isInCoreForm(op);
 }
 
 LogicalResult FactoredSumOp::verifyRegions() {
@@ -220,7 +219,9 @@ Signature FactoredSumOp::getSignature() {
 }
 
 /// Its region cannot take a batch. Reassociation finds the sum again once the vmap is gone.
-bool FactoredSumOp::needsDecomposition() { return (*this)->getParentOfType<VmapOp>() != nullptr; }
+bool FactoredSumOp::lacksCoreForm() { return (*this)->getParentOfType<VmapOp>() != nullptr; }
+
+SmallVector<Value> FactoredSumOp::toCoreForm(Builder &b) { return decompose(b); }
 
 SmallVector<Value> FactoredSumOp::decompose(Builder &b) {
   IRMapping mapping;

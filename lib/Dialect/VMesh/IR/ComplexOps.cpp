@@ -1,6 +1,8 @@
 //===- ComplexOps.cpp - Complex numbers and their parts -------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/ComplexOps.h"
+#include "Forwarding.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 
 namespace vmesh {
 
@@ -20,14 +22,14 @@ Value ComplexExpr::join() const {
 
 LogicalResult ComplexOp::verify() { return elementwise::verify(*this); }
 Signature ComplexOp::getSignature() { return elementwise::getSignature(*this, {{0, 1}}); }
-bool ComplexOp::needsDecomposition() { return elementwise::broadcasts(*this); }
-SmallVector<Value> ComplexOp::decompose(Builder &b) {
+bool ComplexOp::lacksCoreForm() { return elementwise::broadcasts(*this); }
+SmallVector<Value> ComplexOp::toCoreForm(Builder &b) {
   return elementwise::broadcastOperands(b, *this)->getResults();
 }
 
 static LogicalResult takePartOfPair(Operation *op, unsigned part, PatternRewriter &rewriter) {
   auto pair = op->getOperand(0).getDefiningOp<ComplexOp>();
-  if (!pair || !isTransparent(pair) || pair.needsDecomposition())
+  if (!pair || !isTransparent(pair) || pair.lacksCoreForm())
     return failure();
   return forwardInput(rewriter, op, pair.getOperand(part));
 }
@@ -46,7 +48,7 @@ LogicalResult ImagOp::canonicalize(ImagOp op, PatternRewriter &rewriter) {
 
 LogicalResult ConjOp::verify() { return elementwise::verify(*this); }
 Signature ConjOp::getSignature() { return elementwise::getSignature(*this, {{0U}}); }
-SmallVector<Value> ConjOp::decompose(Builder &b) {
+SmallVector<Value> ConjOp::toCoreForm(Builder &b) {
   auto [re, im] = ComplexExpr::split(b, getInput());
   return {ComplexExpr{re, im.apply<NegOp>()}.join()};
 }

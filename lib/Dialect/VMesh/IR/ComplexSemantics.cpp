@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 
 #include <cmath>
 

@@ -1,31 +1,35 @@
 //===- ContractionOps.cpp - Sums of products ------------------------------===//
 
-#include "OpSupport.h"
-
-#include "llvm/ADT/StringExtras.h"
+#include "vmesh/Dialect/VMesh/IR/ContractionOps.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/ShapeOps.h"
 
 namespace vmesh {
 
 constexpr size_t kAbsent = std::string::npos;
 
-static Signature describeEinsum(Operation *op, const Einsum &einsum) {
-  SignatureBuilder sig(op);
-  for (char letter : einsum.result + einsum.getSummed()) {
-    if (size_t dim = einsum.result.find(letter); dim != kAbsent)
-      sig.parallel().result(0, dim);
-    else
-      sig.reduced(Combiner::Sum);
-    for (auto [operand, letters] : llvm::enumerate(std::array{einsum.lhs, einsum.rhs}))
-      if (size_t dim = letters.find(letter); dim != kAbsent)
-        sig.operand(operand, dim);
-  }
-  return sig.linearIn(0).linearIn(1).mayLackFactors(0).mayLackFactors(1).build();
+Expr contract(const Einsum &einsum, Expr lhs, Expr rhs) {
+  auto type = RankedTensorType::get(einsum.getResultShape(lhs.shape(), rhs.shape()),
+                                    getAccumulatorType(lhs.element()));
+  return {lhs.getBuilder(), ContractOp::create(lhs.getBuilder(), type, einsum.str(), lhs, rhs)};
 }
 
-static Expr contract(const Einsum &einsum, Expr lhs, Expr rhs, ArrayRef<int64_t> shape) {
-  Builder &b = lhs.getBuilder();
-  return {b, ContractOp::create(b, RankedTensorType::get(shape, lhs.element()), einsum.str(), lhs,
-                                rhs)};
+SmallVector<Value> accumulateAndRound(Builder &b, Operation *op) {
+  OpRebuild wide{b, op->getOperands(), {}};
+  for (Value result : op->getResults())
+    wide.resultTypes.push_back(
+        RankedTensorType::get(getShape(result), getAccumulatorType(getElementType(result))));
+  SmallVector<Value> rounded;
+  for (auto [sum, result] : llvm::zip_equal(wide.clone(op)->getResults(), op->getResults()))
+    rounded.push_back(Expr(b, sum).cast(getElementType(result)));
+  return rounded;
+}
+
+static Signature describeEinsum(Operation *op, const Einsum &einsum) {
+  SignatureBuilder sig(op);
+  einsum.describe(sig);
+  return sig.build();
 }
 
 //===----------------------------------------------------------------------===//
@@ -33,37 +37,21 @@ static Expr contract(const Einsum &einsum, Expr lhs, Expr rhs, ArrayRef<int64_t>
 //===----------------------------------------------------------------------===//
 
 LogicalResult ContractOp::verify() {
-  Einsum einsum = getEinsum();
-  if (einsum.str() != getEquation() ||
-      !llvm::all_of(einsum.lhs + einsum.rhs + einsum.result, llvm::isAlpha))
-    return emitOpError() << "needs an equation such as \"ik,kj->ij\"";
-  for (auto [what, letters, tensor] :
-       {std::tuple<StringRef, StringRef, Value>{"a first operand", einsum.lhs, getLhs()},
-        {"a second operand", einsum.rhs, getRhs()},
-        {"a result", einsum.result, getResult()}}) {
-    if (failed(verifyNdim(*this, what, tensor, std::ssize(letters))))
-      return failure();
-    for (char letter : letters)
-      if (letters.count(letter) > 1 || getEquation().count(letter) < 2)
-        return emitOpError() << "needs '" << StringRef(&letter, 1)
-                             << "' in at least two tensors, and once in each";
-  }
-  return verifySignature(*this);
+  return failure(failed(Einsum::verify(*this, getEquation())) || // contract_c1, contract_c2
+                 failed(verifySignature(*this)) ||               // contract_c3
+                 failed(verifyAccumulator(*this, getElementType(getLhs())))); // contract_c4
 }
 
 Signature ContractOp::getSignature() { return describeEinsum(*this, getEinsum()); }
 
-bool ContractOp::needsDecomposition() {
+bool ContractOp::lacksCoreForm() {
   return isHalfWidthFloat(getElementType(*this)) || isComplex(*this);
 }
 
-SmallVector<Value> ContractOp::decompose(Builder &b) {
-  auto product = [&](Expr lhs, Expr rhs) {
-    return contract(getEinsum(), lhs, rhs, getShape(*this));
-  };
+SmallVector<Value> ContractOp::toCoreForm(Builder &b) {
+  auto product = [&](Expr lhs, Expr rhs) { return contract(getEinsum(), lhs, rhs); };
   if (!isComplex(*this))
-    return {
-        product(Expr(b, getLhs()).widen(), Expr(b, getRhs()).widen()).cast(getElementType(*this))};
+    return accumulateAndRound(b, *this);
   ComplexExpr x = ComplexExpr::split(b, getLhs()), y = ComplexExpr::split(b, getRhs());
   return {ComplexExpr{product(x.re, y.re) - product(x.im, y.im),
                       product(x.re, y.im) + product(x.im, y.re)}
@@ -71,15 +59,24 @@ SmallVector<Value> ContractOp::decompose(Builder &b) {
 }
 
 SmallVector<Value> ContractOp::rebuild(const Batch &batch) {
-  Einsum einsum = getEinsum();
-  char letter = einsum.getUnusedLetter();
-  einsum.lhs.insert(0, batch.isBatched[0], letter);
-  einsum.rhs.insert(0, batch.isBatched[1], letter);
-  einsum.result.insert(0, 1, letter);
   auto rebuilt = cast<ContractOp>(batch.clone(*this));
-  rebuilt.setEquation(einsum.str());
+  rebuilt.setEquation(getEinsum().withBatch(batch).str());
   return {rebuilt};
 }
+
+SmallVector<Value> ContractOp::unmerge(const Unmerged &fine) {
+  Einsum old = getEinsum(), einsum = old;
+  for (auto [letters, runs] : llvm::zip(std::array{old.lhs, old.rhs}, fine.runs))
+    for (auto [letter, run] : llvm::zip_equal(letters, runs))
+      if (&runs == fine.runs.begin() || old.lhs.find(letter) == kAbsent)
+        for (int64_t part = 1; part < run; ++part)
+          einsum.insertAfter(letter, einsum.getUnusedLetter());
+  auto copy = cast<ContractOp>(fine.clone(*this));
+  copy.setEquation(einsum.str());
+  return {copy};
+}
+
+Role ContractOp::getRole() { return Role::Product; }
 
 ElementCost ContractOp::getElementCost() { return ElementCost::Expensive; }
 
@@ -125,6 +122,18 @@ LogicalResult ContractOp::canonicalize(ContractOp op, PatternRewriter &rewriter)
   return failure();
 }
 
+static LogicalResult takeInCasts(ContractOp op, PatternRewriter &rewriter) {
+  auto lhs = op.getLhs().getDefiningOp<CastOp>(), rhs = op.getRhs().getDefiningOp<CastOp>();
+  if (!lhs || !rhs || !isTransparent(lhs) || !isTransparent(rhs) || !getElementType(lhs).isF32() ||
+      !isHalfWidthFloat(getElementType(lhs.getInput())) ||
+      getElementType(lhs.getInput()) != getElementType(rhs.getInput()))
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] { op->setOperands({lhs.getInput(), rhs.getInput()}); });
+  return success();
+}
+
+void addWideningPattern(RewritePatternSet &patterns) { patterns.add(takeInCasts); }
+
 //===----------------------------------------------------------------------===//
 // matmul
 //===----------------------------------------------------------------------===//
@@ -168,7 +177,7 @@ Signature MatmulOp::getSignature() {
   return describeEinsum(*this, einsum);
 }
 
-SmallVector<Value> MatmulOp::decompose(Builder &b) {
+SmallVector<Value> MatmulOp::toCoreForm(Builder &b) {
   Einsum einsum = describeMatmul(getShape(getLhs()), getShape(getRhs()));
   auto dropStretched = [&](Value operand, std::string &letters) {
     SmallVector<int64_t> shape;
@@ -179,7 +188,7 @@ SmallVector<Value> MatmulOp::decompose(Builder &b) {
     return Expr(b, operand).reshape(shape);
   };
   Expr lhs = dropStretched(getLhs(), einsum.lhs), rhs = dropStretched(getRhs(), einsum.rhs);
-  return {contract(einsum, lhs, rhs, getShape(*this))};
+  return {contract(einsum, lhs, rhs).cast(getElementType(*this))};
 }
 
 } // namespace vmesh

@@ -1,9 +1,15 @@
 //===- ControlOps.cpp - Branches and loops on tensors ---------------------===//
 
-#include "OpSupport.h"
-#include "vmesh/Dialect/VMesh/IR/ControlFlow.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
+#include "Verification.h"
 
 namespace vmesh {
+
+LogicalResult YieldOp::verify() {
+  if (isa_and_present<VMeshDialect>((*this)->getParentOp()->getDialect()))
+    return success();
+  return emitOpError() << "belongs in the region of a vmesh op; end a function with 'return'";
+}
 
 static LogicalResult verifyTies(ControlOpInterface op) {
   for (auto [index, tie] : llvm::enumerate(op.getTies())) {
@@ -26,6 +32,8 @@ LogicalResult IfOp::verifyRegions() {
                  failed(verifyTies(*this)));
 }
 
+std::optional<int64_t> IfOp::getTurns() { return 1; }
+
 SmallVector<Tie> IfOp::getTies() {
   SmallVector<Tie> ties;
   for (OpResult result : getResults()) {
@@ -43,6 +51,8 @@ LogicalResult WhileOp::verifyRegions() {
            << "needs a tensor<i1> as its first operand, and a result for each operand";
   return failure(failed(getYielded(getRegion(), getInputs())) || failed(verifyTies(*this)));
 }
+
+std::optional<int64_t> WhileOp::getTurns() { return std::nullopt; }
 
 SmallVector<Tie> WhileOp::getTies() {
   return llvm::map_to_vector(llvm::seq(getNumResults()), [&](unsigned index) {

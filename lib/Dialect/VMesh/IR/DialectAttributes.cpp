@@ -1,10 +1,23 @@
 //===- DialectAttributes.cpp - The vmesh.* attributes of a function -------===//
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/VMeshDialect.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 namespace vmesh {
+
+bool isLowered(func::FuncOp function) {
+  return llvm::any_of(function->getDiscardableAttrs(), [](NamedAttribute attribute) {
+    return attribute.getName().strref().starts_with("kernel.");
+  });
+}
+
+SmallVector<func::FuncOp> getGlobalFunctions(ModuleOp module) {
+  return llvm::filter_to_vector(llvm::to_vector(module.getOps<func::FuncOp>()), [](func::FuncOp f) {
+    return !f.isExternal() && !f->hasAttr(kPerRankAttr) && !isLowered(f);
+  });
+}
 
 FunctionType getGlobalType(func::FuncOp function) {
   auto mesh = function->getAttrOfType<FlatSymbolRefAttr>(kPerRankAttr);

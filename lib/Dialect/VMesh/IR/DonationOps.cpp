@@ -1,6 +1,7 @@
 //===- DonationOps.cpp - What a function writes to its arguments ----------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/DonationOps.h"
+#include "Verification.h"
 
 namespace vmesh {
 

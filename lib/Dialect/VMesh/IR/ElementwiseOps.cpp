@@ -1,6 +1,10 @@
 //===- ElementwiseOps.cpp - What all the elementwise ops share ------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Dialect/VMesh/IR/ReductionOps.h"
+#include "vmesh/Dialect/VMesh/IR/ShapeOps.h"
 
 namespace vmesh::elementwise {
 
@@ -59,12 +63,37 @@ void checkDivisor(Builder &b, Operation *division) {
                   ("'" + division->getName().getStringRef() + "' divides by zero").str());
 }
 
-Value emit(Operation *op, ElementEmitter &emitter, ValueRange index,
-           function_ref<Value(ValueRange)> compute) {
+Value emit(ElementwiseOpInterface op, ElementEmitter &emitter, ValueRange index) {
   SmallVector<Value> operands;
   for (Value operand : op->getOperands())
     operands.push_back(emitter.read(operand, index));
-  return scalar::round(emitter.getBuilder(), compute(operands), getElementType(op->getResult(0)));
+  Builder &b = emitter.getBuilder();
+  return scalar::round(b, op.computeScalar(b, operands), getElementType(op->getResult(0)));
+}
+
+bool isShare(DivOp op, BoundsOf of) {
+  auto spread = op.getRhs().getDefiningOp<BroadcastOp>();
+  if (!spread)
+    return false;
+  // The dims of size one that `keepdim` adds make no difference.
+  auto dropUnits = [](ArrayRef<int64_t> shape, ArrayRef<int64_t> dims) {
+    SmallVector<int64_t> kept;
+    for (auto [size, dim] : llvm::zip_equal(shape, dims))
+      if (size != 1)
+        kept.push_back(dim);
+    return kept;
+  };
+  Value total = spread.getInput();
+  if (auto reshape = total.getDefiningOp<ReshapeOp>())
+    total = reshape.getInput();
+  auto sum = total.getDefiningOp<ReduceOp>();
+  if (!sum || sum.getCombiner() != Combiner::Sum || sum.getInput() != op.getLhs())
+    return false;
+  auto others = llvm::to_vector(llvm::seq(getNdim(op)));
+  llvm::erase_if(others, [&](int64_t dim) { return llvm::is_contained(sum.getDims(), dim); });
+  return dropUnits(getShape(sum), others) ==
+             dropUnits(getShape(spread.getInput()), spread.getDims()) &&
+         of(op.getLhs()).low >= 0;
 }
 
 } // namespace vmesh::elementwise

@@ -1,8 +1,20 @@
 //===- FactoryOps.cpp - Tensors made from nothing -------------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/ComplexExpr.h"
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Dialect/VMesh/IR/Syntax.h"
+#include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
 
 namespace vmesh {
+
+Signature getFactorySignature(Operation *op) {
+  SignatureBuilder sig(op);
+  for (int64_t dim : llvm::seq(getNdim(op->getResult(0))))
+    sig.parallel().result(0, dim);
+  return sig.build();
+}
 
 //===----------------------------------------------------------------------===//
 // full
@@ -12,13 +24,22 @@ LogicalResult FullOp::verify() { return verifyFits(*this, getValue(), getElement
 
 Signature FullOp::getSignature() { return getFactorySignature(*this); }
 
-bool FullOp::needsDecomposition() { return isComplex(*this); }
+bool FullOp::lacksCoreForm() { return isComplex(*this); }
 
-SmallVector<Value> FullOp::decompose(Builder &b) {
+SmallVector<Value> FullOp::toCoreForm(Builder &b) {
   auto fill = [&](Attribute number) {
     return Expr::full(b, getShape(*this), getPartType(getElementType(*this)), number);
   };
   return {ComplexExpr{fill(getValue()), fill(b.getI64IntegerAttr(0))}.join()};
+}
+
+Bounds FullOp::getBounds(BoundsOf) { return Bounds::around({toDouble(getValue())}); }
+
+Attribute getSplat(Value tensor) {
+  while (isUnplaced(tensor) && getRoleOf(tensor.getDefiningOp()) == Role::Identity)
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  auto full = tensor.getDefiningOp<FullOp>();
+  return full && isUnplaced(tensor) ? full.getValue() : nullptr;
 }
 
 ElementCost FullOp::getElementCost() { return ElementCost::Free; }
@@ -41,11 +62,11 @@ LogicalResult ArangeOp::verify() {
 
 Signature ArangeOp::getSignature() { return getFactorySignature(*this); }
 
-bool ArangeOp::needsDecomposition() {
+bool ArangeOp::lacksCoreForm() {
   return getStart() || getStep() || !getElementType(*this).isSignlessInteger(64);
 }
 
-SmallVector<Value> ArangeOp::decompose(Builder &b) {
+SmallVector<Value> ArangeOp::toCoreForm(Builder &b) {
   Expr values = Expr::arange(b, getShape(*this)[0]);
   if (getElementType(*this).isFloat())
     values = values.cast(b.getF64Type());
@@ -89,7 +110,17 @@ LogicalResult ConstantOp::verify() {
 
 Signature ConstantOp::getSignature() { return getFactorySignature(*this); }
 
-bool ConstantOp::needsDecomposition() { return getValue().isSplat() || isComplex(*this); }
+Bounds ConstantOp::getBounds(BoundsOf) {
+  auto elements = dyn_cast<DenseFPElementsAttr>(getValue());
+  if (!elements || elements.empty())
+    return {};
+  Bounds all = Bounds::around({(*elements.begin()).convertToDouble()});
+  for (APFloat element : elements)
+    all = all | Bounds::around({element.convertToDouble()});
+  return all;
+}
+
+bool ConstantOp::lacksCoreForm() { return getValue().isSplat() || isComplex(*this); }
 
 static Value splitConstant(Builder &b, DenseElementsAttr value) {
   SmallVector<APFloat> re, im;
@@ -107,7 +138,7 @@ static Value splitConstant(Builder &b, DenseElementsAttr value) {
   return ComplexExpr{create(re), create(im)}.join();
 }
 
-SmallVector<Value> ConstantOp::decompose(Builder &b) {
+SmallVector<Value> ConstantOp::toCoreForm(Builder &b) {
   Type element = getElementType(*this);
   auto value = cast<DenseElementsAttr>(getValue());
   if (isComplex(*this))
@@ -136,7 +167,7 @@ LogicalResult EyeOp::verify() { return verifyNdim(*this, "a result", *this, 2); 
 
 Signature EyeOp::getSignature() { return getFactorySignature(*this); }
 
-SmallVector<Value> EyeOp::decompose(Builder &b) {
+SmallVector<Value> EyeOp::toCoreForm(Builder &b) {
   Expr row = Expr::iota(b, getShape(*this), 0), column = Expr::iota(b, getShape(*this), 1);
   return {row.equals(column).cast(getElementType(*this))};
 }

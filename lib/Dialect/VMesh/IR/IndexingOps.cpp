@@ -5,7 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "DimAttributes.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Dialect/VMesh/IR/ShapeOps.h"
+#include "vmesh/Dialect/VMesh/IR/Syntax.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -21,6 +27,14 @@ Expr checkRange(Operation *op, Expr indices, int64_t size) {
   return wide;
 }
 
+Expr toLocalIndices(Expr indices, const LocalDim &part) {
+  if (!part.isSplit)
+    return indices;
+  Builder &b = indices.getBuilder();
+  Expr local = indices - Expr(b, part.offset);
+  return part.hasPadding ? select(local < Expr(b, part.size), local, -1) : local;
+}
+
 static std::optional<int64_t> findDim(ArrayRef<int64_t> dims, int64_t dim) {
   const int64_t *found = llvm::find(dims, dim);
   return found == dims.end() ? std::nullopt : std::optional(found - dims.begin());
@@ -30,7 +44,7 @@ static std::optional<int64_t> findDim(ArrayRef<int64_t> dims, int64_t dim) {
 static std::optional<int64_t> getIotaDim(Value tensor) {
   auto broadcast = tensor.getDefiningOp<BroadcastOp>();
   auto arange = (broadcast ? broadcast.getInput() : tensor).getDefiningOp<ArangeOp>();
-  if (!arange || arange.needsDecomposition() || !isTransparent(arange) || !isTransparent(tensor))
+  if (!arange || arange.lacksCoreForm() || !isTransparent(arange) || !isTransparent(tensor))
     return std::nullopt;
   int64_t dim = broadcast ? broadcast.getDims()[0] : 0;
   return getShape(tensor)[dim] == getShape(arange)[0] ? std::optional(dim) : std::nullopt;
@@ -80,13 +94,13 @@ public:
   auto getCoordinateOperands() { return llvm::seq(firstCoordinate, op->getNumOperands()); }
   ArrayRef<int64_t> getIndexedDims() { return indexedDims; }
 
-  bool needsDecomposition() {
+  bool lacksCoreForm() {
     return !op.getUnchecked() || llvm::any_of(op.getCoordinates(), [](Value coordinate) {
       return !getElementType(coordinate).isSignlessInteger(64);
     });
   }
 
-  Value decompose(Builder &b) {
+  Value toCoreForm(Builder &b) {
     OpRebuild core{b, op->getOperands(), {dropPlacements(op.getType())}};
     for (auto [operand, dim] : llvm::zip_equal(getCoordinateOperands(), indexedDims)) {
       Expr coordinate(b, core.operands[operand]);
@@ -124,17 +138,18 @@ public:
     return copy;
   }
 
-  /// Coordinates become relative to the shard. Those of other ranks fall out of range.
+  /// `tensor` is the position of the elements among the operands and results.
+  Value unmerge(const Unmerged &fine, unsigned tensor) {
+    auto copy = cast<Op>(fine.clone(op));
+    copy.setTableDims(fine.mapDims(tensor, op.getTableDims()));
+    copy.setIndexDims(fine.mapDims(tensor, op.getIndexDims()));
+    return copy;
+  }
+
   Value localize(Shard &shard) {
-    Builder &b = shard.builder;
-    for (auto [operand, dim] : llvm::zip_equal(getCoordinateOperands(), indexedDims)) {
-      LocalDim rows = shard.getOperandDim(table, dim);
-      if (!rows.isSplit)
-        continue;
-      Expr local = Expr(b, shard.operands[operand]) - Expr(b, rows.offset);
-      shard.operands[operand] =
-          rows.hasPadding ? select(local < Expr(b, rows.size), local, -1) : local;
-    }
+    for (auto [operand, dim] : llvm::zip_equal(getCoordinateOperands(), indexedDims))
+      shard.operands[operand] = toLocalIndices(Expr(shard.builder, shard.operands[operand]),
+                                               shard.getOperandDim(table, dim));
     return shard.clone(op)->getResult(0);
   }
 
@@ -219,8 +234,8 @@ SmallVector<Value> CheckOp::localize(Shard &shard) {
 
 LogicalResult GatherOp::verify() { return access(*this).verify(); }
 void GatherOp::getEffects(Effects &effects) { addFailure(*this, effects); }
-bool GatherOp::needsDecomposition() { return access(*this).needsDecomposition(); }
-SmallVector<Value> GatherOp::decompose(Builder &b) { return {access(*this).decompose(b)}; }
+bool GatherOp::lacksCoreForm() { return access(*this).lacksCoreForm(); }
+SmallVector<Value> GatherOp::toCoreForm(Builder &b) { return {access(*this).toCoreForm(b)}; }
 SmallVector<Value> GatherOp::rebuild(const Batch &batch) { return {access(*this).rebuild(batch)}; }
 SmallVector<Value> GatherOp::localize(Shard &shard) { return {access(*this).localize(shard)}; }
 LogicalResult GatherOp::canonicalize(GatherOp op, PatternRewriter &rewriter) {
@@ -238,6 +253,12 @@ Signature GatherOp::getSignature() {
     sig.mayLackFactors(operand);
   return sig.linearIn(0).build();
 }
+
+SmallVector<Value> GatherOp::unmerge(const Unmerged &fine) {
+  return {access(*this).unmerge(fine, getNumOperands())};
+}
+
+Bounds GatherOp::getBounds(BoundsOf of) { return of(getTable()) | Bounds{0, 0}; }
 
 ElementCost GatherOp::getElementCost() { return ElementCost::Cheap; }
 
@@ -264,8 +285,8 @@ LogicalResult ScatterOp::verify() {
 }
 
 void ScatterOp::getEffects(Effects &effects) { addFailure(*this, effects); }
-bool ScatterOp::needsDecomposition() { return access(*this).needsDecomposition(); }
-SmallVector<Value> ScatterOp::decompose(Builder &b) { return {access(*this).decompose(b)}; }
+bool ScatterOp::lacksCoreForm() { return access(*this).lacksCoreForm(); }
+SmallVector<Value> ScatterOp::toCoreForm(Builder &b) { return {access(*this).toCoreForm(b)}; }
 SmallVector<Value> ScatterOp::rebuild(const Batch &batch) { return {access(*this).rebuild(batch)}; }
 SmallVector<Value> ScatterOp::localize(Shard &shard) { return {access(*this).localize(shard)}; }
 LogicalResult ScatterOp::canonicalize(ScatterOp op, PatternRewriter &rewriter) {
@@ -295,6 +316,16 @@ Signature ScatterOp::getSignature() {
   return sig.accumulatesInto(1).build();
 }
 
+SmallVector<Value> ScatterOp::unmerge(const Unmerged &fine) {
+  return {access(*this).unmerge(fine, 0)};
+}
+
+Role ScatterOp::getRole() { return getCombiner() == Combiner::Sum ? Role::Scatter : Role::None; }
+
+Bounds ScatterOp::getBounds(BoundsOf of) {
+  return getCombiner() ? Bounds() : of(getUpdates()) | of(getTable());
+}
+
 std::pair<SmallVector<Value>, Value> ScatterOp::emitTarget(ElementEmitter &emitter,
                                                            ValueRange index) {
   return access(*this).emitTableIndex(emitter, index);
@@ -318,7 +349,7 @@ Signature EmbeddingOp::getSignature() {
   return sig.indexed().operand(0, 0).linearIn(0).build();
 }
 
-SmallVector<Value> EmbeddingOp::decompose(Builder &b) {
+SmallVector<Value> EmbeddingOp::toCoreForm(Builder &b) {
   Value ids = checkRange(*this, Expr(b, getIds()), getShape(getTable())[0]);
   int64_t ndim = getNdim(ids);
   return {GatherOp::create(b, dropPlacements(getType()), getTable(), ids,
@@ -346,7 +377,7 @@ Signature OneHotOp::getSignature() {
   return sig.parallel().result(0, getNdim(getLabels())).build();
 }
 
-SmallVector<Value> OneHotOp::decompose(Builder &b) {
+SmallVector<Value> OneHotOp::toCoreForm(Builder &b) {
   Expr labels = checkRange(*this, Expr(b, getLabels()), getClasses());
   Expr stretched = labels.broadcastAlong(getShape(*this), labels.ndim());
   return {stretched.equals(Expr::arange(b, getClasses())).cast(getElementType(*this))};
@@ -372,7 +403,7 @@ Signature IndexAddOp::getSignature() {
   return sig.accumulatesInto(0).linearIn({0, 2}).build();
 }
 
-SmallVector<Value> IndexAddOp::decompose(Builder &b) {
+SmallVector<Value> IndexAddOp::toCoreForm(Builder &b) {
   Value index = checkRange(*this, Expr(b, getIndex()), getShape(getInput())[getDim()]);
   Expr updates(b, getSource());
   if (getAlpha() && toDouble(*getAlpha()) != 1)

@@ -1,6 +1,9 @@
 //===- LocalOps.cpp - Per-rank code in a global program -------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/LocalOps.h"
+#include "DimAttributes.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 
 #include "vmesh/Dialect/VMesh/IR/GroupInterface.cpp.inc"
 

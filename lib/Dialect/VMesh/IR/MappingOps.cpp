@@ -1,6 +1,9 @@
 //===- MappingOps.cpp - Running code for each example ---------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
+#include "DimAttributes.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -94,6 +97,8 @@ LogicalResult InChunksOp::verify() {
     return emitOpError() << "needs a 'size' of at least 1";
   return verifyAlongDim(*this);
 }
+
+Bounds InChunksOp::getBounds(BoundsOf of) { return of(getInput()); }
 
 Signature InChunksOp::getSignature() {
   return SignatureBuilder(*this).parallelInAll(getNdim(*this)).linearIn(0).build();

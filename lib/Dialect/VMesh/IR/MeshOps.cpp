@@ -1,6 +1,6 @@
-//===- MeshOps.cpp - The mesh, and constraints on placement ---------------===//
+//===- MeshOps.cpp - The mesh ---------------------------------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 #include "vmesh/Base/Limits.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -110,123 +110,6 @@ FlatSymbolRefAttr findMeshWithin(Operation *op) {
     return mesh ? WalkResult::interrupt() : WalkResult::advance();
   });
   return mesh;
-}
-
-static LogicalResult verifyFitsMesh(Operation *op, ShardedTensorType type) {
-  MeshOp mesh = lookupMesh(op, type.getMesh());
-  if (!mesh) {
-    InFlightDiagnostic diag = op->emitOpError() << "uses the mesh " << type.getMesh()
-                                                << ", which the module does not define";
-    diag.attachNote() << "add a line such as 'vmesh.mesh " << type.getMesh() << " <dp = 2>'";
-    return diag;
-  }
-  if (mesh.getAxisSizes().size() == type.getPlacements().size())
-    return success();
-  InFlightDiagnostic diag = op->emitOpError()
-                            << "has the type " << type << " with " << type.getPlacements().size()
-                            << " placement(s), but " << type.getMesh() << " has "
-                            << mesh.getAxisSizes().size() << " axes";
-  diag.attachNote(mesh.getLoc()) << "give one placement for each of these axes";
-  return diag;
-}
-
-LogicalResult verifyTensorTypes(Operation *op, TypeRange types) {
-  ShardedTensorType last;
-  for (Type type : types) {
-    auto emitError = [&] { return op->emitOpError() << "uses " << type << ", which "; };
-    if (auto plain = dyn_cast<RankedTensorType>(type)) {
-      if (plain.getEncoding())
-        return emitError() << "has an encoding";
-      if (failed(verifyTensorLimits(emitError, plain.getShape(), plain.getElementType())))
-        return failure();
-      continue;
-    }
-    auto sharded = dyn_cast<ShardedTensorType>(type);
-    if (!sharded)
-      return emitError() << "is not a ranked tensor";
-    if (last && last.getMesh() != sharded.getMesh())
-      return op->emitOpError() << "mixes the meshes " << last.getMesh() << " and "
-                               << sharded.getMesh() << "; put its tensors on one mesh";
-    bool isChecked = last && last.getPlacements().size() == sharded.getPlacements().size();
-    if (!isChecked && failed(verifyFitsMesh(op, sharded)))
-      return failure();
-    last = sharded;
-  }
-  return success();
-}
-
-Operation *findUnsized(Operation *root) {
-  auto isUnknown = [](Type type) { return hasUnknownSize(type); };
-  Operation *found = nullptr;
-  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    bool isUnsized = hasUnknownSize(op);
-    for (Region &region : op->getRegions())
-      isUnsized |= llvm::any_of(region.getArgumentTypes(), isUnknown);
-    found = isUnsized ? op : nullptr;
-    return found ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  return found;
-}
-
-LogicalResult verifySizesAreKnown(Operation *root) {
-  Operation *unsized = findUnsized(root);
-  if (!unsized)
-    return success();
-  InFlightDiagnostic diag = unsized->emitOpError() << "has a dim of unknown size";
-  diag.attachNote() << "give the shapes of the arguments with --vmesh-specialize; vmesh-run takes "
-                       "them from its inputs";
-  return diag;
-}
-
-//===----------------------------------------------------------------------===//
-// redistribute, constrain and keep_batch
-//===----------------------------------------------------------------------===//
-
-static LogicalResult verifySameValue(Operation *op) {
-  Type input = op->getOperandTypes()[0], result = op->getResultTypes()[0];
-  if (mayBeSameTensor(input, result))
-    return success();
-  return op->emitOpError() << "changes only placements, but turns " << input << " into " << result;
-}
-
-static Value constrainBatch(const Batch &batch, FlatSymbolRefAttr mesh,
-                            ArrayRef<Placement> ofExample, int64_t batchDims) {
-  return ConstrainOp::create(batch.builder, batch.resultTypes[0], batch.operands[0],
-                             mesh.getValue(), shiftPlacements(ofExample), batchDims + 1);
-}
-
-LogicalResult RedistributeOp::verify() { return verifySameValue(*this); }
-
-Signature RedistributeOp::getSignature() { return elementwise::getSignature(*this, {}); }
-
-SmallVector<Value> RedistributeOp::rebuild(const Batch &batch) {
-  return {constrainBatch(batch, getType().getMesh(), getType().getPlacements(), 0)};
-}
-
-LogicalResult ConstrainOp::verify() {
-  if (!isUnplaced(getResult()) || getBatchDims() < 0 || getBatchDims() > getNdim(getResult()))
-    return emitOpError() << "needs a builtin result with at least 'batch_dims' dims";
-  auto type = ShardedTensorType::getChecked([&] { return emitOpError(); }, getContext(),
-                                            getShape(getResult()), getElementType(getResult()),
-                                            getMeshAttr(), getPlacements());
-  return success(type && succeeded(verifyTensorTypes(*this, {getInput().getType(), type})) &&
-                 succeeded(verifySameValue(*this)));
-}
-
-Signature ConstrainOp::getSignature() { return elementwise::getSignature(*this, {}); }
-
-SmallVector<Value> ConstrainOp::rebuild(const Batch &batch) {
-  return {constrainBatch(batch, getMeshAttr(), getPlacements(), getBatchDims())};
-}
-
-LogicalResult KeepBatchOp::verify() {
-  if (getDims().size() != getModels().size() || getLikeDims().size() != getModels().size())
-    return emitOpError() << "needs an entry in 'dims' and in 'like_dims' for each model";
-  for (auto [model, dim, likeDim] : llvm::zip(getModels(), getDims(), getLikeDims()))
-    if (failed(verifyDims(*this, "dims", dim, getNdim(getInput()))) ||
-        failed(verifyDims(*this, "like_dims", likeDim, getNdim(model))))
-      return failure();
-  return verifySameValue(*this);
 }
 
 } // namespace vmesh

@@ -1,6 +1,10 @@
 //===- OrderingOps.cpp - Ops that depend on the order along a dim ---------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/OrderingOps.h"
+#include "DimAttributes.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/ReductionOps.h"
+#include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
 
 #include <cmath>
 
@@ -27,9 +31,11 @@ Signature ScanOp::getSignature() {
 
 SmallVector<Value> ScanOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
 
-bool ScanOp::needsDecomposition() { return isHalfWidthFloat(getElementType(*this)); }
+SmallVector<Value> ScanOp::unmerge(const Unmerged &fine) { return unmergeWithDim(*this, fine); }
 
-SmallVector<Value> ScanOp::decompose(Builder &b) {
+bool ScanOp::lacksCoreForm() { return isHalfWidthFloat(getElementType(*this)); }
+
+SmallVector<Value> ScanOp::toCoreForm(Builder &b) {
   Value wide = Expr(b, getInput()).widen();
   Expr scanned(b, OpRebuild{b, {wide}, {wide.getType()}}.clone(*this)->getResult(0));
   return {scanned.cast(getElementType(*this))};
@@ -82,6 +88,8 @@ Signature SortByOp::getSignature() { return describeSelection(*this, getDim()); 
 
 SmallVector<Value> SortByOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
 
+Bounds SortByOp::getBounds(BoundsOf of) { return of(getKeys()); }
+
 SmallVector<Value> SortByOp::localize(Shard &shard) {
   int64_t dim = getDim(), kept = getShape(getSortedKeys())[dim];
   LocalDim part = shard.getOperandDim(0, dim);
@@ -114,7 +122,7 @@ void SortOp::inferSizes(SizeInference &sizes) { sizes.tie(getInput(), getValues(
 
 Signature SortOp::getSignature() { return describeSelection(*this, getDim()); }
 
-SmallVector<Value> SortOp::decompose(Builder &b) {
+SmallVector<Value> SortOp::toCoreForm(Builder &b) {
   Expr x(b, getInput());
   return sortBy(x, Expr::iota(b, x.shape(), getDim()), getDim(), x.shape()[getDim()],
                 getDescending());
@@ -130,7 +138,7 @@ void TopKOp::inferSizes(SizeInference &sizes) { sizes.give(getValues(), getDim()
 
 Signature TopKOp::getSignature() { return describeSelection(*this, getDim()); }
 
-SmallVector<Value> TopKOp::decompose(Builder &b) {
+SmallVector<Value> TopKOp::toCoreForm(Builder &b) {
   Expr x(b, getInput());
   return sortBy(x, Expr::iota(b, x.shape(), getDim()), getDim(), getK(), !getSmallest());
 }
@@ -139,37 +147,27 @@ SmallVector<Value> TopKOp::decompose(Builder &b) {
 // argmax and argmin
 //===----------------------------------------------------------------------===//
 
-static LogicalResult verifyArgExtremum(Operation *op, int64_t dim) {
-  if (failed(verifyReducedDims(op, dim)))
-    return failure();
-  if (getShape(op->getOperand(0))[dim] == 0)
-    return op->emitOpError() << "needs at least one element along dim " << dim;
-  return success();
-}
-
 static Signature describeArgExtremum(Operation *op, int64_t dim) {
   return describeReduction(op, dim, [](SignatureBuilder &sig) { sig.whole(); }).build();
 }
 
-/// Two plain reductions, so that a split dim exchanges only one value and one index.
-static SmallVector<Value> findFirst(Expr x, Combiner extreme, int64_t dim) {
-  Expr isExtreme = x.equals(x.reduce(extreme, dim).broadcastAlong(x.shape(), dim));
-  if (x.element().isFloat())
-    isExtreme = isExtreme | x.compare(Predicate::Ne, x);
-  Expr index = Expr::iota(x.getBuilder(), x.shape(), dim);
-  return {select(isExtreme, index, x.shape()[dim]).reduce(Combiner::Min, dim)};
+static SmallVector<Value> findFirst(Builder &b, Operation *op, Combiner extreme, int64_t dim) {
+  Value x = op->getOperand(0);
+  auto indices = dropPlacements(op->getResultTypes()[0]);
+  return {ExtremumOp::create(b, indices.clone(getElementType(x)), indices, extreme, x, dim)
+              .getIndices()};
 }
 
-LogicalResult ArgmaxOp::verify() { return verifyArgExtremum(*this, getDim()); }
+LogicalResult ArgmaxOp::verify() { return verifyExtremum(*this, getDim()); }
 Signature ArgmaxOp::getSignature() { return describeArgExtremum(*this, getDim()); }
-SmallVector<Value> ArgmaxOp::decompose(Builder &b) {
-  return findFirst(Expr(b, getInput()).widen(), Combiner::Max, getDim());
+SmallVector<Value> ArgmaxOp::toCoreForm(Builder &b) {
+  return findFirst(b, *this, Combiner::Max, getDim());
 }
 
-LogicalResult ArgminOp::verify() { return verifyArgExtremum(*this, getDim()); }
+LogicalResult ArgminOp::verify() { return verifyExtremum(*this, getDim()); }
 Signature ArgminOp::getSignature() { return describeArgExtremum(*this, getDim()); }
-SmallVector<Value> ArgminOp::decompose(Builder &b) {
-  return findFirst(Expr(b, getInput()).widen(), Combiner::Min, getDim());
+SmallVector<Value> ArgminOp::toCoreForm(Builder &b) {
+  return findFirst(b, *this, Combiner::Min, getDim());
 }
 
 } // namespace vmesh

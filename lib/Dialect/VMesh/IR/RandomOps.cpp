@@ -6,7 +6,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/RandomOps.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
 
 #include <cmath>
 #include <numbers>
@@ -102,13 +105,13 @@ LogicalResult UniformOp::verify() {
                          "finite bounds, with low <= high");
 }
 
-SmallVector<Value> UniformOp::decompose(Builder &b) {
+SmallVector<Value> UniformOp::toCoreForm(Builder &b) {
   return drawUniform(b, *this, getLow(), getHigh());
 }
 
 LogicalResult NormalOp::verify() { return verifyParameter(*this, getStd() >= 0, "std >= 0"); }
 
-SmallVector<Value> NormalOp::decompose(Builder &b) {
+SmallVector<Value> NormalOp::toCoreForm(Builder &b) {
   return drawNormal(b, *this, getMean(), getStd());
 }
 
@@ -127,7 +130,7 @@ LogicalResult TruncNormalOp::verify() {
                                         "a range that comes within 6 std of the mean")));
 }
 
-SmallVector<Value> TruncNormalOp::decompose(Builder &b) {
+SmallVector<Value> TruncNormalOp::toCoreForm(Builder &b) {
   double low = getErfAt(*this, getLow()), high = getErfAt(*this, getHigh());
   Expr symmetric = Draw(b, *this).getSymmetric();
   // Near 1, erfinv is so steep that it would magnify the rounding of an f32.
@@ -178,16 +181,16 @@ LogicalResult KaimingNormalOp::verify() { return verifyFanAndGain(*this); }
 LogicalResult XavierUniformOp::verify() { return verifyFanAndGain(*this); }
 LogicalResult XavierNormalOp::verify() { return verifyFanAndGain(*this); }
 
-SmallVector<Value> KaimingUniformOp::decompose(Builder &b) {
+SmallVector<Value> KaimingUniformOp::toCoreForm(Builder &b) {
   return drawUniformWithStd(b, *this, getKaimingStd(*this));
 }
-SmallVector<Value> KaimingNormalOp::decompose(Builder &b) {
+SmallVector<Value> KaimingNormalOp::toCoreForm(Builder &b) {
   return drawNormal(b, *this, 0, getKaimingStd(*this));
 }
-SmallVector<Value> XavierUniformOp::decompose(Builder &b) {
+SmallVector<Value> XavierUniformOp::toCoreForm(Builder &b) {
   return drawUniformWithStd(b, *this, getXavierStd(*this));
 }
-SmallVector<Value> XavierNormalOp::decompose(Builder &b) {
+SmallVector<Value> XavierNormalOp::toCoreForm(Builder &b) {
   return drawNormal(b, *this, 0, getXavierStd(*this));
 }
 
@@ -208,7 +211,7 @@ Signature DropoutOp::getSignature() {
   return sig.linearIn(1).build();
 }
 
-SmallVector<Value> DropoutOp::decompose(Builder &b) {
+SmallVector<Value> DropoutOp::toCoreForm(Builder &b) {
   Expr keeps = Draw(b, getKey(), getShape(*this), /*wide=*/false).getUnit() >= getP();
   double scale = getP() < 1 ? 1 / (1 - getP()) : 0;
   return {select(keeps, Expr(b, getInput()).widen() * scale, 0).cast(getElementType(*this))};

@@ -1,6 +1,9 @@
 //===- ReductionOps.cpp - Ops that combine along dims ---------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/ReductionOps.h"
+#include "DimAttributes.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 
 #include <cmath>
 
@@ -62,11 +65,11 @@ Signature ReduceOp::getSignature() {
   return sig.build();
 }
 
-bool ReduceOp::needsDecomposition() {
+bool ReduceOp::lacksCoreForm() {
   return getCombiner() == Combiner::Avg || isHalfWidthFloat(getElementType(*this));
 }
 
-SmallVector<Value> ReduceOp::decompose(Builder &b) {
+SmallVector<Value> ReduceOp::toCoreForm(Builder &b) {
   Expr x = Expr(b, getInput()).widen();
   x = getCombiner() == Combiner::Avg ? getMean(x, getDims()) : x.reduce(getCombiner(), getDims());
   return {x.cast(getElementType(*this))};
@@ -74,6 +77,17 @@ SmallVector<Value> ReduceOp::decompose(Builder &b) {
 
 SmallVector<Value> ReduceOp::rebuild(const Batch &batch) {
   return {Expr(batch.builder, batch.operands[0]).reduce(getCombiner(), shiftDims(getDims()))};
+}
+
+SmallVector<Value> ReduceOp::unmerge(const Unmerged &fine) { return unmergeWithDims(*this, fine); }
+
+Role ReduceOp::getRole() { return getCombiner() == Combiner::Sum ? Role::Sum : Role::None; }
+
+Bounds ReduceOp::getBounds(BoundsOf of) {
+  if (getCombiner() != Combiner::Sum)
+    return {};
+  return of(getInput()) *
+         Bounds::around({static_cast<double>(countReduced(getInput(), getDims()))});
 }
 
 ElementCost ReduceOp::getElementCost() { return ElementCost::Expensive; }
@@ -94,11 +108,16 @@ Value ReduceOp::emitElement(ElementEmitter &emitter, ValueRange index) {
 // var_mean
 //===----------------------------------------------------------------------===//
 
+// var_mean_c1, var_mean_c2
 LogicalResult VarMeanOp::verify() { return verifyReducedDims(*this, getDims()); }
 
 Signature VarMeanOp::getSignature() {
-  return describeReduction(*this, getDims(), [](SignatureBuilder &s) { s.whole(); }).build();
+  return describeReduction(*this, getDims(), [](SignatureBuilder &s) { s.decomposed(); }).build();
 }
+
+SmallVector<Value> VarMeanOp::rebuild(const Batch &batch) { return rebuildWithDims(*this, batch); }
+bool VarMeanOp::mayUnmerge(const Factor &) { return true; }
+SmallVector<Value> VarMeanOp::unmerge(const Unmerged &fine) { return unmergeWithDims(*this, fine); }
 
 /// The mean in f64, and exactly that of elements that are all equal. An f64 holds any sum of equal
 /// narrower floats. The mean of f64 elements is corrected by that of their distances from it.
@@ -129,6 +148,43 @@ SmallVector<Value> VarMeanOp::decompose(Builder &b) {
   Expr var = squares / std::max(count - getCorrection(), 0.0);
   Type element = getElementType(getInput());
   return {var.cast(element), mean.cast(element)};
+}
+
+//===----------------------------------------------------------------------===//
+// extremum
+//===----------------------------------------------------------------------===//
+
+LogicalResult verifyExtremum(Operation *op, int64_t dim) {
+  if (failed(verifyReducedDims(op, dim)))
+    return failure();
+  if (getShape(op->getOperand(0))[dim] == 0)
+    return op->emitOpError() << "needs at least one element along dim " << dim;
+  return success();
+}
+
+LogicalResult ExtremumOp::verify() {
+  if (getCombiner() != Combiner::Max && getCombiner() != Combiner::Min) // extremum_c1
+    return emitOpError() << "needs 'max' or 'min'";
+  return verifyExtremum(*this, getDim()); // extremum_c2, extremum_c3
+}
+
+Signature ExtremumOp::getSignature() {
+  return describeReduction(*this, getDim(), [](SignatureBuilder &s) { s.decomposed(); }).build();
+}
+
+SmallVector<Value> ExtremumOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+SmallVector<Value> ExtremumOp::unmerge(const Unmerged &fine) { return unmergeWithDim(*this, fine); }
+
+/// Two plain reductions.
+SmallVector<Value> ExtremumOp::decompose(Builder &b) {
+  int64_t dim = getDim();
+  Expr x = Expr(b, getInput()).widen(), extreme = x.reduce(getCombiner(), dim);
+  Expr isExtreme = x.equals(extreme.broadcastAlong(x.shape(), dim));
+  if (x.element().isFloat())
+    isExtreme = isExtreme | x.compare(Predicate::Ne, x);
+  Expr index = Expr::iota(b, x.shape(), dim);
+  return {extreme.cast(getElementType(getInput())),
+          select(isExtreme, index, x.shape()[dim]).reduce(Combiner::Min, dim)};
 }
 
 } // namespace vmesh

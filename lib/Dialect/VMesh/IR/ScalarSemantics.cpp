@@ -1,10 +1,10 @@
-//===- ScalarSemantics.cpp - What each elementwise op does to one element -===//
+//===- ScalarSemantics.cpp - The scalar code that is too long for ElementwiseOps.td ===//
 //
 // No input may give poison or a trap: kernels also run on padding, which holds arbitrary bits.
 //
 //===----------------------------------------------------------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -33,41 +33,6 @@ static Value createByType(Builder &b, Value x, Values... rest) {
     return FloatOp::create(b, x, rest...);
   return IntegerOp::create(b, x, rest...);
 }
-
-#define VMESH_COMBINES(Op, combiner)                                                               \
-  Value Op::computeScalar(Builder &b, ValueRange x) {                                              \
-    return scalar::combine(b, Combiner::combiner, isUnsigned(*this), x[0], x[1]);                  \
-  }
-VMESH_COMBINES(AddOp, Sum)
-VMESH_COMBINES(MulOp, Prod)
-VMESH_COMBINES(MaxOp, Max)
-VMESH_COMBINES(MinOp, Min)
-
-#define VMESH_SAME_AS(Op, UpstreamOp)                                                              \
-  Value Op::computeScalar(Builder &b, ValueRange x) {                                              \
-    return UpstreamOp::create(b, x.back().getType(), x, ArrayRef<NamedAttribute>());               \
-  }
-VMESH_SAME_AS(DivOp, arith::DivFOp)
-VMESH_SAME_AS(PowOp, math::PowFOp)
-VMESH_SAME_AS(Atan2Op, math::Atan2Op)
-VMESH_SAME_AS(CopySignOp, math::CopySignOp)
-VMESH_SAME_AS(AndOp, arith::AndIOp)
-VMESH_SAME_AS(OrOp, arith::OrIOp)
-VMESH_SAME_AS(XorOp, arith::XOrIOp)
-VMESH_SAME_AS(FloorOp, math::FloorOp)
-VMESH_SAME_AS(CeilOp, math::CeilOp)
-VMESH_SAME_AS(RoundOp, math::RoundEvenOp)
-VMESH_SAME_AS(ExpOp, math::ExpOp)
-VMESH_SAME_AS(Expm1Op, math::ExpM1Op)
-VMESH_SAME_AS(LogOp, math::LogOp)
-VMESH_SAME_AS(Log1pOp, math::Log1pOp)
-VMESH_SAME_AS(SqrtOp, math::SqrtOp)
-VMESH_SAME_AS(SinOp, math::SinOp)
-VMESH_SAME_AS(CosOp, math::CosOp)
-VMESH_SAME_AS(TanOp, math::TanOp)
-VMESH_SAME_AS(TanhOp, math::TanhOp)
-VMESH_SAME_AS(ErfOp, math::ErfOp)
-VMESH_SAME_AS(SelectOp, arith::SelectOp)
 
 Value SubOp::computeScalar(Builder &b, ValueRange x) {
   return createByType<arith::SubFOp, arith::SubIOp>(b, x[0], x[1]);

@@ -1,6 +1,12 @@
 //===- ShapeOps.cpp - Ops that rearrange elements -------------------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/ShapeOps.h"
+#include "DimAttributes.h"
+#include "Forwarding.h"
+#include "Verification.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -50,6 +56,24 @@ SmallVector<Value> BroadcastOp::rebuild(const Batch &batch) {
                               prependBatchDim(getDims()))};
 }
 
+SmallVector<Value> BroadcastOp::unmerge(const Unmerged &fine) {
+  // A dim that is stretched is one dim still, and may stand for any of those that it becomes.
+  SmallVector<int64_t> dims;
+  for (auto [dim, run] : llvm::zip_equal(getDims(), fine.runs[0]))
+    llvm::append_range(dims, ArrayRef<int64_t>(fine.mapDims(1, dim)).take_front(run));
+  return {BroadcastOp::create(fine.builder, fine.resultTypes[0], fine.operands[0], dims)};
+}
+
+std::optional<Layout> BroadcastOp::getLayout(const Layout &input) {
+  Layout result{input.offset, SmallVector<int64_t>(getNdim(*this), 0)};
+  for (auto [dim, stride] : llvm::zip_equal(getDims(), input.strides))
+    result.strides[dim] = stride;
+  return result;
+}
+
+Role BroadcastOp::getRole() { return Role::Broadcast; }
+Bounds BroadcastOp::getBounds(BoundsOf of) { return of(getInput()); }
+
 ElementCost BroadcastOp::getElementCost() { return ElementCost::Free; }
 
 Value BroadcastOp::emitElement(ElementEmitter &emitter, ValueRange index) {
@@ -82,7 +106,7 @@ Signature TransposeOp::getSignature() {
   return sig.linearIn(0).build();
 }
 
-SmallVector<Value> TransposeOp::decompose(Builder &b) {
+SmallVector<Value> TransposeOp::toCoreForm(Builder &b) {
   return {Expr(b, getInput()).broadcast(getShape(*this), invertPermutationVector(getDims()))};
 }
 
@@ -120,28 +144,86 @@ static Signature describeUnsizedReshape(ReshapeOp op) {
   return sig.build();
 }
 
-/// Walks both shapes in groups of dims that hold the same elements. Splitting the first dim of a
-/// group evenly cuts the group into contiguous runs, on either side.
+namespace {
+
+/// Runs of dims of a reshape's operand and result that hold the same elements. Neither starts with
+/// a dim of size one, unless the two are just that dim.
+struct Group {
+  size_t operandDim, resultDim;
+  ArrayRef<int64_t> from, to;
+};
+
+} // namespace
+
+static SmallVector<Group> findGroups(ReshapeOp op) {
+  ArrayRef<int64_t> from = getShape(op.getInput()), to = getShape(op);
+  SmallVector<Group> groups;
+  for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
+    if (from[i] != to[j] && (from[i] == 1 || to[j] == 1)) {
+      ++(from[i] == 1 ? i : j);
+      continue;
+    }
+    if (from[i] != to[j] && getNumElements(op) == 0)
+      break;
+    size_t firstI = i, firstJ = j;
+    for (int64_t left = from[i++], right = to[j++]; left != right;)
+      left < right ? left *= from[i++] : right *= to[j++];
+    groups.push_back(
+        {firstI, firstJ, from.slice(firstI, i - firstI), to.slice(firstJ, j - firstJ)});
+  }
+  return groups;
+}
+
+/// Splitting the first dim of a group cuts the group into contiguous runs, on either side. The
+/// other factors are named for as long as the two sides' dims divide each other.
+static void describeGroup(SignatureBuilder &sig, const Group &group) {
+  int64_t left = group.from[0], right = group.to[0], size = std::gcd(left, right);
+  sig.parallel().withinDim(
+      size, {countElements(group.from.drop_front()), countElements(group.to.drop_front())});
+  for (size_t i = 0, j = 0;; sig.whole().withinDim(size)) {
+    sig.operand(0, group.operandDim + i).result(0, group.resultDim + j);
+    for (left /= size; left == 1 && ++i < group.from.size();)
+      left = group.from[i];
+    for (right /= size; right == 1 && ++j < group.to.size();)
+      right = group.to[j];
+    size = std::min(left, right);
+    if (size == 1 || left % size != 0 || right % size != 0)
+      return;
+  }
+}
+
 Signature ReshapeOp::getSignature() {
   if (hasUnknownSize(*this))
     return describeUnsizedReshape(*this);
   SignatureBuilder sig(*this);
-  ArrayRef<int64_t> from = getShape(getInput()), to = getShape(*this);
-  for (size_t i = 0, j = 0; i < from.size() && j < to.size();) {
-    if (from[i] == to[j]) {
-      sig.parallel().operand(0, i++).result(0, j++);
-    } else if (from[i] == 1 || to[j] == 1) {
-      ++(from[i] == 1 ? i : j);
-    } else if (getType().getNumElements() == 0) {
-      break;
-    } else {
-      sig.parallel().operand(0, i).result(0, j).withinDim(std::gcd(from[i], to[j]));
-      for (int64_t left = from[i++], right = to[j++]; left != right;)
-        left < right ? left *= from[i++] : right *= to[j++];
-    }
+  for (const Group &group : findGroups(*this)) {
+    if (group.from == group.to)
+      sig.parallel().operand(0, group.operandDim).result(0, group.resultDim);
+    else
+      describeGroup(sig, group);
   }
   return sig.linearIn(0).build();
 }
+
+bool ReshapeOp::keepsOrder() { return true; }
+
+/// Within a group, the operand's dims must be one evenly spaced run.
+std::optional<Layout> ReshapeOp::getLayout(const Layout &input) {
+  Layout result{input.offset, SmallVector<int64_t>(getNdim(*this), 0)};
+  for (const Group &group : findGroups(*this)) {
+    ArrayRef<int64_t> strides = ArrayRef(input.strides).slice(group.operandDim, group.from.size());
+    int64_t step = strides.back();
+    for (auto [stride, dense] : llvm::zip_equal(strides, Layout::rowMajor(group.from).strides))
+      if (stride != dense * step)
+        return std::nullopt;
+    for (auto [dim, dense] : llvm::enumerate(Layout::rowMajor(group.to).strides))
+      result.strides[group.resultDim + dim] = dense * step;
+  }
+  return result;
+}
+
+Role ReshapeOp::getRole() { return Role::Reshape; }
+Bounds ReshapeOp::getBounds(BoundsOf of) { return of(getInput()); }
 
 ElementCost ReshapeOp::getElementCost() { return ElementCost::Free; }
 
@@ -208,6 +290,8 @@ SmallVector<Value> DynamicSliceOp::rebuild(const Batch &batch) {
   return {GatherOp::create(b, batch.resultTypes[0], input, ValueRange(Value(indices)), tableDims,
                            ArrayRef<int64_t>{0, dim}, /*unchecked=*/true)};
 }
+
+Bounds DynamicSliceOp::getBounds(BoundsOf of) { return of(getInput()); }
 
 ElementCost DynamicSliceOp::getElementCost() { return ElementCost::Free; }
 

@@ -2,7 +2,14 @@
 
 #include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
 
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
+#include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Dialect/VMesh/IR/PlacementOps.h"
+#include "vmesh/Dialect/VMesh/IR/ReductionOps.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Dialect/VMesh/IR/ShapeOps.h"
+#include "vmesh/Dialect/VMesh/IR/WindowOps.h"
 
 #include "mlir/Dialect/Traits.h"
 
@@ -74,6 +81,49 @@ Expr Expr::reshape(ArrayRef<int64_t> to) const {
   return {*builder, ReshapeOp::create(*builder, RankedTensorType::get(to, element()), value)};
 }
 
+Expr Expr::unsqueeze(int64_t dim) const {
+  SmallVector<int64_t> longer(shape());
+  longer.insert(longer.begin() + dim, 1);
+  return reshape(longer);
+}
+
+Expr Expr::slice(int64_t dim, int64_t start, int64_t count, int64_t step) const {
+  if (count == shape()[dim])
+    return *this;
+  auto type = RankedTensorType::get(withSize(shape(), dim, count), element());
+  return {*builder, SliceOp::create(*builder, type, value, dim, start, step)};
+}
+
+Expr Expr::pad(int64_t dim, int64_t low, int64_t high, Attribute fill) const {
+  auto type = RankedTensorType::get(withSize(shape(), dim, shape()[dim] + low + high), element());
+  int64_t start = std::max<int64_t>(-low, 0),
+          count = shape()[dim] - start + std::min<int64_t>(high, 0);
+  if (count <= 0)
+    return full(*builder, type.getShape(), element(), fill ? fill : builder->getI64IntegerAttr(0));
+  Expr kept = slice(dim, start, count);
+  if (low <= 0 && high <= 0)
+    return kept;
+  return {*builder, PadOp::create(*builder, type, kept, dim, std::max<int64_t>(low, 0),
+                                  std::max<int64_t>(high, 0), fill)};
+}
+
+Expr Expr::unfold(int64_t dim, int64_t size, int64_t step, int64_t dilation) const {
+  SmallVector<int64_t> windows =
+      withSize(shape(), dim, *countWindows(shape()[dim], size, step, dilation));
+  windows.push_back(size);
+  auto type = RankedTensorType::get(windows, element());
+  return {*builder, UnfoldOp::create(*builder, type, value, dim, size, step, dilation)};
+}
+
+Expr Expr::concat(ArrayRef<Expr> parts, int64_t dim) {
+  Expr first = parts.front();
+  int64_t total = 0;
+  for (Expr part : parts)
+    total += part.shape()[dim];
+  auto type = RankedTensorType::get(withSize(first.shape(), dim, total), first.element());
+  return {*first.builder, ConcatOp::create(*first.builder, type, SmallVector<Value>(parts), dim)};
+}
+
 Expr Expr::reduce(Combiner combiner, ArrayRef<int64_t> dims) const {
   auto kept =
       llvm::map_to_vector(getOtherDims(ndim(), dims), [&](int64_t dim) { return shape()[dim]; });
@@ -83,8 +133,22 @@ Expr Expr::reduce(Combiner combiner, ArrayRef<int64_t> dims) const {
 
 Expr Expr::combine(Combiner combiner, Expr other) const {
   if (combiner == Combiner::Max || combiner == Combiner::Min)
-    return combiner == Combiner::Max ? max(*this, other) : min(*this, other);
-  return combiner == Combiner::Prod ? *this * other : *this + other;
+    return combiner == Combiner::Max ? apply<MaxOp>(other) : apply<MinOp>(other);
+  return combiner == Combiner::Prod ? apply<MulOp>(other) : apply<AddOp>(other);
+}
+
+Expr Expr::operator-() const { return apply<NegOp>(); }
+Expr Expr::subtract(Expr other) const { return apply<SubOp>(other); }
+Expr Expr::bitAnd(Expr other) const { return apply<AndOp>(other); }
+Expr Expr::bitOr(Expr other) const { return apply<OrOp>(other); }
+
+Expr Expr::compareWith(Predicate predicate, Expr other) const {
+  NamedAttribute attribute("predicate", PredicateAttr::get(builder->getContext(), predicate));
+  return create(CompareOp::getOperationName(), {*this, other}, builder->getI1Type(), attribute);
+}
+
+Expr Expr::choose(Expr onTrue, Expr onFalse) const {
+  return create(SelectOp::getOperationName(), {*this, onTrue, onFalse}, onTrue.element());
 }
 
 Expr Expr::sliceFrom(int64_t dim, Expr start, int64_t size) const {

@@ -2,6 +2,7 @@
 
 #include "vmesh/Dialect/VMesh/IR/VMeshTypes.h"
 
+#include "Verification.h"
 #include "vmesh/Base/Limits.h"
 #include "vmesh/Dialect/VMesh/IR/BytecodeVersion.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
@@ -26,6 +27,11 @@ void VMeshDialect::registerTypesAndAttributes() {
 
 RankedTensorType getKeyType(MLIRContext *context) {
   return RankedTensorType::get({}, IntegerType::get(context, 64, IntegerType::Unsigned));
+}
+
+ArrayType toArrayType(Type tensor) {
+  auto shaped = cast<ShapedType>(tensor);
+  return {*toElementType(shaped.getElementType()), shaped.getShape().vec()};
 }
 
 RankedTensorType dropPlacements(Type tensor) {

@@ -1,7 +1,13 @@
 //===- WindowOps.cpp - Ops that move elements along a dim -----------------===//
 
-#include "OpSupport.h"
+#include "vmesh/Dialect/VMesh/IR/WindowOps.h"
+#include "DimAttributes.h"
+#include "Verification.h"
 #include "vmesh/Base/Limits.h"
+#include "vmesh/Dialect/VMesh/IR/ComplexExpr.h"
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Dialect/VMesh/IR/Syntax.h"
+#include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -95,6 +101,17 @@ SmallVector<Value> SliceOp::localize(Shard &shard) {
   return {local};
 }
 
+SmallVector<Value> SliceOp::unmerge(const Unmerged &fine) { return unmergeWithDim(*this, fine); }
+
+std::optional<Layout> SliceOp::getLayout(const Layout &input) {
+  Layout result = input;
+  result.offset += getStart() * input.strides[getDim()];
+  result.strides[getDim()] *= getShape(*this)[getDim()] == 1 ? 0 : getStep();
+  return result;
+}
+
+Bounds SliceOp::getBounds(BoundsOf of) { return of(getInput()); }
+
 ElementCost SliceOp::getElementCost() { return ElementCost::Free; }
 
 Value SliceOp::emitElement(ElementEmitter &emitter, ValueRange index) {
@@ -126,9 +143,9 @@ LogicalResult PadOp::verify() {
 void PadOp::inferSizes(SizeInference &sizes) { sizes.give(*this, getDim(), getPaddedSize(*this)); }
 
 /// Only zeros pad both parts alike.
-bool PadOp::needsDecomposition() { return isComplex(*this) && toDouble(getFill(*this)) != 0; }
+bool PadOp::lacksCoreForm() { return isComplex(*this) && toDouble(getFill(*this)) != 0; }
 
-SmallVector<Value> PadOp::decompose(Builder &b) {
+SmallVector<Value> PadOp::toCoreForm(Builder &b) {
   auto pad = [&](Expr part, Attribute fill) {
     return Expr(b, PadOp::create(b, RankedTensorType::get(getShape(*this), part.element()), part,
                                  getDim(), getLow(), getHigh(), fill));
@@ -145,6 +162,8 @@ Signature PadOp::getSignature() {
 }
 
 SmallVector<Value> PadOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
+SmallVector<Value> PadOp::unmerge(const Unmerged &fine) { return unmergeWithDim(*this, fine); }
 
 SmallVector<Value> PadOp::localize(Shard &shard) {
   if (!shard.getResultDim(0, getDim()).isSplit)
@@ -191,6 +210,8 @@ Signature ConcatOp::getSignature() {
 }
 
 SmallVector<Value> ConcatOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
+SmallVector<Value> ConcatOp::unmerge(const Unmerged &fine) { return unmergeWithDim(*this, fine); }
 
 SmallVector<Value> ConcatOp::localize(Shard &shard) {
   if (!shard.getResultDim(0, getDim()).isSplit)
@@ -247,6 +268,17 @@ Signature UnfoldOp::getSignature() {
 SmallVector<Value> UnfoldOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
 
 SmallVector<Value> UnfoldOp::localize(Shard &shard) { return shard.clone(*this)->getResults(); }
+
+SmallVector<Value> UnfoldOp::unmerge(const Unmerged &fine) { return unmergeWithDim(*this, fine); }
+
+std::optional<Layout> UnfoldOp::getLayout(const Layout &input) {
+  Layout result = input;
+  result.strides[getDim()] *= getShape(*this)[getDim()] == 1 ? 0 : getStep();
+  result.strides.push_back(getSize() == 1 ? 0 : input.strides[getDim()] * getDilation());
+  return result;
+}
+
+Bounds UnfoldOp::getBounds(BoundsOf of) { return of(getInput()); }
 
 ElementCost UnfoldOp::getElementCost() { return ElementCost::Free; }
 

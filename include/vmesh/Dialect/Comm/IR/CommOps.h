@@ -2,9 +2,14 @@
 
 #pragma once
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/VMeshDialect.h"
 
 #include "vmesh/Dialect/Comm/IR/CommDialect.h.inc"
+
+namespace vmesh {
+class MeshOp;
+} // namespace vmesh
 
 namespace vmesh::comm {
 

@@ -1,26 +1,6 @@
 //===- KernelOps.td - One rank's program as kernels on flat buffers -------===//
 
-include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
-
-def Kernel_Dialect : Dialect {
-  let name = "kernel";
-  let cppNamespace = "::vmesh::kernel";
-  let summary = "Fused loops and library calls on flat buffers";
-  let description = [{
-    What the back ends compile. Every buffer is a static, one-dimensional memref, and every index is
-    an i64. This dialect is internal: it may change between releases.
-  }];
-  let hasOperationAttrVerify = 1;
-  let dependentDialects = ["::mlir::memref::MemRefDialect", "::vmesh::comm::CommDialect"];
-}
-
-def Kernel_Buffer
-    : Type<CPred<"::vmesh::kernel::isBuffer($_self)">, "a flat buffer", "::mlir::MemRefType">;
-def Kernel_Scalar : Type<CPred<"::vmesh::kernel::isScalar($_self)">, "a scalar">;
-
-class Kernel_Op<string mnemonic, list<Trait> traits = []> : Op<Kernel_Dialect, mnemonic, traits> {
-  string operandTypes = " attr-dict `:` type(operands)";
-}
+include "vmesh/Dialect/Kernel/IR/KernelBase.td"
 
 def Kernel_LoopsOp : Kernel_Op<"loops", [IsolatedFromAbove, SingleBlock, NoTerminator]> {
   let summary = "A nest of loops around scalar code";
@@ -37,7 +17,17 @@ def Kernel_LoopsOp : Kernel_Op<"loops", [IsolatedFromAbove, SingleBlock, NoTermi
   let hasRegionVerifier = 1;
 }
 
-def Kernel_ReduceOp : Kernel_Op<"reduce", [RecursiveMemoryEffects, SingleBlock]> {
+def Kernel_ReductionOpInterface : OpInterface<"ReductionOpInterface"> {
+  let cppNamespace = "::vmesh::kernel";
+  let description = "Loops in a kernel whose terms, which its first region yields, are combined.";
+  let methods = [InterfaceMethod<"The loops.", "::llvm::ArrayRef<int64_t>", "getSizes">];
+  let extraSharedClassDeclaration = [{
+    ::mlir::Block &getTerms() { return $_op->getRegion(0).front(); }
+  }];
+}
+
+def Kernel_ReduceOp
+    : Kernel_Op<"reduce", [RecursiveMemoryEffects, SingleBlock, Kernel_ReductionOpInterface]> {
   let summary = "Combines, in any order, what its region yields at every index";
   let arguments = (ins VMesh_CombinerAttr:$combiner, DenseI64ArrayAttr:$sizes,
                        UnitAttr:$is_unsigned);
@@ -47,10 +37,27 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", [RecursiveMemoryEffects, SingleBlock]>
   let hasRegionVerifier = 1;
 }
 
-def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator, HasParent<"ReduceOp">]> {
-  let summary = "Gives one term of a reduction";
-  let arguments = (ins Kernel_Scalar:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+def Kernel_FoldOp : Kernel_Op<"fold", [RecursiveMemoryEffects, SingleBlock,
+    Kernel_ReductionOpInterface, AllTypesMatch<["identities", "totals"]>]> {
+  let summary = "On a CPU: a reduction of several values at once, such as a maximum and its index";
+  let description = [{
+    The first region yields the values at every index. The second takes two sets of them and yields
+    one, by arithmetic that gives the same in any order, and that `identities` leave unchanged.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$sizes, Variadic<Kernel_Scalar>:$identities);
+  let results = (outs Variadic<Kernel_Scalar>:$totals);
+  let regions = (region SizedRegion<1>:$region, SizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    $sizes `from` `(` $identities `:` type($identities) `)` $region `by` $combiner attr-dict
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator]> {
+  let summary = "Gives the results of a region of scalar code";
+  let arguments = (ins Variadic<Kernel_Scalar>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+  let hasVerifier = 1;
 }
 
 class Kernel_ElementOf<string value> : TypesMatchWith<"the element type matches the buffer's",
@@ -120,8 +127,9 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [AllElementTypesMatch<["lhs", "rhs"]>]
   let summary = "A batch of matrix products, of operands with any strides";
   let description = [{
     `sizes` lists the batch, row, column and depth loops, in that order, and `counts` says how many
-    there are of each. The result is row-major over the batch, rows and columns. On a GPU, f16 or
-    bf16 operands may give f32.
+    there are of each. The result is row-major over the batch, rows and columns. f16 or bf16 operands
+    may give f32. This is what a library takes. A CPU treats it as a `kernel.contract` that fuses
+    nothing.
   }];
   let arguments = (ins Kernel_Buffer:$lhs, Kernel_Buffer:$rhs, Kernel_Buffer:$out,
                        DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$counts,

@@ -3,7 +3,7 @@
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 def VMesh_FactoredSumOp : VMesh_Op<"factored_sum", [Pure, IsolatedFromAbove, SingleBlock,
-    VMesh_Signature<["localize"]>, VMesh_HasCoreForm]> {
+    VMesh_Signature<["localize"]>, VMesh_HasCoreForm, VMesh_Structured]> {
   let summary = "A sum of products, which is taken from their factors where that is accurate";
   let description = [{
     ```mlir

@@ -7,6 +7,13 @@
 
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
+def VMesh_YieldOp : VMesh_Op<"yield", [Pure, Terminator]> {
+  let summary = "Gives a region's results";
+  let arguments = (ins Variadic<VMesh_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let hasVerifier = 1;
+}
+
 class VMesh_ControlOp<string mnemonic> : VMesh_Op<mnemonic,
     [RecursiveMemoryEffects, SingleBlock, DeclareOpInterfaceMethods<ControlOpInterface>]> {
   let results = (outs Variadic<VMesh_Tensor>:$outputs);

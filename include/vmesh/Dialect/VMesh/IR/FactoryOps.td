@@ -3,7 +3,8 @@
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 def VMesh_FullOp : VMesh_Op<"full",
-    [Pure, FactoryOpInterface, VMesh_Signature<>, VMesh_Elemental, VMesh_HasCoreForm]> {
+    [Pure, FactoryOpInterface, VMesh_Signature<>, VMesh_Elemental, VMesh_HasCoreForm,
+    VMesh_Algebra<["getBounds"]>, VMesh_Unmerges<[]>]> {
   let summary = "A tensor of one value";
   let description = [{
     ```mlir
@@ -39,7 +40,8 @@ def VMesh_ArangeOp : VMesh_Op<"arange",
 }
 
 def VMesh_ConstantOp : VMesh_Op<"constant",
-    [Pure, FactoryOpInterface, VMesh_Signature<["localize"]>, VMesh_HasCoreForm]> {
+    [Pure, FactoryOpInterface, VMesh_Signature<["localize"]>, VMesh_HasCoreForm,
+    VMesh_Algebra<["getBounds"]>]> {
   let summary = "A tensor whose elements are written out";
   let description = [{
     ```mlir

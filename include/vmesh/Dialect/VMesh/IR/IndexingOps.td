@@ -3,7 +3,7 @@
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 def VMesh_CheckOp : VMesh_Op<"check",
-    [MemoryEffects<[MemWrite]>, VMesh_Signature<["localize"]>]> {
+    [MemoryEffects<[MemWrite]>, VMesh_Signature<["localize"]>, VMesh_Unmerges<[]>]> {
   let summary = "Stops the run unless a condition holds everywhere";
   let description = [{
     ```mlir
@@ -20,7 +20,8 @@ def VMesh_CheckOp : VMesh_Op<"check",
 
 def VMesh_GatherOp : VMesh_Op<"gather", [VMesh_FailsUnlessUnchecked,
     AllElementTypesMatch<["table", "result"]>,
-    VMesh_Signature<["rebuild", "localize"]>, VMesh_Elemental, VMesh_HasCoreForm]> {
+    VMesh_Signature<["rebuild", "localize"]>, VMesh_Elemental, VMesh_HasCoreForm,
+    VMesh_Unmerges<>, VMesh_Algebra<["getBounds"]>]> {
   let summary = "Reads a table at coordinates";
   let description = [{
     ```mlir
@@ -48,7 +49,8 @@ def VMesh_GatherOp : VMesh_Op<"gather", [VMesh_FailsUnlessUnchecked,
 
 def VMesh_ScatterOp : VMesh_Op<"scatter", [VMesh_FailsUnlessUnchecked,
     AllElementTypesMatch<["table", "updates", "result"]>,
-    VMesh_Signature<["rebuild", "localize"]>, VMesh_HasCoreForm]> {
+    VMesh_Signature<["rebuild", "localize"]>, VMesh_HasCoreForm,
+    VMesh_Unmerges<>, VMesh_Algebra<["getRole", "getBounds"]>]> {
   let summary = "Writes or combines updates into a table, at coordinates";
   let description = [{
     ```mlir

@@ -1,14 +1,6 @@
 //===- MappingOps.td - Running code for each example ----------------------===//
 
-include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
-
-def VMesh_YieldOp : VMesh_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["VmapOp", "BatchLoopOp", "IfOp", "WhileOp", "LocalMapOp", "FactoredSumOp"]>]> {
-  let summary = "Gives a region's results";
-  let arguments = (ins Variadic<VMesh_Tensor>:$values);
-  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
-}
 
 def VMesh_VmapOp : VMesh_Op<"vmap", [RecursiveMemoryEffects, SingleBlock, VMesh_InfersSizes]> {
   let summary = "Runs a region, written for one example, on a batch";
@@ -48,7 +40,8 @@ def VMesh_VmapOp : VMesh_Op<"vmap", [RecursiveMemoryEffects, SingleBlock, VMesh_
 }
 
 def VMesh_InChunksOp : VMesh_Op<"in_chunks",
-    [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild"]>]> {
+    [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild"]>,
+    VMesh_Algebra<["getBounds"]>]> {
   let summary = "Asks a rank to work through its part of a dim in chunks";
   let description = [{
     ```mlir

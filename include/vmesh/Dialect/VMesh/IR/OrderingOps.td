@@ -7,7 +7,7 @@
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 def VMesh_ScanOp : VMesh_Op<"scan", [Pure, SameOperandsAndResultElementType,
-    VMesh_Signature<["rebuild"]>, VMesh_HasCoreForm]> {
+    VMesh_Signature<["rebuild"]>, VMesh_HasCoreForm, VMesh_Unmerges<>]> {
   let summary = "Combines each element with all before it";
   let description = [{
     ```mlir
@@ -26,7 +26,7 @@ def VMesh_ScanOp : VMesh_Op<"scan", [Pure, SameOperandsAndResultElementType,
 }
 
 def VMesh_SortByOp : VMesh_Op<"sort_by", [Pure, AllElementTypesMatch<["keys", "sorted_keys"]>,
-    VMesh_Signature<["rebuild", "localize"]>, VMesh_InfersSizes]> {
+    VMesh_Signature<["rebuild", "localize"]>, VMesh_InfersSizes, VMesh_Algebra<["getBounds"]>]> {
   let summary = "The first few pairs of a key and a label, in the order of the keys";
   let description = [{
     ```mlir

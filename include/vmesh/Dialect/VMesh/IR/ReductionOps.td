@@ -3,7 +3,8 @@
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 def VMesh_ReduceOp : VMesh_Op<"reduce", [Pure, SameOperandsAndResultElementType,
-    VMesh_Signature<["rebuild"]>, VMesh_Elemental, VMesh_HasCoreForm]> {
+    VMesh_Signature<["rebuild"]>, VMesh_Elemental, VMesh_HasCoreForm,
+    VMesh_Unmerges<>, VMesh_Algebra<["getRole", "getBounds"]>]> {
   let summary = "Combines the elements along some dims, and drops those dims";
   let description = [{
     ```mlir
@@ -19,7 +20,8 @@ def VMesh_ReduceOp : VMesh_Op<"reduce", [Pure, SameOperandsAndResultElementType,
   let hasVerifier = 1;
 }
 
-def VMesh_VarMeanOp : VMesh_CompositeOp<"var_mean", [Pure, SameOperandsAndResultElementType]> {
+def VMesh_VarMeanOp : VMesh_StructuredOp<"var_mean",
+    [SameOperandsAndResultElementType, VMesh_Unmerges<["mayUnmerge", "unmerge"]>]> {
   let summary = "The variance and the mean along some dims";
   let description = [{
     ```mlir
@@ -27,6 +29,10 @@ def VMesh_VarMeanOp : VMesh_CompositeOp<"var_mean", [Pure, SameOperandsAndResult
     ```
     The variance is the sum of squared distances from the mean, over `max(count - correction, 0)`.
     Elements that are all equal have exactly that mean, and no variance.
+
+    Constraints:
+    - (C1) `dims` are distinct dims of the input.
+    - (C2) Both results have the input's shape without them.
   }];
   let arguments = (ins VMesh_Floats:$input, DenseI64ArrayAttr:$dims, VMesh_Real<"1.0">:$correction);
   let results = (outs VMesh_Floats:$var, VMesh_Floats:$mean);
@@ -35,35 +41,21 @@ def VMesh_VarMeanOp : VMesh_CompositeOp<"var_mean", [Pure, SameOperandsAndResult
   }] # functionalType;
 }
 
-def VMesh_ContractOp : VMesh_Op<"contract", [Pure, SameOperandsAndResultElementType,
-    VMesh_Signature<["rebuild"]>, VMesh_Elemental, VMesh_HasCoreForm]> {
-  let summary = "An einsum of two tensors";
+def VMesh_ExtremumOp : VMesh_StructuredOp<"extremum",
+    [AllElementTypesMatch<["input", "values"]>, VMesh_Unmerges<>]> {
+  let summary = "The greatest or the least element along a dim, and its first index";
   let description = [{
     ```mlir
-    %z = vmesh.contract "bik,kj->bij" %x, %y : (tensor<6x5x8xf32>, tensor<8x3xf32>) -> tensor<6x5x3xf32>
+    %value, %index = vmesh.extremum max %x dim = 1 : (tensor<6x10xf32>) -> (tensor<6xf32>, tensor<6xi64>)
     ```
-    A letter names one dim of a tensor. A letter that the result lacks is summed, and must stand in
-    both operands. f16 and bf16 accumulate in f32.
-  }];
-  let arguments = (ins StrAttr:$equation, VMesh_Numbers:$lhs, VMesh_Numbers:$rhs);
-  let results = (outs VMesh_Numbers:$result);
-  let assemblyFormat = "$equation $lhs `,` $rhs" # functionalType;
-  let hasVerifier = 1;
-  let hasCanonicalizeMethod = 1;
-  let extraClassDeclaration = [{
-    Einsum getEinsum() { return Einsum::parse(getEquation()); }
-  }];
-}
+    A NaN counts as the extreme. Along a split dim, ranks exchange only one value and one index.
 
-def VMesh_MatmulOp : VMesh_CompositeOp<"matmul", [Pure, SameOperandsAndResultElementType]> {
-  let summary = "The matrix product, as torch.matmul";
-  let description = [{
-    ```mlir
-    %z = vmesh.matmul %x, %y : (tensor<5x24xf32>, tensor<24x70xf32>) -> tensor<5x70xf32>
-    ```
-    Either operand may be a vector. Dims before the last two are a batch, and broadcast.
+    Constraints:
+    - (C1) The combiner is `max` or `min`.
+    - (C2) `dim` is a dim of the input, and is not empty.
+    - (C3) Both results have the input's shape without it.
   }];
-  let arguments = (ins VMesh_Numbers:$lhs, VMesh_Numbers:$rhs);
-  let results = (outs VMesh_Numbers:$result);
-  let assemblyFormat = "$lhs `,` $rhs" # functionalType;
+  let arguments = (ins VMesh_CombinerAttr:$combiner, VMesh_Ordered:$input, VMesh_Int:$dim);
+  let results = (outs VMesh_Tensor:$values, VMesh_I64s:$indices);
+  let assemblyFormat = "custom<Combiner>($combiner) $input `dim` `=` $dim" # functionalType;
 }

@@ -10,6 +10,8 @@
 #include "vmesh/Base/Placement.h"
 #include "vmesh/Interfaces/MLIR.h"
 
+#include <cmath>
+
 namespace vmesh::scalar {
 
 Type getComputeType(Type element);
@@ -46,6 +48,9 @@ Value randomBits(Builder &b, Value key, Value position, unsigned width);
 /// The 32 random bits at positions 4 * counter to 4 * counter + 3. For a scalar they are i32. For
 /// vectors of keys and counters they are the low halves of i64 lanes, whose high halves are junk.
 std::array<Value, 4> randomWords(Builder &b, Value key, Value counter);
+
+/// The least number in the top 24 of 32 random bits with which attention's dropout keeps a weight.
+inline int64_t getDropoutThreshold(double p) { return static_cast<int64_t>(std::ceil(p * 0x1p24)); }
 
 Value erfinv(Builder &b, Value x);
 

@@ -3,7 +3,8 @@
 include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 def VMesh_BroadcastOp : VMesh_Op<"broadcast",
-    [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild"]>, VMesh_Elemental]> {
+    [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild"]>, VMesh_Elemental,
+    VMesh_View, VMesh_Unmerges<>, VMesh_Algebra<["getRole", "getBounds"]>]> {
   let summary = "Reorders dims, and adds new ones";
   let description = [{
     ```mlir
@@ -32,7 +33,8 @@ def VMesh_TransposeOp : VMesh_CompositeOp<"transpose", [Pure, SameOperandsAndRes
 }
 
 def VMesh_ReshapeOp : VMesh_Op<"reshape", [Pure, SameOperandsAndResultElementType,
-    VMesh_Signature<>, VMesh_Elemental, VMesh_InfersSizes]> {
+    VMesh_Signature<>, VMesh_Elemental, VMesh_InfersSizes,
+    DeclareOpInterfaceMethods<ViewOpInterface, ["keepsOrder"]>, VMesh_Algebra<["getRole", "getBounds"]>]> {
   let summary = "The same elements, in row-major order, in another shape";
   let description = [{
     ```mlir
@@ -51,7 +53,8 @@ def VMesh_ReshapeOp : VMesh_Op<"reshape", [Pure, SameOperandsAndResultElementTyp
 }
 
 def VMesh_DynamicSliceOp : VMesh_Op<"dynamic_slice", [Pure,
-    AllElementTypesMatch<["input", "result"]>, VMesh_Signature<["rebuild"]>, VMesh_Elemental]> {
+    AllElementTypesMatch<["input", "result"]>, VMesh_Signature<["rebuild"]>, VMesh_Elemental,
+    VMesh_Algebra<["getBounds"]>]> {
   let summary = "A run of one dim, from a start that is computed";
   let description = [{
     ```mlir

@@ -54,4 +54,13 @@ void printPlacementLists(AsmPrinter &printer, Operation *, ArrayAttr lists);
 ParseResult parseAxes(AsmParser &parser, ArrayAttr &axes);
 void printAxes(AsmPrinter &printer, Operation *, ArrayAttr axes);
 
+// These stand beside the one op that uses each.
+
+ParseResult parseMeshAxes(AsmParser &parser, ArrayAttr &names, DenseI64ArrayAttr &sizes);
+void printMeshAxes(AsmPrinter &printer, Operation *, ArrayAttr names, DenseI64ArrayAttr sizes);
+ParseResult parseConstantType(AsmParser &parser, ElementsAttr value, Type &type);
+void printConstantType(AsmPrinter &printer, Operation *, ElementsAttr value, Type type);
+ParseResult parseKeyType(AsmParser &parser, Type &type);
+void printKeyType(AsmPrinter &printer, Operation *, Type type);
+
 } // namespace vmesh

@@ -8,7 +8,7 @@
 
 #pragma once
 
-#include "vmesh/Dialect/VMesh/IR/VMeshOps.h"
+#include "vmesh/Dialect/VMesh/IR/VMeshDialect.h"
 
 namespace vmesh {
 
@@ -55,6 +55,14 @@ public:
   Expr broadcastAlong(ArrayRef<int64_t> shape, ArrayRef<int64_t> reducedDims) const;
   Expr moveDim(int64_t from, int64_t to) const;
   Expr reshape(ArrayRef<int64_t> shape) const;
+  /// With a new dim of size one at `dim`.
+  Expr unsqueeze(int64_t dim) const;
+  Expr slice(int64_t dim, int64_t start, int64_t count, int64_t step = 1) const;
+  /// A negative amount cuts elements off. A null `fill` is zero.
+  Expr pad(int64_t dim, int64_t low, int64_t high, Attribute fill = {}) const;
+  /// The windows of `dim`, each along a new last dim.
+  Expr unfold(int64_t dim, int64_t size, int64_t step = 1, int64_t dilation = 1) const;
+  static Expr concat(ArrayRef<Expr> parts, int64_t dim);
   Expr reduce(Combiner combiner, ArrayRef<int64_t> dims) const;
   /// Elementwise. An average is a sum.
   Expr combine(Combiner combiner, Expr other) const;
@@ -77,38 +85,42 @@ public:
 
   template <typename T>
   Expr compare(Predicate predicate, T other) const {
-    NamedAttribute attribute("predicate", PredicateAttr::get(builder->getContext(), predicate));
-    return create(CompareOp::getOperationName(), {*this, scalar(other)}, builder->getI1Type(),
-                  attribute);
+    return compareWith(predicate, scalar(other));
   }
 
   // clang-format off
-  template <typename T> Expr operator+(T other) const { return apply<AddOp>(other); }
-  template <typename T> Expr operator-(T other) const { return apply<SubOp>(other); }
-  template <typename T> Expr operator*(T other) const { return apply<MulOp>(other); }
-  template <typename T> Expr operator&(T other) const { return apply<AndOp>(other); }
-  template <typename T> Expr operator|(T other) const { return apply<OrOp>(other); }
+  template <typename T> Expr operator+(T other) const { return combine(Combiner::Sum, scalar(other)); }
+  template <typename T> Expr operator-(T other) const { return subtract(scalar(other)); }
+  template <typename T> Expr operator*(T other) const { return combine(Combiner::Prod, scalar(other)); }
+  template <typename T> Expr operator&(T other) const { return bitAnd(scalar(other)); }
+  template <typename T> Expr operator|(T other) const { return bitOr(scalar(other)); }
   /// Integers are rounded down, and a zero divisor gives zero.
   template <typename T> Expr operator/(T other) const { return divide(scalar(other)); }
   template <typename T> Expr operator<(T other) const { return compare(Predicate::Lt, other); }
   template <typename T> Expr operator>=(T other) const { return compare(Predicate::Ge, other); }
   template <typename T> Expr equals(T other) const { return compare(Predicate::Eq, other); }
   // clang-format on
+  Expr operator-() const;
+  /// Chooses by this condition.
+  Expr choose(Expr onTrue, Expr onFalse) const;
 
 private:
+  Expr subtract(Expr other) const;
   Expr divide(Expr divisor) const;
+  Expr bitAnd(Expr other) const;
+  Expr bitOr(Expr other) const;
+  Expr compareWith(Predicate predicate, Expr other) const;
 
   Builder *builder;
   Value value;
 };
 
-inline Expr min(Expr a, Expr b) { return a.apply<MinOp>(b); }
-inline Expr max(Expr a, Expr b) { return a.apply<MaxOp>(b); }
+inline Expr min(Expr a, Expr b) { return a.combine(Combiner::Min, b); }
+inline Expr max(Expr a, Expr b) { return a.combine(Combiner::Max, b); }
 
 template <typename T>
 Expr select(Expr condition, Expr onTrue, T onFalse) {
-  return Expr::create(SelectOp::getOperationName(), {condition, onTrue, onTrue.scalar(onFalse)},
-                      onTrue.element());
+  return condition.choose(onTrue, onTrue.scalar(onFalse));
 }
 
 } // namespace vmesh

@@ -154,17 +154,31 @@ class VMesh_Signature<list<string> hooks = []>
     : DeclareOpInterfaceMethods<SignatureOpInterface, hooks>;
 def VMesh_Elemental : DeclareOpInterfaceMethods<ElementalOpInterface>;
 def VMesh_InfersSizes : DeclareOpInterfaceMethods<SizeOpInterface>;
-// An op that is core in one form, and decomposes into that form from its others.
-def VMesh_HasCoreForm : DeclareOpInterfaceMethods<DecomposableOpInterface, ["needsDecomposition"]>;
+def VMesh_View : DeclareOpInterfaceMethods<ViewOpInterface>;
+// `hooks` lists which of "mayUnmerge" and "unmerge" the op defines.
+class VMesh_Unmerges<list<string> hooks = ["unmerge"]>
+    : DeclareOpInterfaceMethods<UnmergeOpInterface, hooks>;
+// The same for "getRole" and "getBounds".
+class VMesh_Algebra<list<string> hooks> : DeclareOpInterfaceMethods<AlgebraOpInterface, hooks>;
+def VMesh_Structured : DeclareOpInterfaceMethods<StructuredOpInterface>;
+// An op that is core in one form, and is rewritten into that form from its others.
+def VMesh_HasCoreForm : DeclareOpInterfaceMethods<CoreFormOpInterface, ["lacksCoreForm"]>;
 
 // An op that can fail at run time, unless it is `unchecked`. The failure is its one effect, which
 // keeps every pass from dropping it or moving it.
 def VMesh_FailsUnlessUnchecked : DeclareOpInterfaceMethods<MemoryEffectsOpInterface>;
 
-// An op that decomposes into others. Its signature serves to check its shapes.
+// An op that is only a shorthand for others. Its signature serves to check its shapes.
 class VMesh_CompositeOp<string mnemonic, list<Trait> traits = []>
     : VMesh_Op<mnemonic, traits # [VMesh_Signature<>,
-                                   DeclareOpInterfaceMethods<DecomposableOpInterface>]> {
+                                   DeclareOpInterfaceMethods<CoreFormOpInterface>]> {
+  let hasVerifier = 1;
+}
+
+// An op that stays whole until a target has seen it. Its description numbers its constraints, and
+// `name_c2` marks both the check of the second and its test.
+class VMesh_StructuredOp<string mnemonic, list<Trait> traits = [], list<string> hooks = ["rebuild"]>
+    : VMesh_Op<mnemonic, traits # [Pure, VMesh_Signature<hooks>, VMesh_Structured]> {
   let hasVerifier = 1;
 }
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "vmesh/Base/ElementType.h"
+#include "vmesh/Base/Array.h"
 #include "vmesh/Base/ShardGeometry.h"
 #include "vmesh/Interfaces/MLIR.h"
 
@@ -26,9 +26,6 @@ namespace vmesh {
 
 using Placements = SmallVector<Placement, 4>;
 
-/// Written `none` in a list of dims.
-constexpr int64_t kNoDim = -1;
-
 /// On an argument of an entry function: a result may be computed in its buffer. With a number, only
 /// that result may.
 constexpr llvm::StringLiteral kDonateAttr = "vmesh.donate";
@@ -36,6 +33,9 @@ constexpr llvm::StringLiteral kDonateAttr = "vmesh.donate";
 constexpr llvm::StringLiteral kImplicitReplicationAttr = "vmesh.implicit_replication";
 /// On a function that is one rank's program: the mesh.
 constexpr llvm::StringLiteral kPerRankAttr = "vmesh.per_rank";
+/// On such a function, from partitioning until its collectives have been scheduled. Only then can
+/// the compiler tell its own from the user's, which keep their order.
+constexpr llvm::StringLiteral kUnscheduledAttr = "unscheduled";
 /// On the arguments and results of such a function: the type of the whole tensor.
 constexpr llvm::StringLiteral kGlobalTypeAttr = "vmesh.global_type";
 
@@ -46,6 +46,8 @@ RankedTensorType dropPlacements(Type tensor);
 
 /// Null if vmesh has no such element type.
 std::optional<ElementType> toElementType(Type type);
+/// For a tensor of known sizes.
+ArrayType toArrayType(Type tensor);
 inline bool isHalfWidthFloat(Type type) { return type.isF16() || type.isBF16(); }
 /// The type of a complex number's parts, and otherwise the type itself.
 Type getPartType(Type element);

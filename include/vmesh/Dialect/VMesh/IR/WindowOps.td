@@ -8,12 +8,12 @@ include "vmesh/Dialect/VMesh/IR/VMeshBase.td"
 
 class VMesh_WindowOp<string mnemonic, list<Trait> traits = []> : VMesh_Op<mnemonic,
     traits # [Pure, SameOperandsAndResultElementType, VMesh_Signature<["rebuild", "localize"]>,
-              VMesh_InfersSizes]> {
+              VMesh_InfersSizes, VMesh_Unmerges<>]> {
   let results = (outs VMesh_Tensor:$result);
   let hasVerifier = 1;
 }
 
-def VMesh_SliceOp : VMesh_WindowOp<"slice", [VMesh_Elemental]> {
+def VMesh_SliceOp : VMesh_WindowOp<"slice", [VMesh_Elemental, VMesh_View, VMesh_Algebra<["getBounds"]>]> {
   let summary = "Every step-th element of a dim, from a start";
   let description = [{
     ```mlir
@@ -55,7 +55,8 @@ def VMesh_ConcatOp : VMesh_WindowOp<"concat"> {
   let assemblyFormat = "$inputs `dim` `=` $dim" # functionalType;
 }
 
-def VMesh_UnfoldOp : VMesh_WindowOp<"unfold", [VMesh_Elemental]> {
+def VMesh_UnfoldOp : VMesh_WindowOp<"unfold",
+    [VMesh_Elemental, VMesh_View, VMesh_Algebra<["getBounds"]>]> {
   let summary = "The sliding windows of a dim, each along a new last dim";
   let description = [{
     ```mlir

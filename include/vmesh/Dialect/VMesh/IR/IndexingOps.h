@@ -1,0 +1,18 @@
+//===- IndexingOps.h - Reading and writing at computed coordinates --------===//
+
+#pragma once
+
+#include "vmesh/Dialect/VMesh/IR/TensorExpr.h"
+
+#define GET_OP_CLASSES
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h.inc"
+
+namespace vmesh {
+
+/// Emits the check of `indices` on behalf of `op`, and returns them as i64.
+Expr checkRange(Operation *op, Expr indices, int64_t size);
+
+/// `indices` along a dim, as those of this rank's part of it. Other ranks' fall out of range.
+Expr toLocalIndices(Expr indices, const LocalDim &part);
+
+} // namespace vmesh

@@ -1,0 +1,56 @@
+//===- Targets.cpp - Each target's kernels for structured ops -------------===//
+//
+// These two tables are all that the compiler knows of what a target does well. An op that is not in
+// its target's, or that its kernel declines, is decomposed, or else computed an element at a time.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Targets.h"
+
+namespace vmesh {
+
+/// A convolution and the gradient of its weight are not here. They decompose into a contraction
+/// with a view, which that kernel reads in place.
+static const llvm::StringMap<TargetKernel> &getCpuKernels() {
+  static const llvm::StringMap<TargetKernel> kTable = {
+      {"vmesh.attention", kCpuAttention},
+      {"vmesh.attention_grad", kCpuAttentionGrad},
+      {"vmesh.contract", kCpuContraction},
+      {"vmesh.convolution_input_grad", kCpuConvolutionInputGrad},
+      {"vmesh.extremum", kCpuExtremum},
+      {"vmesh.ragged_contract", kCpuRaggedContraction},
+  };
+  return kTable;
+}
+
+static const llvm::StringMap<TargetKernel> &getGpuKernels() {
+  static const llvm::StringMap<TargetKernel> kTable = {
+      {"vmesh.contract", kGpuContraction},
+  };
+  return kTable;
+}
+
+std::optional<Target> Target::get(bool isGpu, StringRef kernels, Location loc) {
+  if (!llvm::is_contained<StringRef>({"auto", "always", "never"}, kernels)) {
+    emitError(loc) << "'kernels' is auto, always or never, not '" << kernels << "'";
+    return std::nullopt;
+  }
+  Target target;
+  target.table = isGpu ? &getGpuKernels() : &getCpuKernels();
+  if (kernels != "never")
+    target.least = kernels == "auto" ? Fit::Better : Fit::Possible;
+  return target;
+}
+
+const TargetKernel *Target::findKernel(Operation *op) const {
+  auto found = table->find(op->getName().getStringRef());
+  if (!least || found == table->end())
+    return nullptr;
+  // No kernel has a loop that does not run.
+  for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (getNumElements(tensor) == 0)
+      return nullptr;
+  return found->second.fit(op) >= *least ? &found->second : nullptr;
+}
+
+} // namespace vmesh
