@@ -10,6 +10,8 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from vmesh import _front_end
+
 if TYPE_CHECKING:
     from vmesh._array import ShardedArray, distribute
     from vmesh._compile import Compiled, compile
@@ -87,3 +89,12 @@ def __dir__() -> list[str]:
 def _require(module: str, advice: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise ImportError(advice, name=module)
+
+
+def _distribute_tensor(tensor: Any, mesh: Any, placements: Any) -> Any:
+    from vmesh._torch import distribute
+
+    return distribute(tensor, mesh, placements)
+
+
+_front_end.distribute = _distribute_tensor

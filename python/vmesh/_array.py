@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import operator
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vmesh import _native
+from vmesh import _front_end, _native
 from vmesh._dense import (
     Dense,
     DLPackArray,
@@ -176,7 +175,7 @@ def distribute(array: Any, mesh: Mesh, placements: Iterable[Placement]) -> Any:
     """Copies a global array onto a mesh. A torch.Tensor gives a tensor, and else a ShardedArray."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
-        return importlib.import_module("vmesh._torch").distribute(array, mesh, placements)
+        return _front_end.distribute(array, mesh, placements)
     return ShardedArray.from_global(array, mesh, placements)
 
 

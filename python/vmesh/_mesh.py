@@ -32,7 +32,7 @@ class Mesh:
         """A mesh whose ranks are the processes of a torch.distributed DeviceMesh."""
         from vmesh._process_group import mesh_of
 
-        return mesh_of(device_mesh)
+        return mesh_of(device_mesh, Mesh._of)
 
     @staticmethod
     def _of(axes: Mapping[str, int], device: str, wire: _Wire | None = None) -> Mesh:

@@ -44,6 +44,8 @@ class Partial:
 
 
 Placement: TypeAlias = Shard | Replicate | Partial
+#: One for each axis.
+Placements: TypeAlias = tuple[Placement, ...]
 
 
 def check_placements(

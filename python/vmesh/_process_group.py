@@ -11,13 +11,14 @@ import functools
 import os
 import weakref
 import zlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
-from vmesh._mesh import Mesh
+_Mesh = TypeVar("_Mesh")
 
 
 class _Wire:
@@ -50,28 +51,30 @@ class _Wire:
 
 
 # For each default group, since a script may destroy one and start another.
-_meshes: weakref.WeakKeyDictionary[Any, dict[DeviceMesh, Mesh]] = weakref.WeakKeyDictionary()
+_meshes: weakref.WeakKeyDictionary[Any, dict[DeviceMesh, Any]] = weakref.WeakKeyDictionary()
 
 
-def mesh_of(device_mesh: DeviceMesh) -> Mesh:
+def mesh_of(device_mesh: DeviceMesh, make: Callable[[dict[str, int], str, _Wire], _Mesh]) -> _Mesh:
+    """`make` is given the axes, the device and the wire, once for each DeviceMesh."""
     if not isinstance(device_mesh, DeviceMesh):
         raise TypeError(f"expected a DeviceMesh, but got {type(device_mesh).__name__}")
     if not dist.is_initialized():
         raise ValueError("the DeviceMesh's process group has been destroyed")
     known = _meshes.setdefault(dist.group.WORLD, {})
     if device_mesh not in known:
-        known[device_mesh] = _create_mesh(device_mesh)
-    return known[device_mesh]
+        known[device_mesh] = make(*_connect(device_mesh))
+    mesh: _Mesh = known[device_mesh]
+    return mesh
 
 
-def device_mesh_of(mesh: Mesh) -> DeviceMesh:
-    assert isinstance(mesh._wire, _Wire)
-    return mesh._wire.device_mesh
+def device_mesh_of(wire: object) -> DeviceMesh:
+    assert isinstance(wire, _Wire)
+    return wire.device_mesh
 
 
-def _create_mesh(device_mesh: DeviceMesh) -> Mesh:
+def _connect(device_mesh: DeviceMesh) -> tuple[dict[str, int], str, _Wire]:
     device = device_mesh.device_type
     if device not in ("cpu", "cuda"):
         raise ValueError(f"vmesh runs on cpu and cuda, but the DeviceMesh is on {device}")
     names = device_mesh.mesh_dim_names or [f"axis{axis}" for axis in range(device_mesh.ndim)]
-    return Mesh._of(dict(zip(names, device_mesh.shape, strict=True)), device, _Wire(device_mesh))
+    return dict(zip(names, device_mesh.shape, strict=True)), device, _Wire(device_mesh)

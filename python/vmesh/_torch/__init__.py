@@ -1,4 +1,7 @@
-"""The PyTorch front end. docs/pytorch.md is the guide, and docs/tracing.md says how it works."""
+"""The PyTorch front end. docs/pytorch.md is the guide, and docs/tracing.md says how it works.
+
+The modules that define these names stay where they are, since pickles refer to them by path.
+"""
 
 from vmesh._torch import comm
 from vmesh._torch.jit import jit

@@ -8,16 +8,15 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import return_and_correct_aliasing
 
 from vmesh._array import ShardedArray
-from vmesh._placement import Partial, Placement, Replicate
-from vmesh._torch import scalars
-from vmesh._torch.aliasing import SAME_VALUE, View, functional_variant
-from vmesh._torch.boundary import OnMesh
-from vmesh._torch.emit import Placements
-from vmesh._torch.graph import leaves, map_leaves
+from vmesh._placement import Partial, Placement, Placements, Replicate
+from vmesh._torch.capture import scalars
+from vmesh._torch.capture.placing import constrain
+from vmesh._torch.capture.trace import current_trace
+from vmesh._torch.graph.aliasing import SAME_VALUE, View, functional_variant
+from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
-from vmesh._torch.placing import constrain
-from vmesh._torch.trace import current_trace
+from vmesh._torch.tensors.boundary import OnMesh
 
 aten = torch.ops.aten
 

@@ -16,17 +16,19 @@ from torch.utils import _pytree as pytree
 from vmesh._compile import Stage
 from vmesh._errors import RecompileWarning
 from vmesh._report import Report
-from vmesh._torch import boundary, settings
-from vmesh._torch.arguments import Arguments
-from vmesh._torch.conditions import Call
-from vmesh._torch.intercept import Interceptor
+from vmesh._torch.calls.arguments import Arguments
+from vmesh._torch.calls.conditions import Call
+from vmesh._torch.calls.recording import MOST_VARIANTS, Recording, Traced, record
+from vmesh._torch.capture import settings
+from vmesh._torch.capture.intercept import Interceptor
+from vmesh._torch.capture.placing import PlacementLists, constrain, for_each
+from vmesh._torch.capture.recorder import untraced
+from vmesh._torch.capture.state.mismatch import Mismatch
+from vmesh._torch.capture.state.watch import History
+from vmesh._torch.capture.trace import Trace, current_trace, tracing_lock
 from vmesh._torch.location import name_of, refusal, user_line
-from vmesh._torch.placing import PlacementLists, constrain, for_each
-from vmesh._torch.recorder import untraced
-from vmesh._torch.recording import MOST_VARIANTS, Recording, Traced, record
-from vmesh._torch.state.mismatch import Mismatch
-from vmesh._torch.state.watch import History
-from vmesh._torch.trace import Trace, current_trace, tracing_lock
+from vmesh._torch.scopes import control
+from vmesh._torch.tensors import boundary
 
 # A function that is called with ever new shapes must not fill the memory.
 _MOST_KINDS = 256
@@ -176,7 +178,7 @@ class Jitted:
     def _record(self, arguments: Arguments, is_once: bool) -> tuple[Recording, Call]:
         def new_trace() -> Trace:
             trace = Trace()
-            trace.interceptor = Interceptor(trace)
+            trace.interceptor = Interceptor(trace, control)
             return trace
 
         def run(trace: Trace) -> Traced:

@@ -11,11 +11,9 @@ import torch
 
 from vmesh._errors import CompileError, Diagnostic
 
-_LIBRARIES = (
-    os.path.dirname(torch.__file__) + os.sep,
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    contextlib.__file__,
-)
+#: What the name of every file of vmesh's begins with.
+OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, OWN_FOLDER, contextlib.__file__)
 
 
 class Location(NamedTuple):

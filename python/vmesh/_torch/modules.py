@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from vmesh._mesh import Mesh
 from vmesh._placement import Placement, Replicate
-from vmesh._torch import dtensor
+from vmesh._torch.capture.placing import checked
 from vmesh._torch.location import refusal
-from vmesh._torch.placing import checked
 from vmesh._torch.tensor import ShardedTensor, distribute
+from vmesh._torch.tensors import dtensor
 
 Module = TypeVar("Module", bound=nn.Module)
 

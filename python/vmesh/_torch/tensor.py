@@ -19,12 +19,13 @@ from vmesh._placement import (
     check_placements,
     without_partials,
 )
-from vmesh._torch import boundary, dtensor, eager
-from vmesh._torch.boundary import OnMesh
+from vmesh._torch import eager
+from vmesh._torch.capture.placing import checked, constrain
+from vmesh._torch.capture.trace import current_trace, no_shards
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
-from vmesh._torch.placing import checked, constrain
-from vmesh._torch.trace import current_trace, no_shards
+from vmesh._torch.tensors import boundary, dtensor
+from vmesh._torch.tensors.boundary import OnMesh
 
 _DATA = vars(torch._C.TensorBase)["data"]
 

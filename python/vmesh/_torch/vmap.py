@@ -8,56 +8,13 @@ from typing import Any, Literal, get_args
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from vmesh._torch.aten import Builder, TensorType, Value, commas, format_dims
-from vmesh._torch.boundary import needs_gradient
-from vmesh._torch.graph import Body, Port
+from vmesh._torch.capture.trace import current_trace
 from vmesh._torch.jit import call_traced
 from vmesh._torch.location import name_of, refusal
-from vmesh._torch.scopes import TracedScope, localise
-from vmesh._torch.trace import Trace, current_trace
+from vmesh._torch.scopes.batch import Batch
+from vmesh._torch.tensors.boundary import needs_gradient
 
 Randomness = Literal["error", "same", "different"]
-
-
-class _Batch(TracedScope):
-    """A form is the dim that holds the examples."""
-
-    name = "vmesh.vmap"
-    residual_form = 0
-    hoists = True
-
-    def __init__(self, trace: Trace, size: int, options: str) -> None:
-        super().__init__(trace)
-        self.size, self._options = size, options
-
-    def inner_type(self, outer: TensorType, form: int) -> TensorType:
-        return TensorType(outer.shape[:form] + outer.shape[form + 1 :], outer.dtype)
-
-    def outer_type(self, inner: TensorType, form: int) -> TensorType:
-        return TensorType((*inner.shape[:form], self.size, *inner.shape[form:]), inner.dtype)
-
-    def collect(self, gradient: Tensor) -> Tensor:
-        return self.exit(gradient, 0).sum(0)
-
-    def last(self, tensor: Tensor) -> Tensor | None:
-        return self.exit(tensor, 0)[-1] if self.size else None
-
-    def batched(self, form: int) -> int:
-        return form + 1
-
-    def emit(
-        self,
-        builder: Builder,
-        inputs: Sequence[Port[Value]],
-        outputs: Sequence[Port[TensorType]],
-        body: Body,
-    ) -> list[Value]:
-        with builder.region([self.inner_type(x.type, dim) for x, dim in inputs]) as region:
-            builder.terminate("vmesh.yield", body(region.arguments))
-        values = [value for value, _ in inputs]
-        in_dims, out_dims = (format_dims(dim for _, dim in ports) for ports in (inputs, outputs))
-        text = f"vmesh.vmap ({commas(values)}) in_dims = {in_dims} out_dims = {out_dims}"
-        return builder.op(f"{text} {self._options} {region}", values, [t for t, _ in outputs])
 
 
 def vmap(
@@ -90,7 +47,7 @@ def vmap(
         given = tuple(in_dims) if isinstance(in_dims, list) else in_dims
         dims = _spread(given, structure, f"{what}: in_dims", "the positional arguments")
         dims = [_in_dim(what, path, x, dim) for (path, x), dim in zip(paths, dims, strict=True)]
-        scope = _Batch(trace, _batch_size(what, paths, dims), options)
+        scope = Batch(trace, _batch_size(what, paths, dims), options)
         with scope.opened():
             examples = [_take(scope, x, dim) for (_, x), dim in zip(paths, dims, strict=True)]
             result = func(*pytree.tree_unflatten(examples, structure), **kwargs)
@@ -166,15 +123,15 @@ def _map_collection(
     )
 
 
-def _take(scope: _Batch, argument: Any, dim: int | None) -> Any:
+def _take(scope: Batch, argument: Any, dim: int | None) -> Any:
     if _is_collection(argument) and dim is not None:
         return _map_collection(argument, lambda x: _take(scope, x, dim), dim, None)
     if dim is not None:
         return scope.take(argument, dim)
-    return localise(scope.trace, argument) if isinstance(argument, Tensor) else argument
+    return scope.trace.localise(argument) if isinstance(argument, Tensor) else argument
 
 
-def _give(what: str, scope: _Batch, result: Any, dim: int | None) -> Callable[[], Any]:
+def _give(what: str, scope: Batch, result: Any, dim: int | None) -> Callable[[], Any]:
     """Returns what gives the result for the batch, once the scope has ended."""
     if _is_collection(result) and dim is not None and -result.ndim - 1 <= dim <= result.ndim:
         dim %= result.ndim + 1

@@ -10,7 +10,7 @@ from sharded import GRID, LINE, S0, S1, R, assert_close, put, whole
 from torch import nn
 
 import vmesh
-from vmesh._torch import program
+from vmesh._torch.calls import program
 
 
 def test_shards_and_placements():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 
@@ -24,14 +24,24 @@ from vmesh._torch.aten.syntax import (
     format_real,
 )
 
-if TYPE_CHECKING:
-    from vmesh._torch.aten.builder import Builder
+
+class Writer(Protocol):
+    """What can be asked of the Builder that made a value."""
+
+    def op(
+        self, text: str, operands: Sequence[Value], results: Sequence[TensorType]
+    ) -> list[Value]: ...
+    def full(self, shape: Sequence[int], number: Number, dtype: torch.dtype) -> Value: ...
+    def arange(self, size: int) -> Value: ...
+    def iota(self, shape: Sequence[int], dim: int) -> Value: ...
+    def constant(self, tensor: torch.Tensor) -> Value: ...
+    def check(self, condition: Value, witness: Value, message: str) -> None: ...
 
 
 class Value:
     """It formats as its SSA name."""
 
-    def __init__(self, builder: Builder, name: str, type_: TensorType) -> None:
+    def __init__(self, builder: Writer, name: str, type_: TensorType) -> None:
         self.builder, self.name, self.type = builder, name, type_
         #: What this is a reshape of, or itself.
         self.source = self

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vmesh._torch.aten.arguments import for_each_dim
-from vmesh._torch.aten.builder import Builder
 from vmesh._torch.aten.contraction import contract
 from vmesh._torch.aten.registry import Call, aten, require, rule
 from vmesh._torch.aten.syntax import Shape
 from vmesh._torch.aten.tables import Access
-from vmesh._torch.aten.value import Value
+from vmesh._torch.aten.value import Value, Writer
 from vmesh._torch.aten.windows import Sliding
 
 # With fewer channels to sum over, a product is no matrix product, and fuses with its windows.
@@ -34,7 +33,7 @@ class Landing:
     def unfold(self, x: Value, dim: int) -> Value:
         return x.unfold(dim, self.count, 1, self.gap)
 
-    def taps(self, builder: Builder) -> Value:
+    def taps(self, builder: Writer) -> Value:
         """For each output that is read and each phase. One that is not there is out of range."""
         stride, dilation = self.sliding.stride, self.sliding.dilation // self.gap
         offset = (self.count - 1 - builder.iota((self.count, 1), 0)) * stride

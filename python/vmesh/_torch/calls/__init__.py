@@ -1,0 +1,1 @@
+"""A call of a compiled function: its guards, its program, its writes and its backward."""

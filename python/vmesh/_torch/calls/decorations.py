@@ -1,0 +1,50 @@
+"""What a function leaves on tensors, apart from their values: attributes, hooks and requests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vmesh._torch.aten import TensorType
+from vmesh._torch.capture.recorder import untraced
+from vmesh._torch.capture.trace import Trace
+
+#: A tensor, its attributes, its hooks, and whether it retains its gradient.
+Decoration = tuple[Tensor, dict[str, Any], dict[int, Callable[..., Any]] | None, bool]
+
+
+def find(trace: Trace, fakes: Iterable[Tensor]) -> list[Decoration]:
+    """Those of the pass's inputs, and of `fakes`. A hook on a tensor that the function made runs in
+    its backward. One on an input must also see the caller's other uses of that tensor.
+    """
+    inputs = {id(x.stand_in): x.stand_in for x in trace.inputs}
+    retained = set(map(id, trace.retained))
+    own = {*vars(trace.recorder.new_fake(TensorType((), torch.bool))), "_is_param", "_vmesh_place"}
+    found: list[Decoration] = []
+    with untraced():
+        for key, fake in (inputs | {id(x): x for x in fakes}).items():
+            attributes = {name: x for name, x in vars(fake).items() if name not in own}
+            hooks = fake._backward_hooks if key in inputs else None
+            if attributes or hooks or key in retained:
+                found.append((fake, attributes, hooks or None, key in retained))
+    return found
+
+
+def apply(decoration: Decoration) -> None:
+    tensor, attributes, hooks, is_retained = decoration
+    vars(tensor).update(attributes)
+    if is_retained and tensor.requires_grad:
+        tensor.retain_grad()
+    if not hooks:
+        return
+
+    # The handles that the function kept refer to this dict.
+    def run_hooks(gradient: Tensor) -> Tensor:
+        for hook in list(hooks.values()):
+            gradient = gradient if (changed := hook(gradient)) is None else changed
+        return gradient
+
+    tensor.register_hook(run_hooks)  # type: ignore[no-untyped-call]

@@ -1,0 +1,138 @@
+"""A part of a trace, compiled: the function itself, or one of its backward passes."""
+
+from __future__ import annotations
+
+import functools
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from vmesh._compile import Compiled, compile
+from vmesh._forking import cached_property
+from vmesh._mesh import Mesh
+from vmesh._placement import Placements
+from vmesh._torch.capture.trace import Input, Trace
+from vmesh._torch.emission.assignments import with_assignments
+from vmesh._torch.emission.emit import Module, Slot, emit_module
+from vmesh._torch.graph.nodes import Node, Var, escaped, needed_nodes
+from vmesh._torch.tensors import boundary
+
+
+@dataclass(frozen=True)
+class Output:
+    value: Var
+    placements: Placements | None = None
+    #: Whether the caller gets a plain tensor, though the program has a mesh.
+    is_plain: bool = False
+
+
+class Program:
+    """It takes a tensor for each of `inputs`, and gives one for each of `outputs`."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        inputs: Sequence[Input],
+        outputs: Sequence[Output],
+        updated: Sequence[int],
+        effects: Sequence[Node],
+    ) -> None:
+        """The inputs at the positions `updated` are given what their buffers now hold."""
+        self.inputs, self.mesh = inputs, trace.mesh
+        self._outputs, self._updated = outputs, updated
+        self._location, self._keep_order = trace.location, trace.keep_order
+        self._is_on_gpu = not self.mesh and any(x.layout.is_on_gpu for x in inputs)
+        self._results = [Slot(x.value, x.placements) for x in outputs]
+        self._results += [
+            Slot(inputs[n].buffer.value, inputs[n].layout.placements) for n in updated
+        ]
+        for slot in self._results:
+            if slot.var.path:
+                raise escaped(slot.var.path[-1])
+
+        self._nodes = needed_nodes((slot.var for slot in self._results), effects)
+        used = {var for node in self._nodes for var in node.operands}
+        used |= {node.draw[0] for node in self._nodes if node.draw}
+        used |= {slot.var for slot in self._results}
+        #: The positions of the inputs whose values it needs, and of all that it is passed.
+        self.used = {n for n, x in enumerate(inputs) if x.is_owner and x.value in used}
+        self.read = [
+            n for n, x in enumerate(inputs) if n in self.used or (x.is_owner and x.layout.mesh)
+        ]
+        self._donated_to = {
+            n: result for result, n in enumerate(updated, len(outputs)) if inputs[n].layout.mesh
+        }
+        donated = {inputs[n].buffer: k for k, n in enumerate(self.read) if n in self._donated_to}
+        self._nodes = with_assignments(self._nodes, trace.recorder.writes, used, donated)
+
+    @cached_property
+    def module(self) -> Module:
+        arguments = [
+            Slot(self.inputs[n].value, self.inputs[n].layout.placements, self._donated_to.get(n))
+            for n in self.read
+        ]
+        return emit_module(self.mesh, self._nodes, arguments, self._results, self._location)
+
+    @cached_property
+    def digest(self) -> int:
+        """The same for the same program, wherever its source files lie."""
+        text = re.sub(r" loc\(.*", "", self.module.text)
+        bodies = re.sub(r" at 0x\w+", "", repr(self.module.fallbacks))
+        return zlib.crc32((text + bodies).encode(errors="replace"))
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        module = self.module
+        mesh = Mesh(device="cuda") if self._is_on_gpu else self.mesh
+        return _compile(
+            _Source(module.text, repr(module.fallbacks), mesh, self._keep_order, module)
+        )
+
+    @cached_property
+    def _layouts(self) -> list[boundary.Layout]:
+        """Those of the outputs."""
+        return [
+            boundary.layout(type_.shape, output.value.type.dtype, self.mesh, type_.placements)
+            if self.mesh and not output.is_plain
+            else boundary.plain_layout(type_.shape, output.value.type.dtype, self._is_on_gpu, None)
+            for output, type_ in zip(self._outputs, self.compiled.result_types, strict=False)
+        ]
+
+    @cached_property
+    def _strays(self) -> list[tuple[int, int]]:
+        """The results that are computed in the memory of another input, and that input."""
+        own = dict(enumerate(self._updated, len(self._outputs)))
+        donors = [(n, self.read[x]) for n, x in enumerate(self.compiled.donors) if x is not None]
+        return [(result, donor) for result, donor in donors if own.get(result) != donor]
+
+    def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        arrays: Any = self.compiled(*[boundary.unwrap(tensors[n]) for n in self.read])
+        if self._updated:
+            arrays = list(arrays)
+            for result, donor in self._strays:
+                if boundary.is_exposed(tensors[donor]):
+                    arrays[result] = arrays[result].copy()
+            for result, position in enumerate(self._updated, len(self._outputs)):
+                boundary.store(tensors[position], arrays[result])
+        return list(map(boundary.wrap, arrays, self._layouts))
+
+
+@dataclass(frozen=True)
+class _Source:
+    text: str
+    fallbacks: str
+    mesh: Mesh | None
+    keep_order: bool
+    module: Module = field(compare=False)
+
+
+# A function that is traced again, as a vmap outside jit is at every call, often gives the same
+# text.
+@functools.lru_cache(maxsize=64)
+def _compile(source: _Source) -> Compiled:
+    bodies = source.module.fallbacks
+    return compile(source.text, custom_calls=bodies, keep_order=source.keep_order, mesh=source.mesh)

@@ -1,0 +1,406 @@
+"""One traced run of Python: its program, the calls for which that holds, and how one is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.overrides import redispatch_function
+
+from vmesh._placement import without_partials
+from vmesh._torch.calls import agreement, writes
+from vmesh._torch.calls.conditions import Call, Conditions
+from vmesh._torch.calls.derived import DerivedInputs
+from vmesh._torch.calls.effects import Effects
+from vmesh._torch.calls.program import Output, Program
+from vmesh._torch.capture import settings
+from vmesh._torch.capture.generators import Seed
+from vmesh._torch.capture.recorder import untraced
+from vmesh._torch.capture.state.heritage import Heritage
+from vmesh._torch.capture.state.mismatch import Mismatch
+from vmesh._torch.capture.state.symbols import Values
+from vmesh._torch.capture.state.watch import History
+from vmesh._torch.capture.trace import Input, Trace, no_shards
+from vmesh._torch.graph.aliasing import Buffer
+from vmesh._torch.graph.nodes import Node, Var
+from vmesh._torch.location import refusal
+from vmesh._torch.tape.differentiable import OnTape
+from vmesh._torch.tape.edges import find_sources
+from vmesh._torch.tape.links import Links, starting_at, stopping_at
+from vmesh._torch.tape.marks import Mark
+from vmesh._torch.tensors import boundary
+
+# For one kind of call. A function whose state never repeats must not fill the memory.
+MOST_VARIANTS = 32
+
+
+class Traced(NamedTuple):
+    """What a run of Python gave."""
+
+    result: Any
+    #: The inputs that a call is handed, and the tensors that this one was.
+    given: Sequence[Input]
+    tensors: Sequence[Tensor]
+    #: By id, the tensors of the result that must lie in a certain way, and alias nothing.
+    wishes: dict[int, Output]
+    #: Whether its writes are left to another pass, which runs the same code.
+    is_rehearsal: bool = False
+
+
+def record(
+    new_trace: Callable[[], Trace],
+    run: Callable[[Trace], Traced],
+    what: str,
+    history: History,
+    *,
+    parent: Recording | None = None,
+    values: Values | None = None,
+    is_once: bool = False,
+) -> tuple[Recording, Call]:
+    """Traces `run`, and again if that shows that it should have been given other stand-ins.
+
+    `parent` and `values` are those of the forward, if this is a backward pass. `is_once` says that
+    no other call will use the recording.
+    """
+    joined: frozenset[int] = frozenset()
+    forgone: set[str] = set()
+    is_order_open = False
+    while True:
+        trace, symbols = new_trace(), set[str]()
+        is_order_open = trace.is_order_open = is_order_open or trace.is_order_open
+        try:
+            with trace.active(history, joined, parent.captured if parent else None):
+                try:
+                    recording = Recording(trace, run, what, parent, is_once)
+                finally:
+                    symbols = trace.watch.symbol_names()
+                # Several closures may have a number of one name, and a backward goes by the name.
+                is_even = symbols.isdisjoint(trace.watch.plain_names)
+        except Exception:
+            if not symbols:
+                history.plain -= forgone
+                raise
+            # Some code takes only real numbers.
+            history.plain |= symbols
+            forgone |= symbols
+            continue
+        call = recording.conditions.take_first_call(values or {})
+        members = {id(call.tensors[x.position]) for x in recording.conditions.members}
+        if is_even and members <= joined and trace.is_order_open == is_order_open:
+            return recording, call
+        joined, is_order_open = joined | members, trace.is_order_open
+
+
+class _Watched(NamedTuple):
+    """Results whose gradients the caller may look at. links.py says how."""
+
+    #: Those that a pass ends at, in place of the inputs.
+    stops: tuple[int, ...] = ()
+    #: Those whose cotangents have all that the other results send them.
+    starts: tuple[int, ...] = ()
+
+
+class Recording:
+    def __init__(
+        self,
+        trace: Trace,
+        run: Callable[[Trace], Traced],
+        what: str,
+        parent: Recording | None,
+        is_once: bool,
+    ) -> None:
+        """`trace` must be active."""
+        self._trace, self._what, watch = trace, what, trace.watch
+        first_effect = len(trace.recorder.effects)
+        traced = self._run_python(run, parent, is_once)
+        watch.changes = [] if traced.is_rehearsal else watch.changes
+        self._effects = Effects(trace, traced.result, what)
+
+        captured = [x for x in trace.inputs if isinstance(x.source, Tensor)]
+        derived = [x for x in trace.inputs if not isinstance(x.source, Tensor | None)]
+        inputs = [*traced.given, *captured, *derived]
+        first_own = len(traced.given) if parent else 0
+        outputs = self._effects.plan(inputs, first_own, traced.wishes)
+        self._written: set[int] = writes.find_written(
+            inputs, parent._left if parent else {}, parent._written if parent else set()
+        )
+        self._written = set() if traced.is_rehearsal else self._written
+        self._checks: list[Node] = parent._checks if parent else []
+        self._checks = [*self._checks, *trace.recorder.effects[first_effect:]]
+        updated = writes.in_order(inputs, self._written)
+        self.program: Program = Program(trace, inputs, outputs, updated, self._checks)
+        #: The values that the pass leaves in its inputs, from which each backward starts.
+        self._left: dict[Buffer, Var] = {x.buffer: x.buffer.value for x in inputs}
+        self._flags = [
+            (n, x.stand_in.requires_grad)
+            for n, x in enumerate(inputs)
+            if n >= first_own and x.stand_in.requires_grad != x.requires_grad
+        ]
+        self._is_differentiable = any(self._effects.has_history)
+        self._is_random = any(isinstance(inputs[n].source, Seed) for n in self.program.read)
+        self._unrelated = [
+            ({inputs.index(x) for x in starts}, [inputs.index(x) for x in ends], location)
+            for starts, ends, location in trace.unrelated
+        ]
+        with untraced():
+            self._links = Links([] if parent else self._effects.fakes, self._effects.has_history)
+            self.conditions = Conditions(
+                watch, inputs, traced.tensors, self._written, first_own, is_once
+            )
+        self._derived = DerivedInputs(trace, inputs, len(inputs) - len(derived), self._ends)
+
+        #: For the backward passes: by id, the tensors that were captured, and the objects reached.
+        self.captured: dict[int, tuple[Any, Input]] = {}
+        self._heritage: Heritage = Heritage([], [], None)
+        if self._is_differentiable:
+            self.captured = {id(x.source): (x.source, x) for x in captured}
+            self.captured |= parent.captured if parent else {}
+            earlier = parent._heritage if parent else None
+            self._heritage = Heritage(watch.reach.nodes, self._effects.containers, earlier)
+        for each in captured:
+            each.source = None
+        self._backwards: dict[object, list[Recording]] = {}
+        # A checkpoint must run the same ops again, and a symbol takes others than a number does.
+        inherited = parent._backward_history.varying if parent else set()
+        self._backward_history: History = History(varying=watch.symbol_names() | inherited)
+
+    def _run_python(
+        self, run: Callable[[Trace], Traced], parent: Recording | None, is_once: bool
+    ) -> Traced:
+        trace, watch, found = self._trace, self._trace.watch, settings.read()
+        for buffer, value in parent._left.items() if parent else ():
+            buffer.value = value
+        try:
+            with watch.active(keeps_draws=is_once):
+                with untraced():
+                    heirs = parent._heritage.pass_to(watch.reach) if parent else []
+                traced = run(trace)
+        finally:
+            left = settings.read()
+            settings.write(found)
+            with untraced():
+                self._ends = trace.generators.finish()
+        if watch.random_draw:
+            raise watch.random_draw
+        # A stand-in is of no sharded class, so code that asks first would take it for a shard.
+        if trace.mesh and "to_local" in watch.user_names:
+            raise no_shards(watch.user_names["to_local"])
+        writes.refuse_writes_to_arrays(trace)
+        self._settings = None if left == found else left
+        #: Of the forward's objects, those that this backward pass uses.
+        self._inherited: dict[int, str] = parent._heritage.used(heirs, watch) if parent else {}
+        return traced
+
+    # Calls.
+
+    def bind(
+        self, roots: Sequence[Any], given: Sequence[Tensor], values: Values | None = None
+    ) -> Call | Mismatch:
+        """The call with these arguments, if this recording holds for it."""
+        call = self.conditions.bind(roots, given, values)
+        if self._is_differentiable and type(call) is Call:
+            return self._heritage.check_pinned(call.objects) or call
+        return call
+
+    def run(self, call: Call) -> Any:
+        objects, values, tensors = call
+        if self._unrelated:
+            self._refuse_related(tensors)
+        if self._derived.has_work:
+            with torch._C._DisableFuncTorch():
+                tensors += self._derived.make(call)
+        for position, requires_grad in self._flags:
+            if requires_grad:
+                tensors[position].requires_grad = True
+        if self.program.mesh and self.program.mesh._wire:
+            with torch._C._DisableFuncTorch():
+                tensors = agreement.agree(self.program, tensors, self.conditions.names)
+        is_transformed = (
+            torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+        )
+        if is_transformed or self._is_differentiable:
+            step = self._step(call, tensors)
+            made = self._effects.with_leaves(OnTape.apply(step, *tensors))
+            made = made if is_transformed else self._links.attach(step, made)
+            step.finish(tensors)
+        else:
+            made = self._effects.with_leaves(self.compute(tensors))
+        result = self._effects.replay(objects, values, [*tensors, *made])
+        for position, requires_grad in self._flags:
+            tensors[position].requires_grad = requires_grad
+        if self._settings:
+            settings.write(self._settings)
+        return result
+
+    def compute(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return self._effects.collect(tensors, self.program.run(tensors))
+
+    # Gradients.
+
+    def _refuse_related(self, tensors: Sequence[Tensor]) -> None:
+        """To a gradient that the function takes, each of its inputs is a leaf."""
+        for starts, ends, location in self._unrelated:
+            if any(find_sources([tensors[n] for n in starts], [tensors[n] for n in ends])):
+                raise refusal(
+                    "this gradient passes through a tensor that was computed before the call; "
+                    "compute that within the compiled function too",
+                    location,
+                )
+
+    def _step(self, call: Call, tensors: Sequence[Tensor]) -> _Step:
+        before, marks = {}, {}
+        if self._is_differentiable:
+            before = {n: tensors[n].detach() for n in self._effects.rebound}
+            before |= {n: boundary.snapshot(tensors[n]) for n in self._written}
+        if self._is_differentiable and not torch._C._are_functorch_transforms_active():
+            marks = {n: Mark.of(tensors[n]) for n in self.program.used if n not in before}
+        moved, has_history = self._heritage.moved(call.objects), self._effects.has_history
+        return _Step(self, call.values, moved, self._is_random, has_history, before, marks)
+
+    def gradients(
+        self,
+        step: _Step,
+        saved: Sequence[Tensor],
+        cotangents: Sequence[Tensor | None],
+        watched: _Watched,
+    ) -> dict[int, Tensor]:
+        """By the position of each input that has one, or else of each result that is a stop."""
+        given = [*saved, *(x for x in cotangents if x is not None)]
+        kinds = [x if x is None else boundary.describe([x]) for x in cotangents]
+        variants = self._backwards.setdefault((settings.read(), watched, *kinds), [])
+        for backward in reversed(variants):
+            if type(call := backward.bind((), given, step.values)) is Call:
+                break
+        else:
+            backward, call = record(
+                lambda: self._trace,
+                lambda trace: self._trace_backward(trace, given, cotangents, watched),
+                f"the backward of {self._what}",
+                self._backward_history,
+                parent=self,
+                values=step.values,
+            )
+            self._heritage.pin(backward._inherited)
+            variants[:] = [
+                *(x for x in variants[-MOST_VARIANTS:] if x.conditions.can_hold),
+                backward,
+            ]
+        if names := [name for index, name in backward._inherited.items() if index in step.moved]:
+            raise refusal(
+                f"the backward uses {names[0]}, which was another object when {self._what} was "
+                "traced; call the function again, or give each call the same object"
+            )
+        for n in backward.program.used.intersection(step.marks):
+            if step.marks[n].is_broken_by(saved[n]):
+                raise refusal(
+                    f"{self.conditions.names[n]} has been written since {self._what} was called, "
+                    "and the backward needs its old values; write to it after the backward"
+                )
+        assert isinstance(call, Call)
+        found: dict[int, Tensor] = backward.run(call)
+        return found
+
+    def _trace_backward(
+        self,
+        trace: Trace,
+        given: Sequence[Tensor],
+        cotangents: Sequence[Tensor | None],
+        watched: _Watched,
+    ) -> Traced:
+        inputs, fakes = self.program.inputs, self._effects.fakes
+        seeds = {
+            n: trace.add_input(x, is_scratch=True)
+            for n, x in enumerate(cotangents)
+            if x is not None
+        }
+        sources = [(n, x.stand_in) for n, x in enumerate(inputs)]
+        sources += [(n, x.on_tape) for n, x in enumerate(inputs) if x.on_tape is not None]
+        sources = [(n, fakes[n]) for n in watched.stops] or sources
+        with torch._C.DisableTorchFunction():
+            sources = [(n, tensor) for n, tensor in sources if tensor.requires_grad]
+        options = {
+            "retain_graph": True,
+            "create_graph": torch.is_grad_enabled(),
+            "allow_unused": True,
+        }
+        roots, targets = [fakes[n] for n in seeds], [tensor for _, tensor in sources]
+        call = (
+            torch.autograd.grad,
+            (),
+            (roots, targets, [x.stand_in for x in seeds.values()]),
+            options,
+        )
+        with (
+            stopping_at([fakes[n] for n in watched.stops]),
+            starting_at([(fakes[n], seeds[n].stand_in) for n in watched.starts if n in seeds]),
+        ):
+            gradients = trace.watch.run(redispatch_function, call, {}) if sources else ()
+        totals: dict[int, Tensor] = {}
+        for (n, _), gradient in zip(sources, gradients, strict=True):
+            if gradient is not None:
+                totals[n] = totals[n] + gradient if n in totals else gradient.clone()
+        wishes = {
+            id(x): _gradient_output(trace, None if watched.stops else inputs[n], x)
+            for n, x in totals.items()
+        }
+        return Traced(totals, [*inputs, *seeds.values()], given, wishes, bool(watched.stops))
+
+
+def _gradient_output(trace: Trace, source: Input | None, gradient: Tensor) -> Output:
+    """An input's gradient lies as the input does."""
+    value = trace.recorder.value_of(gradient)
+    if source is None or (source.views and source.layout.mesh):
+        return Output(value)
+    if (placements := source.layout.placements) is None:
+        return Output(value, is_plain=True)
+    return Output(value, without_partials(placements))
+
+
+@dataclass
+class _Step:
+    recording: Recording
+    values: Values
+    #: The nodes whose objects are not those of the trace.
+    moved: set[int]
+    is_random: bool
+    has_history: Sequence[bool]
+    before: dict[int, Tensor] = field(repr=False)
+    marks: dict[int, Mark] = field(repr=False)
+    #: The inputs, if autograd has not saved them since none needs a gradient.
+    _kept: Sequence[Tensor] = ()
+    #: The run of autograd in which a link has worked, the inputs that it unpacked, and its stops.
+    _begun: tuple[int, Sequence[Tensor], set[int]] | None = None
+
+    def forward(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return self.recording.compute(tensors)
+
+    def finish(self, tensors: Sequence[Tensor]) -> None:
+        """Autograd frees what it has saved once the backward has run, and so must hold it alone."""
+        if not any(x.requires_grad for x in tensors):
+            self._kept = [self.before.get(n, x) for n, x in enumerate(tensors)]
+        self.before = {}
+
+    def between(
+        self, ctx: Any, result: int, cotangent: Tensor, stops: tuple[int, ...]
+    ) -> dict[int, Any]:
+        _, saved, starts = self._begun = self._begin(ctx)
+        starts.update(stops)
+        cotangents = [cotangent if n == result else None for n in range(len(self.has_history))]
+        return self.recording.gradients(self, saved, cotangents, _Watched(stops=stops))
+
+    def backward(self, ctx: Any, cotangents: Sequence[Tensor | None]) -> list[Tensor | None]:
+        (_, saved, starts), self._begun = self._begin(ctx), None
+        watched = _Watched(starts=tuple(sorted(starts)))
+        found = self.recording.gradients(self, saved, cotangents, watched)
+        return [found[n].to(x.device) if n in found else None for n, x in enumerate(saved)]
+
+    def _begin(self, ctx: Any) -> tuple[int, Sequence[Tensor], set[int]]:
+        """A checkpoint lets a run unpack each saved tensor only once."""
+        run = torch._C._current_graph_task_id()
+        if self._begun and self._begun[0] == run:
+            return self._begun
+        return run, ctx.saved_tensors if ctx else self._kept, set()

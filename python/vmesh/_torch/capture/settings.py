@@ -1,0 +1,78 @@
+"""PyTorch's settings for a thread: those that a trace depends on, and those that it needs."""
+
+import contextlib
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._C import _autograd
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import _disable_current_modes
+
+from vmesh._torch.capture.state import origins
+
+#: What each part of `read()` is called.
+NAMES = ("grad mode", "inference mode", "autocast", "the default dtype", "anomaly detection")
+
+
+def read() -> tuple[Any, ...]:
+    return (
+        torch.is_grad_enabled(),
+        torch.is_inference_mode_enabled(),
+        torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
+        torch.get_default_dtype(),
+        torch.is_anomaly_enabled(),
+    )
+
+
+def write(settings: tuple[Any, ...]) -> None:
+    is_grad_enabled, _, autocast, dtype, _ = settings
+    torch._C._set_grad_enabled(is_grad_enabled)
+    torch.set_autocast_enabled("cpu", bool(autocast))
+    if autocast:
+        torch.set_autocast_dtype("cpu", autocast)
+    torch.set_default_dtype(dtype)
+
+
+@contextlib.contextmanager
+def for_tracing() -> Iterator[None]:
+    """Whatever happens within, PyTorch is afterwards as it was."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch._C._PreserveDispatchKeyGuard())
+        stack.callback(write, read())
+        # The caller's transforms, modes and hooks are for the call, and must not meet fake tensors.
+        stack.enter_context(temporarily_clear_interpreter_stack())
+        stack.enter_context(_disable_current_modes())
+        while hooks := _autograd._top_saved_tensors_default_hooks(True):
+            _autograd._pop_saved_tensors_default_hooks()
+            stack.callback(_autograd._push_saved_tensors_default_hooks, *hooks)
+        # The caller's autograd looks for NaN in what the compiled backward gives.
+        if torch.is_anomaly_enabled():
+            stack.enter_context(torch.autograd.set_detect_anomaly(True, check_nan=False))
+        # torch.cond and torch.while_loop would hand their bodies to Dynamo.
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        # The fused kernels, of attention and of RNNs, would each take the fallback.
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
+        torch._C._set_mkldnn_enabled(False)
+        # Or else the gradient of a write to a view uses as_strided, which cannot shard.
+        stack.enter_context(torch.autograd._force_original_view_tracking(True))
+        try:
+            yield
+        except BaseException as error:
+            _release_frames(error)
+            raise
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """Some of PyTorch's functions keep a C++ guard in a local variable. A traceback would keep that
+    alive, and it would put back the settings of its time whenever the error is dropped.
+    """
+    while error:
+        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            if origins.of_globals(frame.f_globals) is origins.Origin.TORCH:
+                with contextlib.suppress(RuntimeError):
+                    frame.clear()
+        error = error.__context__

@@ -1,0 +1,1 @@
+"""Writes a graph as the text of a module."""

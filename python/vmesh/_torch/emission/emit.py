@@ -1,0 +1,178 @@
+"""Writes traced nodes as a vmesh module."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch._ops import OpOverload
+
+from vmesh._mesh import Mesh
+from vmesh._placement import Placement, Placements, spell_placement
+from vmesh._torch.aten import (
+    Builder,
+    NoTranslation,
+    TensorType,
+    UnsupportedRandomOp,
+    Value,
+    commas,
+    format_location,
+    format_string,
+    translate,
+)
+from vmesh._torch.emission.fallback import Fallback
+from vmesh._torch.emission.schedule import Block, Step, schedule
+from vmesh._torch.graph.leaves import leaves, map_leaves
+from vmesh._torch.graph.nodes import Node, Primitive, Var
+from vmesh._torch.location import Location, refusal
+
+# More than any rule takes.
+_STREAMS_PER_NODE = 8
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An argument or a result of the function. With no placements, the compiler chooses them."""
+
+    var: Var
+    placements: Placements | None = None
+    #: For a donated argument, the result that is its new value.
+    donated_to: int | None = None
+
+
+@dataclass(frozen=True)
+class Module:
+    text: str
+    fallbacks: dict[str, Fallback]
+
+
+def format_placements(placements: Sequence[Placement]) -> str:
+    return f"[{commas(map(spell_placement, placements))}]"
+
+
+def format_axis(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else format_string(name)
+
+
+def placed(type_: TensorType, placements: Placements | None) -> TensorType:
+    sharding = f"@mesh, {format_placements(placements)}" if placements else None
+    return replace(type_, sharding=sharding)
+
+
+def redistribute(value: Value, placements: Placements | None) -> Value:
+    if not placements:
+        return value
+    type_ = placed(value.type, placements)
+    return value.builder.op(f"vmesh.redistribute {value}", [value], [type_])[0]
+
+
+def emit_module(
+    mesh: Mesh | None,
+    nodes: Sequence[Node],
+    arguments: Sequence[Slot],
+    results: Sequence[Slot],
+    location: Location,
+) -> Module:
+    used = {var for node in nodes for var in node.operands} | {slot.var for slot in results}
+    emitter = _Emitter(used)
+    builder = emitter.builder
+    if mesh and mesh.shape:
+        axes = commas(f"{format_axis(name)} = {size}" for name, size in mesh.shape.items())
+        builder.declare(f"vmesh.mesh @mesh <{axes}>")
+
+    with builder.region([placed(slot.var.type, slot.placements) for slot in arguments]) as body:
+        emitter.values.update(zip((slot.var for slot in arguments), body.arguments, strict=True))
+        emitter.emit_items(schedule(nodes))
+        builder.location = format_location(*location)
+        returned = [redistribute(emitter.values[slot.var], slot.placements) for slot in results]
+        builder.terminate("func.return", returned)
+    builder.function("main", body, [x.type for x in returned], list(map(_attributes, arguments)))
+    return Module(builder.module(), emitter.fallbacks)
+
+
+def _attributes(argument: Slot) -> str:
+    marks = {
+        f"vmesh.donate = {argument.donated_to}": argument.donated_to is not None,
+        "vmesh.implicit_replication": not argument.placements,
+    }
+    return commas(name for name, is_set in marks.items() if is_set)
+
+
+class _Emitter:
+    def __init__(self, used: set[Var]) -> None:
+        self.builder = Builder()
+        self.values: dict[Var, Value] = {}
+        self.fallbacks: dict[str, Fallback] = {}
+        self._used = used
+        self._callees: dict[str, str] = {}
+
+    def emit_items(self, block: Block) -> None:
+        for item in block.items:
+            if isinstance(item, Block):
+                self._emit_region(item)
+            else:
+                self._emit_step(item)
+
+    def _emit_region(self, block: Block) -> None:
+        location = format_location(*block.scope.location)
+
+        def body(arguments: Sequence[Value]) -> list[Value]:
+            self.values.update(zip((x.inner for x in block.inputs), arguments, strict=True))
+            self.emit_items(block)
+            self.builder.location = location
+            return [self.values[output.inner] for output in block.outputs]
+
+        self.builder.location = location
+        inputs = [(self.values[x.outer], x.form) for x in block.inputs]
+        outputs = [(x.outer.type, x.form) for x in block.outputs]
+        results = block.scope.emit(self.builder, inputs, outputs, body)
+        self.values.update(zip((x.outer for x in block.outputs), results, strict=True))
+
+    def _emit_step(self, step: Step) -> None:
+        node, builder = step.node, self.builder
+        args, kwargs = map_leaves(
+            lambda var: self.values[step.operands[var]], Var, (node.args, node.kwargs)
+        )
+        builder.location = format_location(*node.location)
+        if node.draw:
+            word, count = node.draw
+            builder.seed, builder.next_stream = self.values[word], count * _STREAMS_PER_NODE
+        try:
+            if isinstance(node.op, Primitive):
+                results = node.op.emit(builder, *args)
+            else:
+                fakes = node.fake_result, node.fake_input
+                results = leaves(Value, translate(builder, node.op, args, kwargs, *fakes))
+            self.values.update(zip(node.results, results, strict=True))
+        except NoTranslation:
+            self._emit_fallback(node, leaves(Value, (args, kwargs)), seeded=False)
+        except UnsupportedRandomOp:
+            seed = builder.factory(f"uniform {builder.key()}", (), torch.float64)
+            self._emit_fallback(node, [*leaves(Value, (args, kwargs)), seed], seeded=True)
+        except NotImplementedError as error:
+            raise refusal(str(error), node.location) from None
+
+    def _emit_fallback(self, node: Node, operands: list[Value], seeded: bool) -> None:
+        kept = [n for n, var in enumerate(node.results) if var in self._used]
+        types = [node.results[n].type for n in kept] or [TensorType((), torch.bool)]
+        callee = self._declare(Fallback.of(node, kept, seeded), operands, types)
+        results = self.builder.op(
+            f"vmesh.custom_call {callee}({commas(operands)})", operands, types
+        )
+        self.values.update(zip((node.results[n] for n in kept), results, strict=False))
+
+    def _declare(self, body: Fallback, operands: list[Value], results: list[TensorType]) -> str:
+        """Equal uses of an op share a callee, so that a model's layers warn once between them."""
+        signature = f"({commas(placed(x.type, None) for x in operands)}) -> ({commas(results)})"
+        key = f"{body}{signature}"
+        if key not in self._callees:
+            name = stem = _name_of(body.op)
+            if name in self.fallbacks:
+                name = f"{stem}.{len(self.fallbacks)}"
+            self.fallbacks[name] = body
+            self._callees[key] = f"@{format_string(name)}"
+            self.builder.declare(f"func.func private {self._callees[key]}{signature}")
+        return self._callees[key]
+
+
+def _name_of(op: OpOverload) -> str:
+    return str(op).removesuffix(".default")

@@ -1,0 +1,273 @@
+"""How tensors cross into a compiled program and out of it.
+
+This is the one place that knows the kinds of tensor. A plain tensor is its own memory. A sharded
+tensor is a chain of views of a Storage. A DTensor is its own memory too, on a mesh of processes.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _functorch
+from torch._subclasses.fake_tensor import FakeTensor
+
+from vmesh._array import ShardedArray
+from vmesh._errors import CompileError
+from vmesh._mesh import Mesh
+from vmesh._placement import Placement
+from vmesh._torch.graph.aliasing import View
+from vmesh._torch.location import refusal
+from vmesh._torch.tensors import dtensor
+from vmesh._torch.tensors.dense import has_own_dispatch, with_own_elements
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The type of an array. Equal ones are made once, below, so a lookup is cheap."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    #: A plain tensor has neither.
+    mesh: Mesh | None
+    placements: tuple[Placement, ...] | None
+    #: Of a plain tensor.
+    is_on_gpu: bool = False
+    #: Of a plain tensor that is not contiguous. They decide which ops give a view of it.
+    strides: tuple[int, ...] | None = None
+
+
+@functools.cache
+def layout(
+    shape: tuple[int, ...], dtype: torch.dtype, mesh: Mesh, placements: tuple[Placement, ...]
+) -> Layout:
+    return Layout(tuple(shape), dtype, mesh, placements)
+
+
+@functools.cache
+def plain_layout(
+    shape: tuple[int, ...],
+    dtype: torch.dtype,
+    is_on_gpu: bool,
+    strides: tuple[int, ...] | None,
+) -> Layout:
+    return Layout(tuple(shape), dtype, None, None, is_on_gpu, strides)
+
+
+#: What a tensor shares with its aliases, the type of that, and its views of it.
+Memory = tuple[object, Layout, tuple[View, ...]]
+
+_versions = itertools.count()
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory that a sharded tensor shares with its views. A write may replace the array."""
+
+    array: ShardedArray
+    layout: Layout
+    #: Whether the user may hold a view of a shard, so that the array must stay.
+    is_exposed: bool = False
+    #: No other storage has it, and each write gives another.
+    version: int = dataclasses.field(default_factory=_versions.__next__)
+
+
+_CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
+NO_RAW_ACCESS = "a sharded tensor is in several pieces; use .full_tensor() or .to_local()"
+_PLAIN = (Tensor, torch.nn.Parameter)
+_OWN_ATTRIBUTES = frozenset(("_storage", "_views", "_is_param"))
+
+
+class OnMesh(Tensor):
+    """The data of a ShardedTensor, whose behaviour is built on the layers above this one."""
+
+    _storage: Storage
+    _views: tuple[View, ...]
+
+    #: The class that `wrap` makes.
+    concrete: type[OnMesh]
+
+    @staticmethod
+    def wrap(storage: Storage, views: tuple[View, ...] = (), like: Tensor | None = None) -> OnMesh:
+        """`like` has the shape and the strides that the views lead to."""
+        kind = storage.layout
+        device = _CUDA if kind.mesh and kind.mesh.device == "cuda" else _CPU
+        if like is None:
+            tensor = Tensor._make_wrapper_subclass(
+                OnMesh.concrete, kind.shape, dtype=kind.dtype, device=device
+            )
+        else:
+            tensor = Tensor._make_wrapper_subclass(
+                OnMesh.concrete,
+                like.shape,
+                like.stride(),
+                like.storage_offset(),
+                dtype=like.dtype,
+                device=device,
+            )
+        # It has no memory of its own, and C++ code would read at address zero.
+        address = torch._C._storage_address(tensor)  # type: ignore[attr-defined]
+        torch._C._set_storage_data_ptr_access_error_msg(address, NO_RAW_ACCESS)
+        tensor._storage, tensor._views = storage, views
+        return tensor
+
+
+def layers(tensor: Tensor) -> list[Tensor]:
+    """A tensor, what torch.func has wrapped in it, and so on inwards."""
+    found = [tensor]
+    while _functorch.is_functorch_wrapped_tensor(found[-1]):
+        found.append(_functorch.get_unwrapped(found[-1]))
+    return found
+
+
+def is_bare(tensor: Tensor) -> bool:
+    """Whether it has no attributes or methods of its own, which a fake tensor would lack."""
+    if type(tensor) in (Tensor, OnMesh.concrete, torch.nn.Parameter):
+        return _OWN_ATTRIBUTES.issuperset(tensor.__dict__)
+    return type(tensor) is FakeTensor or dtensor.is_dtensor(tensor)
+
+
+def is_sharded(value: Any) -> bool:
+    return isinstance(value, OnMesh) or dtensor.is_dtensor(value)
+
+
+def needs_gradient(tensor: Tensor, level: float = float("inf")) -> bool:
+    """Whether autograd tracks it, or a torch.func transform of at most this level."""
+    return any(x.requires_grad and _functorch.maybe_get_level(x) <= level for x in layers(tensor))
+
+
+def memory_of(tensor: Tensor) -> Memory:
+    if isinstance(tensor, OnMesh):
+        return tensor._storage, tensor._storage.layout, tensor._views
+    is_usual = type(tensor) in _PLAIN and not _functorch.is_functorch_wrapped_tensor(tensor)
+    if not is_usual and (found := _memory_within(tensor)):
+        return found
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
+    strides = None if tensor.is_contiguous() else tensor.stride()
+    return tensor, plain_layout(tensor.shape, tensor.dtype, tensor.is_cuda, strides), ()
+
+
+def _memory_within(tensor: Tensor) -> Memory | None:
+    """For a subclass, or what torch.func has wrapped. It is None if that is its own memory."""
+    *wrappers, base = layers(tensor)
+    is_mapped = any(map(_functorch.is_batchedtensor, wrappers))
+    if is_mapped and is_sharded(base):
+        raise refusal("torch.vmap has mapped a sharded tensor; use vmesh.vmap in its place")
+    if isinstance(base, OnMesh):
+        return memory_of(base)
+    if isinstance(base, FakeTensor):
+        raise stale_tensor()
+    if dtensor.is_dtensor(base):
+        return base, layout(base.shape, base.dtype, *dtensor.lie_of(base)), ()
+    if type(base) is dtensor.Replaced:
+        raise refusal(
+            "distribute_module has replaced this parameter; take it from the module again"
+        )
+    if dtensor.is_pending(base):
+        return memory_of(base.trigger_wait())  # type: ignore[attr-defined]
+    if has_own_dispatch(base) and not base.is_nested:
+        raise refusal(
+            f"vmesh cannot read a {type(base).__name__}, which gives ops a meaning of its own; "
+            "pass the plain tensors that it holds"
+        )
+    return None
+
+
+def describe(tensors: Iterable[Tensor]) -> tuple[tuple[Any, ...], ...]:
+    """All that a program assumes of its inputs, which of them share memory included."""
+    seen: dict[int, int] = {}
+    description = []
+    is_transformed = torch._C._are_functorch_transforms_active()
+    for tensor in tensors:
+        memory, layout, views = memory_of(tensor)
+        gradient = needs_gradient(tensor) if is_transformed else tensor.requires_grad
+        description.append((layout, views, gradient, seen.setdefault(id(memory), len(seen))))
+    return tuple(description)
+
+
+def difference(now: tuple[Any, ...], before: tuple[Any, ...]) -> str:
+    """How one tensor's description has changed."""
+    for field in dataclasses.fields(Layout):
+        new, old = (getattr(x[0], field.name) for x in (now, before))
+        if new != old:
+            return f"{field.name} {new}, and had {old}"
+    if now[2] != before[2]:
+        return f"requires_grad={now[2]}"
+    return "other views of its memory, or other tensors that share that"
+
+
+def unwrap(tensor: Tensor) -> Any:
+    """The argument that a compiled program takes for the memory of `tensor`."""
+    if isinstance(tensor, OnMesh):
+        return tensor._storage.array
+    if dtensor.is_dtensor(tensor):
+        return dtensor.to_array(tensor)
+    return with_own_elements(tensor.trigger_wait() if dtensor.is_pending(tensor) else tensor)  # type: ignore[attr-defined]
+
+
+def wrap(array: ShardedArray, kind: Layout) -> Tensor:
+    """The tensor for a result. It is a plain one if `kind` has no mesh."""
+    if kind.mesh and kind.mesh._wire:
+        return dtensor.from_array(array)
+    if kind.mesh:
+        return OnMesh.wrap(Storage(array, kind))
+    return _to_plain(array)
+
+
+def _to_plain(array: ShardedArray) -> Tensor:
+    return torch.from_dlpack(array.full() if array.mesh.shape else array.to_local(0))
+
+
+def store(tensor: Tensor, array: ShardedArray) -> None:
+    """Makes `array` the contents of the memory of `tensor`."""
+    if isinstance(tensor, OnMesh):
+        storage = tensor._storage
+        storage.version = next(_versions)
+        if storage.is_exposed and array is not storage.array:
+            storage.array._assign(array)
+        else:
+            storage.array = array
+        torch.autograd.graph.increment_version(tensor)
+    elif dtensor.is_dtensor(tensor):
+        dtensor.store(tensor, array)
+    else:
+        tensor.detach().copy_(_to_plain(array))
+
+
+def set_data(tensor: Tensor, data: Tensor) -> None:
+    """Gives `tensor` the memory of `data`, or if only one of them is sharded, a copy of it."""
+    if dtensor.is_dtensor(tensor):
+        # Its own `.data =` leaves the shard as it was.
+        with torch.no_grad():
+            tensor.copy_(data)
+    elif isinstance(data, OnMesh) and not isinstance(tensor, OnMesh):
+        tensor.data = data.full_tensor()  # type: ignore[attr-defined]
+    else:
+        tensor.data = data
+
+
+def is_exposed(tensor: Tensor) -> bool:
+    """Whether a write must end in the very memory that it has now."""
+    return tensor._storage.is_exposed if isinstance(tensor, OnMesh) else dtensor.is_dtensor(tensor)
+
+
+def snapshot(tensor: Tensor) -> Tensor:
+    """A copy that `memory_of` describes as it does `tensor`."""
+    if isinstance(tensor, OnMesh):
+        storage = Storage(tensor._storage.array.copy(), tensor._storage.layout)
+        return OnMesh.wrap(storage, tensor._views, tensor)
+    return tensor.detach().clone()
+
+
+def stale_tensor() -> CompileError:
+    return refusal(
+        "this tensor was made while another call was traced, and holds no data; return tensors "
+        "from a compiled function, and do not store them in an attribute, a list or a cache"
+    )
