@@ -18,7 +18,8 @@ from vmesh._errors import RecompileWarning
 from vmesh._report import Report
 from vmesh._torch.calls.arguments import Arguments
 from vmesh._torch.calls.conditions import Call
-from vmesh._torch.calls.recording import MOST_VARIANTS, Recording, Traced, record
+from vmesh._torch.calls.passes import MOST_VARIANTS, Traced
+from vmesh._torch.calls.recording import Recording, record
 from vmesh._torch.capture import settings
 from vmesh._torch.capture.intercept import Interceptor
 from vmesh._torch.capture.placing import PlacementLists, constrain, for_each

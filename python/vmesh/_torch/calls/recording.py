@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.overrides import redispatch_function
 
-from vmesh._placement import without_partials
 from vmesh._torch.calls import agreement, writes
+from vmesh._torch.calls.backward import Backwards, CallStep
 from vmesh._torch.calls.conditions import Call, Conditions
 from vmesh._torch.calls.derived import DerivedInputs
 from vmesh._torch.calls.effects import Effects
-from vmesh._torch.calls.program import Output, Program
+from vmesh._torch.calls.passes import Traced
+from vmesh._torch.calls.program import Program
 from vmesh._torch.capture import settings
 from vmesh._torch.capture.generators import Seed
 from vmesh._torch.capture.recorder import untraced
@@ -30,25 +29,9 @@ from vmesh._torch.graph.nodes import Node, Var
 from vmesh._torch.location import refusal
 from vmesh._torch.tape.differentiable import OnTape
 from vmesh._torch.tape.edges import find_sources
-from vmesh._torch.tape.links import Links, starting_at, stopping_at
+from vmesh._torch.tape.links import Links
 from vmesh._torch.tape.marks import Mark
 from vmesh._torch.tensors import boundary
-
-# For one kind of call. A function whose state never repeats must not fill the memory.
-MOST_VARIANTS = 32
-
-
-class Traced(NamedTuple):
-    """What a run of Python gave."""
-
-    result: Any
-    #: The inputs that a call is handed, and the tensors that this one was.
-    given: Sequence[Input]
-    tensors: Sequence[Tensor]
-    #: By id, the tensors of the result that must lie in a certain way, and alias nothing.
-    wishes: dict[int, Output]
-    #: Whether its writes are left to another pass, which runs the same code.
-    is_rehearsal: bool = False
 
 
 def record(
@@ -93,15 +76,6 @@ def record(
         if is_even and members <= joined and trace.is_order_open == is_order_open:
             return recording, call
         joined, is_order_open = joined | members, trace.is_order_open
-
-
-class _Watched(NamedTuple):
-    """Results whose gradients the caller may look at. links.py says how."""
-
-    #: Those that a pass ends at, in place of the inputs.
-    stops: tuple[int, ...] = ()
-    #: Those whose cotangents have all that the other results send them.
-    starts: tuple[int, ...] = ()
 
 
 class Recording:
@@ -163,7 +137,7 @@ class Recording:
             self._heritage = Heritage(watch.reach.nodes, self._effects.containers, earlier)
         for each in captured:
             each.source = None
-        self._backwards: dict[object, list[Recording]] = {}
+        self._backwards = Backwards(what, inputs, self._effects.fakes, self._heritage)
         # A checkpoint must run the same ops again, and a symbol takes others than a number does.
         inherited = parent._backward_history.varying if parent else set()
         self._backward_history: History = History(varying=watch.symbol_names() | inherited)
@@ -192,7 +166,7 @@ class Recording:
         writes.refuse_writes_to_arrays(trace)
         self._settings = None if left == found else left
         #: Of the forward's objects, those that this backward pass uses.
-        self._inherited: dict[int, str] = parent._heritage.used(heirs, watch) if parent else {}
+        self.inherited: dict[int, str] = parent._heritage.used(heirs, watch) if parent else {}
         return traced
 
     # Calls.
@@ -251,7 +225,7 @@ class Recording:
                     location,
                 )
 
-    def _step(self, call: Call, tensors: Sequence[Tensor]) -> _Step:
+    def _step(self, call: Call, tensors: Sequence[Tensor]) -> CallStep:
         before, marks = {}, {}
         if self._is_differentiable:
             before = {n: tensors[n].detach() for n in self._effects.rebound}
@@ -259,148 +233,13 @@ class Recording:
         if self._is_differentiable and not torch._C._are_functorch_transforms_active():
             marks = {n: Mark.of(tensors[n]) for n in self.program.used if n not in before}
         moved, has_history = self._heritage.moved(call.objects), self._effects.has_history
-        return _Step(self, call.values, moved, self._is_random, has_history, before, marks)
-
-    def gradients(
-        self,
-        step: _Step,
-        saved: Sequence[Tensor],
-        cotangents: Sequence[Tensor | None],
-        watched: _Watched,
-    ) -> dict[int, Tensor]:
-        """By the position of each input that has one, or else of each result that is a stop."""
-        given = [*saved, *(x for x in cotangents if x is not None)]
-        kinds = [x if x is None else boundary.describe([x]) for x in cotangents]
-        variants = self._backwards.setdefault((settings.read(), watched, *kinds), [])
-        for backward in reversed(variants):
-            if type(call := backward.bind((), given, step.values)) is Call:
-                break
-        else:
-            backward, call = record(
-                lambda: self._trace,
-                lambda trace: self._trace_backward(trace, given, cotangents, watched),
-                f"the backward of {self._what}",
-                self._backward_history,
-                parent=self,
-                values=step.values,
-            )
-            self._heritage.pin(backward._inherited)
-            variants[:] = [
-                *(x for x in variants[-MOST_VARIANTS:] if x.conditions.can_hold),
-                backward,
-            ]
-        if names := [name for index, name in backward._inherited.items() if index in step.moved]:
-            raise refusal(
-                f"the backward uses {names[0]}, which was another object when {self._what} was "
-                "traced; call the function again, or give each call the same object"
-            )
-        for n in backward.program.used.intersection(step.marks):
-            if step.marks[n].is_broken_by(saved[n]):
-                raise refusal(
-                    f"{self.conditions.names[n]} has been written since {self._what} was called, "
-                    "and the backward needs its old values; write to it after the backward"
-                )
-        assert isinstance(call, Call)
-        found: dict[int, Tensor] = backward.run(call)
-        return found
-
-    def _trace_backward(
-        self,
-        trace: Trace,
-        given: Sequence[Tensor],
-        cotangents: Sequence[Tensor | None],
-        watched: _Watched,
-    ) -> Traced:
-        inputs, fakes = self.program.inputs, self._effects.fakes
-        seeds = {
-            n: trace.add_input(x, is_scratch=True)
-            for n, x in enumerate(cotangents)
-            if x is not None
-        }
-        sources = [(n, x.stand_in) for n, x in enumerate(inputs)]
-        sources += [(n, x.on_tape) for n, x in enumerate(inputs) if x.on_tape is not None]
-        sources = [(n, fakes[n]) for n in watched.stops] or sources
-        with torch._C.DisableTorchFunction():
-            sources = [(n, tensor) for n, tensor in sources if tensor.requires_grad]
-        options = {
-            "retain_graph": True,
-            "create_graph": torch.is_grad_enabled(),
-            "allow_unused": True,
-        }
-        roots, targets = [fakes[n] for n in seeds], [tensor for _, tensor in sources]
-        call = (
-            torch.autograd.grad,
-            (),
-            (roots, targets, [x.stand_in for x in seeds.values()]),
-            options,
+        return CallStep(
+            self, self._backwards, call.values, moved, self._is_random, has_history, before, marks
         )
-        with (
-            stopping_at([fakes[n] for n in watched.stops]),
-            starting_at([(fakes[n], seeds[n].stand_in) for n in watched.starts if n in seeds]),
-        ):
-            gradients = trace.watch.run(redispatch_function, call, {}) if sources else ()
-        totals: dict[int, Tensor] = {}
-        for (n, _), gradient in zip(sources, gradients, strict=True):
-            if gradient is not None:
-                totals[n] = totals[n] + gradient if n in totals else gradient.clone()
-        wishes = {
-            id(x): _gradient_output(trace, None if watched.stops else inputs[n], x)
-            for n, x in totals.items()
-        }
-        return Traced(totals, [*inputs, *seeds.values()], given, wishes, bool(watched.stops))
 
-
-def _gradient_output(trace: Trace, source: Input | None, gradient: Tensor) -> Output:
-    """An input's gradient lies as the input does."""
-    value = trace.recorder.value_of(gradient)
-    if source is None or (source.views and source.layout.mesh):
-        return Output(value)
-    if (placements := source.layout.placements) is None:
-        return Output(value, is_plain=True)
-    return Output(value, without_partials(placements))
-
-
-@dataclass
-class _Step:
-    recording: Recording
-    values: Values
-    #: The nodes whose objects are not those of the trace.
-    moved: set[int]
-    is_random: bool
-    has_history: Sequence[bool]
-    before: dict[int, Tensor] = field(repr=False)
-    marks: dict[int, Mark] = field(repr=False)
-    #: The inputs, if autograd has not saved them since none needs a gradient.
-    _kept: Sequence[Tensor] = ()
-    #: The run of autograd in which a link has worked, the inputs that it unpacked, and its stops.
-    _begun: tuple[int, Sequence[Tensor], set[int]] | None = None
-
-    def forward(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        return self.recording.compute(tensors)
-
-    def finish(self, tensors: Sequence[Tensor]) -> None:
-        """Autograd frees what it has saved once the backward has run, and so must hold it alone."""
-        if not any(x.requires_grad for x in tensors):
-            self._kept = [self.before.get(n, x) for n, x in enumerate(tensors)]
-        self.before = {}
-
-    def between(
-        self, ctx: Any, result: int, cotangent: Tensor, stops: tuple[int, ...]
-    ) -> dict[int, Any]:
-        _, saved, starts = self._begun = self._begin(ctx)
-        starts.update(stops)
-        cotangents = [cotangent if n == result else None for n in range(len(self.has_history))]
-        return self.recording.gradients(self, saved, cotangents, _Watched(stops=stops))
-
-    def backward(self, ctx: Any, cotangents: Sequence[Tensor | None]) -> list[Tensor | None]:
-        (_, saved, starts), self._begun = self._begin(ctx), None
-        watched = _Watched(starts=tuple(sorted(starts)))
-        found = self.recording.gradients(self, saved, cotangents, watched)
-        return [found[n].to(x.device) if n in found else None for n, x in enumerate(saved)]
-
-    def _begin(self, ctx: Any) -> tuple[int, Sequence[Tensor], set[int]]:
-        """A checkpoint lets a run unpack each saved tensor only once."""
-        run = torch._C._current_graph_task_id()
-        if self._begun and self._begun[0] == run:
-            return self._begun
-        return run, ctx.saved_tensors if ctx else self._kept, set()
+    def record_backward(
+        self, run: Callable[[Trace], Traced], values: Values
+    ) -> tuple[Recording, Call]:
+        """Traces a backward pass, which goes on from this one's graph."""
+        what, history = f"the backward of {self._what}", self._backward_history
+        return record(lambda: self._trace, run, what, history, parent=self, values=values)
