@@ -3,6 +3,10 @@
 The modules that define these names stay where they are, since pickles refer to them by path.
 """
 
+# It checks PyTorch's version, before another module asks for what an old one lacks.
+from vmesh._torch import private  # noqa: F401
+
+# isort: split
 from vmesh._torch import comm
 from vmesh._torch.jit import jit
 from vmesh._torch.local_map import local_map

@@ -4,8 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import return_and_correct_aliasing
 
 from vmesh._array import ShardedArray
 from vmesh._placement import Partial, Placement, Placements, Replicate
@@ -16,6 +14,13 @@ from vmesh._torch.graph.aliasing import SAME_VALUE, View, functional_variant
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
+from vmesh._torch.private import (
+    OpOverload,
+    can_decompose,
+    return_and_correct_aliasing,
+    run_composite,
+    schema_of,
+)
 from vmesh._torch.tensors.boundary import OnMesh
 
 aten = torch.ops.aten
@@ -33,7 +38,7 @@ _FACTORIES = frozenset(
 
 def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
     # Under inference_mode these come whole, and their schemas do not say if they copy.
-    if op.is_view and op._can_decompose():
+    if op.is_view and can_decompose(op):
         return op.decompose(*args, **kwargs)
     if op.is_view and torch.is_inference_mode_enabled() and not args[0].is_inference():
         # A view shares its base's count of versions, which an inference tensor does not have.
@@ -46,8 +51,8 @@ def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
     if torch.Tag.data_dependent_output in op.tags:
         return op(*map_leaves(gather, OnMesh, args), **kwargs)
     with torch.no_grad():
-        if op._schema.name.startswith("aten::_foreach_"):
-            return op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
+        if schema_of(op).name.startswith("aten::_foreach_"):
+            return run_composite(op, args, kwargs)
         if op.overloadpacket in _FACTORIES:
             return _make_like(op, _factory_placements(op, args), *args, **kwargs)
         # An optimiser gives these a new number at every step.
@@ -92,7 +97,7 @@ _run_scaled = Jitted(_apply, is_pure=True, takes_floats=True, capacity=4096)
 
 
 def _factory_placements(op: OpOverload, args: Any) -> Placements:
-    is_same_shape = op._schema.name.endswith("_like") or tuple(args[1]) == args[0].shape
+    is_same_shape = schema_of(op).name.endswith("_like") or tuple(args[1]) == args[0].shape
 
     def kept(placement: Placement) -> Placement:
         return placement if is_same_shape and not isinstance(placement, Partial) else Replicate()

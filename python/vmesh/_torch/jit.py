@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 
 from vmesh._compile import Stage
 from vmesh._errors import RecompileWarning
@@ -28,6 +27,7 @@ from vmesh._torch.capture.state.mismatch import Mismatch
 from vmesh._torch.capture.state.watch import History
 from vmesh._torch.capture.trace import Trace, current_trace, tracing_lock
 from vmesh._torch.location import name_of, refusal, user_line
+from vmesh._torch.private import pytree
 from vmesh._torch.scopes import control
 from vmesh._torch.tensors import boundary
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from vmesh._mesh import Mesh
 from vmesh._placement import Placements, Replicate
 from vmesh._torch.capture.placing import PlacementLists, for_each
 from vmesh._torch.capture.trace import current_trace
 from vmesh._torch.jit import call_traced
+from vmesh._torch.private import pytree
 from vmesh._torch.scopes.ranks import Axes, Ranks, check_axes
 
 

@@ -11,12 +11,11 @@ from vmesh._mesh import Mesh
 from vmesh._placement import Placement, Replicate
 from vmesh._torch.capture.placing import checked
 from vmesh._torch.location import refusal
+from vmesh._torch.private import MODULE_INITIALISERS, TENSOR_HOOKS, swap_tensor_impl
 from vmesh._torch.tensor import ShardedTensor, distribute
 from vmesh._torch.tensors import dtensor
 
 Module = TypeVar("Module", bound=nn.Module)
-
-_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 def distribute_module(
@@ -61,11 +60,11 @@ def distribute_module(
 def _take_over(old: Tensor, new: Tensor, mesh: Mesh, placements: Sequence[Placement]) -> Tensor:
     """Whatever holds the old parameter, as an optimiser does, is to hold the sharded one."""
     gradient = None if old.grad is None else distribute(old.grad, mesh, placements)
-    hooks = [(name, getattr(old, name)) for name in _HOOKS if getattr(old, name)]
+    hooks = [(name, getattr(old, name)) for name in TENSOR_HOOKS if getattr(old, name)]
     attributes = vars(old) | vars(new)
     if isinstance(new, ShardedTensor):
         # torch.utils.swap_tensors refuses a tensor that has views, or has been in a graph.
-        torch._C._swap_tensor_impl(old, new)
+        swap_tensor_impl(old, new)
         old.__class__, new.__class__ = type(new), type(old)  # type: ignore[assignment]
         new.__dict__, new = vars(old), old
     else:
@@ -112,8 +111,7 @@ def _initialiser(
 ) -> Callable[[], object]:
     if init is not None:
         return lambda: init(module)
-    # nn.MultiheadAttention has the second.
-    for method in ("reset_parameters", "_reset_parameters"):
+    for method in MODULE_INITIALISERS:
         if callable(reset := getattr(module, method, None)):
             return reset  # type: ignore[no-any-return]
     raise refusal(

@@ -24,10 +24,11 @@ from vmesh._torch.capture.placing import checked, constrain
 from vmesh._torch.capture.trace import current_trace, no_shards
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
+from vmesh._torch.private import TensorBase, disabled_torch_function
 from vmesh._torch.tensors import boundary, dtensor
 from vmesh._torch.tensors.boundary import OnMesh
 
-_DATA = vars(torch._C.TensorBase)["data"]
+_DATA = vars(TensorBase)["data"]
 
 
 class ShardedTensor(OnMesh):
@@ -36,7 +37,7 @@ class ShardedTensor(OnMesh):
     PyTorch's ops work on it, each as a compiled program of its own.
     """
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = disabled_torch_function  # type: ignore[assignment]
 
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from vmesh._torch.capture.trace import current_trace
 from vmesh._torch.jit import call_traced
 from vmesh._torch.location import name_of, refusal
+from vmesh._torch.private import broadcast_to_and_flatten, pytree
 from vmesh._torch.scopes.batch import Batch
 from vmesh._torch.tensors.boundary import needs_gradient
 
@@ -65,7 +65,7 @@ def vmap(
 
 def _spread(dims: Any, structure: pytree.TreeSpec, what: str, whose: str) -> list[Any]:
     """A dim for each leaf."""
-    spread = pytree._broadcast_to_and_flatten(dims, structure)
+    spread = broadcast_to_and_flatten(dims, structure)
     if spread is None or not all(dim is None or type(dim) is int for dim in spread):
         outline = pytree.tree_unflatten([0] * structure.num_leaves, structure)
         raise refusal(

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from vmesh._torch.aten.syntax import (
     Number,
@@ -18,13 +17,14 @@ from vmesh._torch.aten.syntax import (
     format_string,
 )
 from vmesh._torch.aten.value import Value
+from vmesh._torch.private import disable_current_modes
 
 KEY_TYPE = TensorType((), torch.uint64)
 
 
 def eagerly() -> AbstractContextManager[object]:
     """PyTorch computes on real tensors in this block, even if a trace is under way."""
-    return _disable_current_modes()
+    return disable_current_modes()
 
 
 @dataclass

@@ -8,10 +8,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from torch._decomp import decomposition_table
-from torch._ops import OpOverload
-
 from vmesh._torch.aten.registry import aten, overloads
+from vmesh._torch.private import OpOverload, decomposition_table
 
 ACTIVATIONS = """
     celu elu elu_backward gelu_backward glu glu_backward hardshrink hardsigmoid hardsigmoid_backward

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch._ops import OpOverload, OpOverloadPacket
-from torch.utils import _pytree as pytree
 
 from vmesh._torch.aten.builder import Builder
 from vmesh._torch.aten.syntax import ELEMENT_TYPES, Number, Shape, TensorType
 from vmesh._torch.aten.value import Value, widened
+from vmesh._torch.private import OpOverload, OpOverloadPacket, pytree, schema_of
 
 aten = torch.ops.aten
 prims = torch.ops.prims
@@ -96,8 +95,8 @@ def overloads(op: Operator) -> list[OpOverload]:
         overload
         # Iterating over the packet would give only those that someone has looked up.
         for overload in (getattr(op, name) for name in op.overloads())  # type: ignore[no-untyped-call]
-        if not overload._schema.is_mutable
-        and any("Tensor" in str(result.type) for result in overload._schema.returns)
+        if not schema_of(overload).is_mutable
+        and any("Tensor" in str(result.type) for result in schema_of(overload).returns)
     ]
 
 

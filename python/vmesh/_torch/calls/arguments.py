@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import _get_current_function_mode_stack
 
 from vmesh._torch.capture.state.reach import Reach
+from vmesh._torch.private import PARAMETER_MARK, count_function_modes, function_modes
 from vmesh._torch.tensors.boundary import is_bare
 
 _IN_KEY = frozenset((types.NoneType, bool, str, torch.dtype, torch.device, torch.Size))
@@ -52,8 +52,8 @@ class Arguments:
         if kwargs:
             self.key += tuple(map(self._take, kwargs.values()))
         # Such a mode, as `with torch.device(...)` is one, rewrites the function's ops.
-        if torch._C._len_torch_function_stack() and not by_value:
-            self.key += tuple(map(self._take, _get_current_function_mode_stack()))  # type: ignore[no-untyped-call]
+        if count_function_modes() and not by_value:
+            self.key += tuple(map(self._take, function_modes()))
 
     def _take(self, value: Any) -> object:
         cls = type(value)
@@ -61,7 +61,7 @@ class Arguments:
             position = self._seen.setdefault(id(value), len(self.tensors))
             if position == len(self.tensors):
                 self.tensors.append(value)
-            is_parameter = cls is nn.Parameter or "_is_param" in value.__dict__
+            is_parameter = cls is nn.Parameter or PARAMETER_MARK in value.__dict__
             return ~position if is_parameter and not self._by_value else position
         if cls in _IN_KEY:
             return cls, value

@@ -19,6 +19,7 @@ from vmesh._torch.capture.state.heritage import Heritage
 from vmesh._torch.capture.state.symbols import Values
 from vmesh._torch.capture.trace import Input, Trace
 from vmesh._torch.location import refusal
+from vmesh._torch.private import DisableTorchFunction, current_graph_task_id
 from vmesh._torch.tape.links import starting_at, stopping_at
 from vmesh._torch.tape.marks import Mark
 from vmesh._torch.tensors import boundary
@@ -98,7 +99,7 @@ class Backwards:
         sources = [(n, x.stand_in) for n, x in enumerate(inputs)]
         sources += [(n, x.on_tape) for n, x in enumerate(inputs) if x.on_tape is not None]
         sources = [(n, fakes[n]) for n in watched.stops] or sources
-        with torch._C.DisableTorchFunction():
+        with DisableTorchFunction():
             sources = [(n, tensor) for n, tensor in sources if tensor.requires_grad]
         options = {
             "retain_graph": True,
@@ -181,7 +182,7 @@ class CallStep:
 
     def _begin(self, ctx: Any) -> tuple[int, Sequence[Tensor], set[int]]:
         """A checkpoint lets a run unpack each saved tensor only once."""
-        run = torch._C._current_graph_task_id()
+        run = current_graph_task_id()
         if self._begun and self._begun[0] == run:
             return self._begun
         return run, ctx.saved_tensors if ctx else self._kept, set()

@@ -16,6 +16,7 @@ from vmesh._torch.capture.state.reach import Reach
 from vmesh._torch.capture.state.symbols import Values
 from vmesh._torch.capture.state.watch import Watch
 from vmesh._torch.capture.trace import Input
+from vmesh._torch.private import handle_of
 from vmesh._torch.tensors import boundary
 from vmesh._torch.tensors.dense import has_memory, has_own_dispatch
 
@@ -117,7 +118,7 @@ def _pin_aliased(reach: Reach, strays: Sequence[Tensor]) -> None:
     def memory(tensor: Tensor) -> int | None:
         is_plain = not has_own_dispatch(tensor)
         is_dense = is_plain and len(boundary.layers(tensor)) == 1 and tensor.layout == torch.strided
-        return tensor.untyped_storage()._cdata if is_dense and has_memory(tensor) else None
+        return handle_of(tensor.untyped_storage()) if is_dense and has_memory(tensor) else None
 
     shared = set(map(memory, strays)) - {None}
     for node in list(reach.nodes) if shared else ():

@@ -11,6 +11,7 @@ from torch import Tensor
 from vmesh._torch.aten import TensorType
 from vmesh._torch.capture.recorder import untraced
 from vmesh._torch.capture.trace import Trace
+from vmesh._torch.private import PARAMETER_MARK, backward_hooks_of
 
 #: A tensor, its attributes, its hooks, and whether it retains its gradient.
 Decoration = tuple[Tensor, dict[str, Any], dict[int, Callable[..., Any]] | None, bool]
@@ -22,12 +23,16 @@ def find(trace: Trace, fakes: Iterable[Tensor]) -> list[Decoration]:
     """
     inputs = {id(x.stand_in): x.stand_in for x in trace.inputs}
     retained = set(map(id, trace.retained))
-    own = {*vars(trace.recorder.new_fake(TensorType((), torch.bool))), "_is_param", "_vmesh_place"}
+    own = {
+        *vars(trace.recorder.new_fake(TensorType((), torch.bool))),
+        PARAMETER_MARK,
+        "_vmesh_place",
+    }
     found: list[Decoration] = []
     with untraced():
         for key, fake in (inputs | {id(x): x for x in fakes}).items():
             attributes = {name: x for name, x in vars(fake).items() if name not in own}
-            hooks = fake._backward_hooks if key in inputs else None
+            hooks = backward_hooks_of(fake) if key in inputs else None
             if attributes or hooks or key in retained:
                 found.append((fake, attributes, hooks or None, key in retained))
     return found

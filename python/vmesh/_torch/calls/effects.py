@@ -6,9 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor, nn
-from torch._C import _functorch
-from torch._subclasses.fake_tensor import FakeTensor
-from torch.utils import _pytree as pytree
 
 from vmesh._errors import Error
 from vmesh._torch.calls import decorations, outputs
@@ -24,6 +21,7 @@ from vmesh._torch.capture.state.template import Template
 from vmesh._torch.capture.trace import Input, Trace
 from vmesh._torch.graph.nodes import Var, escaped, needed_nodes
 from vmesh._torch.location import refusal
+from vmesh._torch.private import FakeTensor, backward_hooks_of, base_of, pytree, unwrap_if_dead
 from vmesh._torch.scopes.crossing import TracedScope
 from vmesh._torch.tape.edges import is_built_in
 from vmesh._torch.tensors import boundary
@@ -139,10 +137,10 @@ class Effects:
             return
         n = self.has_history.index(True)
         fake, route = self.fakes[n], self._routes[n]
-        if isinstance(route, int) or route.position >= len(inputs) or fake._backward_hooks:
+        if isinstance(route, int) or route.position >= len(inputs) or backward_hooks_of(fake):
             return
         # A custom Function may return its argument, and give that another gradient.
-        if fake._base is inputs[route.position].stand_in and is_built_in(fake):
+        if base_of(fake) is inputs[route.position].stand_in and is_built_in(fake):
             self.has_history[n] = False
             for k, hole in enumerate(self._template.holes):
                 if self._stand_ins.get(id(hole)) is fake:
@@ -242,7 +240,7 @@ class Effects:
 
 def _alive(tensor: Tensor) -> Tensor:
     """Without the wrappers of the transforms that have ended."""
-    while (inner := _functorch.unwrap_if_dead(tensor)) is not tensor:
+    while (inner := unwrap_if_dead(tensor)) is not tensor:
         tensor = inner
     return tensor
 

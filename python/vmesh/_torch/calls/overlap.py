@@ -7,11 +7,11 @@ function names by their strides. The program takes their storage, and they are v
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from vmesh._torch.capture.trace import Input
 from vmesh._torch.location import refusal
+from vmesh._torch.private import are_transforms_active, handle_of
 from vmesh._torch.tensors.boundary import layers
 from vmesh._torch.tensors.dense import has_memory, span_of
 
@@ -41,7 +41,7 @@ class Overlaps:
         self.is_possible = len(self._spans) > 1 or bool(self._addressed)
 
     def members(self, tensors: Sequence[Tensor]) -> list[Member]:
-        if torch._C._are_functorch_transforms_active():
+        if are_transforms_active():
             tensors = [layers(tensor)[-1] for tensor in tensors]
         groups: list[list[int]] = []
         end = 0
@@ -69,4 +69,4 @@ class Overlaps:
 
 
 def _memory(tensor: Tensor) -> object:
-    return tensor.untyped_storage()._cdata, tensor.dtype, tensor.is_conj(), tensor.is_neg()
+    return handle_of(tensor.untyped_storage()), tensor.dtype, tensor.is_conj(), tensor.is_neg()

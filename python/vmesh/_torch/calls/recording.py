@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from vmesh._torch.calls import agreement, writes
 from vmesh._torch.calls.backward import Backwards, CallStep
@@ -27,6 +25,7 @@ from vmesh._torch.capture.trace import Input, Trace, no_shards
 from vmesh._torch.graph.aliasing import Buffer
 from vmesh._torch.graph.nodes import Node, Var
 from vmesh._torch.location import refusal
+from vmesh._torch.private import DisableFuncTorch, are_transforms_active, forward_level
 from vmesh._torch.tape.differentiable import OnTape
 from vmesh._torch.tape.edges import find_sources
 from vmesh._torch.tape.links import Links
@@ -185,17 +184,15 @@ class Recording:
         if self._unrelated:
             self._refuse_related(tensors)
         if self._derived.has_work:
-            with torch._C._DisableFuncTorch():
+            with DisableFuncTorch():
                 tensors += self._derived.make(call)
         for position, requires_grad in self._flags:
             if requires_grad:
                 tensors[position].requires_grad = True
         if self.program.mesh and self.program.mesh._wire:
-            with torch._C._DisableFuncTorch():
+            with DisableFuncTorch():
                 tensors = agreement.agree(self.program, tensors, self.conditions.names)
-        is_transformed = (
-            torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-        )
+        is_transformed = are_transforms_active() or forward_level() >= 0
         if is_transformed or self._is_differentiable:
             step = self._step(call, tensors)
             made = self._effects.with_leaves(OnTape.apply(step, *tensors))
@@ -230,7 +227,7 @@ class Recording:
         if self._is_differentiable:
             before = {n: tensors[n].detach() for n in self._effects.rebound}
             before |= {n: boundary.snapshot(tensors[n]) for n in self._written}
-        if self._is_differentiable and not torch._C._are_functorch_transforms_active():
+        if self._is_differentiable and not are_transforms_active():
             marks = {n: Mark.of(tensors[n]) for n in self.program.used if n not in before}
         moved, has_history = self._heritage.moved(call.objects), self._effects.has_history
         return CallStep(

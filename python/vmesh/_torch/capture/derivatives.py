@@ -13,10 +13,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._C._functorch import TransformType, get_interpreter_stack
-from torch.autograd import forward_ad
 
 from vmesh._torch.graph.leaves import leaves, map_leaves
+from vmesh._torch.private import (
+    DisableTorchFunction,
+    TransformType,
+    forward_level,
+    get_interpreter_stack,
+    schema_of,
+)
 from vmesh._torch.tensors.boundary import layers
 
 
@@ -56,7 +61,7 @@ def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any, is_order_op
     """
     formula, tensors = _FORMULAS[stem := name.removesuffix("_")], leaves(Tensor, (args, kwargs))
     kinds = [level.key() for level in get_interpreter_stack() or ()]
-    forward = kinds.count(TransformType.Jvp) or int(forward_ad._current_level >= 0)
+    forward = kinds.count(TransformType.Jvp) or int(forward_level() >= 0)
     # Autograd itself may go on to any order, and does not say so beforehand.
     is_tracked = torch.is_grad_enabled() and any(layers(x)[-1].requires_grad for x in tensors)
     order = forward + kinds.count(TransformType.Grad) + is_tracked
@@ -92,7 +97,7 @@ def _by_position(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
     packet = getattr(torch.ops.aten, name)
     for overload in packet.overloads():
         rest = {_SPELLINGS.get(key, key): value for key, value in kwargs.items()}
-        parameters = getattr(packet, overload)._schema.arguments
+        parameters = schema_of(getattr(packet, overload)).arguments
         positional = [x for x in parameters if not x.kwarg_only][len(args) :]
         given = [rest.pop(_SPELLINGS.get(x.name, x.name), x.default_value) for x in positional]
         if rest.keys() <= {x.name for x in parameters if x.kwarg_only}:
@@ -117,7 +122,7 @@ class _DecideInBackward(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         # A checkpoint runs its function again here, which must be intercepted as it was before.
         is_recorded, saved = torch.is_grad_enabled(), ctx.saved_tensors
-        with torch.enable_grad(), torch._C.DisableTorchFunction():
+        with torch.enable_grad(), DisableTorchFunction():
             # One tensor may stand in two places.
             sources = [x.view_as(x) for x in saved]
             pending = iter(sources)

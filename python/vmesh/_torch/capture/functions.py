@@ -5,12 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import TransformType, get_interpreter_stack
-from torch._functorch.autograd_function import WrappedCtx
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import CheckpointFunction, checkpoint
 
 from vmesh._torch.graph.leaves import map_leaves
+from vmesh._torch.private import (
+    TransformType,
+    WrappedCtx,
+    get_interpreter_stack,
+    inner_context_of,
+    set_forward_grad_enabled,
+)
 
 APPLY = vars(torch.autograd.Function)["apply"]
 
@@ -39,7 +44,7 @@ def _checkpoint(function: Any, preserves_seeds: bool, *args: Any) -> Any:
 class _WithPrimals(WrappedCtx):
     @property
     def saved_tensors(self) -> Any:
-        saved = self._pt_inner_ctx.saved_tensors
+        saved = inner_context_of(self).saved_tensors
         return map_leaves(lambda x: forward_ad.unpack_dual(x).primal, Tensor, saved)  # type: ignore[no-untyped-call]
 
 
@@ -48,7 +53,7 @@ def _with_tracked_jvp(cls: Any) -> type:
     """PyTorch runs a `jvp` with forward mode off, so an outer level takes it for a constant."""
 
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        with forward_ad._set_fwd_grad_enabled(True):
+        with set_forward_grad_enabled(True):
             return cls.jvp(_WithPrimals(ctx), *tangents)
 
     return type(cls.__name__, (cls,), {"jvp": staticmethod(jvp), "__module__": cls.__module__})

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from vmesh._torch.graph.nodes import Path, Var
 from vmesh._torch.location import refusal
+from vmesh._torch.private import handle_of
 
 
 @dataclass(eq=False)
@@ -46,7 +47,7 @@ class Position(NamedTuple):
 
 def identity(generator: torch.Generator) -> int:
     """An op is given another Python object for the same generator."""
-    return generator._cdata  # type: ignore[attr-defined, no-any-return]
+    return handle_of(generator)
 
 
 def draw_word(generator: torch.Generator) -> int:

@@ -8,8 +8,6 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
-from torch._functorch import eager_transforms, vmap
-from torch._ops import OpOverload, OpOverloadPacket
 from torch.overrides import TorchFunctionMode, redispatch_function
 
 from vmesh._errors import CompileError
@@ -20,6 +18,17 @@ from vmesh._torch.capture.state.symbols import Symbol
 from vmesh._torch.capture.trace import Trace, current_trace
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.location import refusal, user_line
+from vmesh._torch.private import (
+    TRANSFORM_WRAPPERS,
+    DisableTorchFunction,
+    OpOverload,
+    OpOverloadPacket,
+    are_transforms_active,
+    disabled_torch_function,
+    eager_transforms,
+    is_torch_function_enabled,
+    qualified_name_of,
+)
 from vmesh._torch.tape.edges import find_sources
 from vmesh._torch.tensors.boundary import layers
 
@@ -34,7 +43,6 @@ _ON_IDENTITY = (
 _ON_MEMORY = frozenset(("data_ptr", "numpy", "__array__", "__dlpack__", "apply_", "map_", "map2_"))
 _ON_GRAD = (Tensor.backward, torch.autograd.backward, Tensor.register_post_accumulate_grad_hook)
 _NEW_PARAMETER = nn.Parameter.__new__
-_DISABLED = torch._C._disabled_torch_function_impl
 
 
 class ControlFlow(Protocol):
@@ -132,7 +140,7 @@ class Interceptor(TorchFunctionMode):
 
     def _note_gradient(self, outputs: Any, targets: Any, *_: Any, is_recorded: bool) -> None:
         trace = self._trace
-        trace.is_order_open |= is_recorded and torch._C._are_functorch_transforms_active()
+        trace.is_order_open |= is_recorded and are_transforms_active()
         wanted = set(map(id, leaves(Tensor, targets)))
         if ends := [x for x in trace.inputs if id(x.stand_in) in wanted]:
             outputs = leaves(Tensor, outputs)
@@ -166,7 +174,7 @@ def _apply_function(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     trace = current_trace()
     if not trace or origins.of_class(cls) is Origin.VMESH:
         return functions.APPLY.__get__(None, cls)(*args, **kwargs)
-    with torch._C.DisableTorchFunction():
+    with DisableTorchFunction():
         args = tuple(trace.localise(x) if isinstance(x, Tensor) else x for x in args)
     return functions.apply(cls, args, kwargs)
 
@@ -197,10 +205,7 @@ def _on_stand_in(wrap: Callable[..., Tensor]) -> Callable[..., Tensor]:
 _ENTRY_POINTS = (
     (torch.autograd.Function, "apply", classmethod(_apply_function)),
     (nn.Parameter, "__new__", staticmethod(_new_parameter)),
-    *(
-        (module, name, _on_stand_in(vars(module)[name]))
-        for module, name in ((eager_transforms, "_wrap_for_grad"), (vmap, "_add_batch_dim"))
-    ),
+    *((module, name, _on_stand_in(vars(module)[name])) for module, name in TRANSFORM_WRAPPERS),
 )
 
 
@@ -208,7 +213,7 @@ def _name_in_torch(function: Any) -> str:
     """Without an overload. A function or an op of the user's has none."""
     if isinstance(function, OpOverload | OpOverloadPacket):
         packet: Any = getattr(function, "overloadpacket", function)
-        return str(packet.__name__) if packet._qualified_op_name.startswith("aten::") else ""
+        return str(packet.__name__) if qualified_name_of(packet).startswith("aten::") else ""
     is_foreign = type(function) is types.FunctionType and not function.__module__.startswith(
         "torch"
     )
@@ -219,9 +224,9 @@ def _subclass_among(kinds: Any) -> Any:
     """The first subclass of the user's that has a __torch_function__ of its own."""
     for kind in kinds:
         is_users = issubclass(kind, Tensor) and origins.of_class(kind) >= Origin.LIBRARY
-        own = getattr(kind.__torch_function__, "__func__", _DISABLED)
-        if is_users and own not in (_DISABLED, Tensor.__torch_function__.__func__):  # type: ignore[attr-defined]
-            return kind if torch._C._is_torch_function_enabled() else None
+        own = getattr(kind.__torch_function__, "__func__", disabled_torch_function)
+        if is_users and own not in (disabled_torch_function, Tensor.__torch_function__.__func__):  # type: ignore[attr-defined]
+            return kind if is_torch_function_enabled() else None
     return None
 
 

@@ -7,7 +7,8 @@ trace gives ordinary zeros in their place, and keeps count of which values those
 from collections.abc import Sequence
 
 import torch
-from torch._ops import OpOverload
+
+from vmesh._torch.private import OpOverload
 
 aten = torch.ops.aten
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from vmesh._torch.aten import TensorType
 from vmesh._torch.capture.trace import Trace
 from vmesh._torch.graph.nodes import Primitive
+from vmesh._torch.private import DisableTorchFunction
 
 
 class LinearOp(ABC):
@@ -33,7 +34,7 @@ class LinearOp(ABC):
 
     def __call__(self, tensor: Tensor) -> Tensor:
         tensor = self.trace.localise(tensor)
-        with torch._C.DisableTorchFunction():
+        with DisableTorchFunction():
             result: Tensor = _Apply.apply(self, tensor)
         return result
 

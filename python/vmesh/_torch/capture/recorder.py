@@ -13,17 +13,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey
-from torch._ops import OpOverload
-from torch._subclasses.fake_tensor import (
-    DataDependentOutputException,
-    DynamicOutputShapeException,
-    FakeTensor,
-    FakeTensorMode,
-    UnsupportedOperatorException,
-)
-from torch.autograd import forward_ad
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from vmesh._errors import CompileError
 from vmesh._torch.aten import TensorType, decompositions
@@ -44,6 +33,26 @@ from vmesh._torch.graph.aliasing import (
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.graph.nodes import Enter, Exit, Node, Path, Primitive, Var, join, needed_nodes
 from vmesh._torch.location import Location, refusal, user_line
+from vmesh._torch.private import (
+    DataDependentOutputException,
+    DisableFuncTorch,
+    DisableTorchFunction,
+    DynamicOutputShapeException,
+    FakeTensor,
+    FakeTensorMode,
+    OpOverload,
+    TorchDispatchMode,
+    UnsupportedOperatorException,
+    can_decompose,
+    current_autograd_node,
+    disable_current_modes,
+    forward_level,
+    next_sequence_number,
+    run_composite,
+    schema_of,
+    sequence_number_of,
+    set_forward_level,
+)
 from vmesh._torch.tensors.boundary import stale_tensor
 
 aten = torch.ops.aten
@@ -62,7 +71,7 @@ _METADATA_OPS = (torch.ops.prim.device.default, aten._assert_tensor_metadata.def
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
     """Ops run for real, and on tensors as they are."""
-    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch._C.DisableTorchFunction():
+    with disable_current_modes(), DisableFuncTorch(), DisableTorchFunction():
         yield
 
 
@@ -89,7 +98,7 @@ class Recorder(TorchDispatchMode):
         self._decomposing: set[OpOverload] = set()
         self._location = user_line()
         self._is_within_op = False
-        self._tape_positions = [torch.autograd._get_sequence_nr()]
+        self._tape_positions = [next_sequence_number()]
         self._tape_locations = [self._location]
 
     # Tensors and their values.
@@ -124,7 +133,7 @@ class Recorder(TorchDispatchMode):
         place = self.place_of(tensor)
         if place.current is None or not _is_settled(place.buffer):
             # Taking its views again is the work of the handler, where this mode is off.
-            with torch._C._DisableFuncTorch(), torch._C.DisableTorchFunction(), torch.no_grad():
+            with DisableFuncTorch(), DisableTorchFunction(), torch.no_grad():
                 aten.detach.default(tensor)
         assert place.current
         return place.current
@@ -221,12 +230,12 @@ class Recorder(TorchDispatchMode):
     def _locate(self) -> Location:
         """The user's line, or in a backward pass, that of the op which is being differentiated."""
         location = None
-        if (forward := torch._C._current_autograd_node()) is not None:
-            position = bisect.bisect_right(self._tape_positions, forward._sequence_nr())
+        if (forward := current_autograd_node()) is not None:
+            position = bisect.bisect_right(self._tape_positions, sequence_number_of(forward))
             if 0 < position < len(self._tape_positions):
                 location = self._tape_locations[position]
         location = location or user_line()
-        self._tape_positions.append(torch.autograd._get_sequence_nr())
+        self._tape_positions.append(next_sequence_number())
         self._tape_locations.append(location)
         return location
 
@@ -249,16 +258,18 @@ class Recorder(TorchDispatchMode):
     ) -> Any:
         if self._is_within_op:
             return self._handle(op, args, kwargs or {})
-        with self._unwatched(), torch._C.DisableTorchFunction():
+        with self._unwatched(), DisableTorchFunction():
             # Fake kernels print their arguments as they try overloads, and below autograd that
             # fails while it has a level of forward mode.
-            level, forward_ad._current_level = forward_ad._current_level, -1
+            level = forward_level()
+            set_forward_level(-1)
             self._location = self._location if op in _METADATA_OPS else self._locate()
             self._is_within_op = True
             try:
                 return self._handle(op, args, kwargs or {})
             finally:
-                self._is_within_op, forward_ad._current_level = False, level
+                self._is_within_op = False
+                set_forward_level(level)
 
     def _handle(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
         if op is aten.lift_fresh.default and not isinstance(args[0], FakeTensor):
@@ -296,7 +307,7 @@ class Recorder(TorchDispatchMode):
                 return result
         if torch.Tag.inplace_view in op.tags:
             return self._restride(op, args, kwargs)
-        if op._schema.is_mutable:
+        if schema_of(op).is_mutable:
             return self._mutate(op, args, kwargs)
         try:
             result = _run_fake(op, args, kwargs)
@@ -304,7 +315,7 @@ class Recorder(TorchDispatchMode):
             return self._evaluate(op, args, kwargs, error)
         if op.is_view:
             return self._view(op, args, kwargs, result)
-        if op._schema.returns and not leaves(Tensor, result):
+        if schema_of(op).returns and not leaves(Tensor, result):
             return result
         values = iter(self._compute(op, args, kwargs, result))
         return map_leaves(lambda fake: self._bind(self._own(fake), next(values)), Tensor, result)
@@ -355,14 +366,14 @@ class Recorder(TorchDispatchMode):
     def _mutate(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
         targets = leaves(Tensor, written_arguments(op, args, kwargs))
         variant = functional_variant(op)
-        outs = {argument.name for argument in op._schema.arguments if argument.is_out}
+        outs = {argument.name for argument in schema_of(op).arguments if argument.is_out}
         if variant is None:
             result = _run_fake(op, args, kwargs)
             fakes = leaves(Tensor, (result, targets))
             news = [self.new_tensor(x) for x in self._record(op, args, kwargs, fakes)]
         else:
             inputs = {name: value for name, value in kwargs.items() if name not in outs}
-            if outs and any(argument.name == "dtype" for argument in variant._schema.arguments):
+            if outs and any(argument.name == "dtype" for argument in schema_of(variant).arguments):
                 inputs.setdefault("dtype", targets[0].dtype)
             news = leaves(Tensor, self._dispatch(variant, with_defaults(op, args), inputs))
             # This checks that the targets can hold the results, and resizes an `out`.
@@ -431,7 +442,7 @@ class Recorder(TorchDispatchMode):
             args, kwargs = map_leaves(lambda _: None, torch.Generator, (args, kwargs))
             with untraced():
                 draw, first_path = self._generators.draw(generator, path)
-            if torch._C._current_autograd_node() is not None:
+            if current_autograd_node() is not None:
                 # A checkpoint repeats a draw, and may do so when its vmap has ended.
                 path = self.path_for(operands, first_path, pinned=True)
         types = [TensorType.of(fake) for fake in leaves(Tensor, result)]
@@ -490,14 +501,12 @@ def _is_deterministic(op: object) -> bool:
 
 def _composite_kernel(op: OpOverload) -> Callable[..., Any] | None:
     """How PyTorch itself writes `op` as other ops, if that is the way to trace it."""
-    if op._schema.name.startswith("aten::_foreach_"):
-        return lambda *args, **kwargs: op._op_dk(
-            DispatchKey.CompositeExplicitAutograd, *args, **kwargs
-        )
+    if schema_of(op).name.startswith("aten::_foreach_"):
+        return lambda *args, **kwargs: run_composite(op, args, kwargs)
     # The schemas of these do not say whether they alias or write to an argument.
     is_vague = op.is_view or op is aten.native_batch_norm.default
     has_own_way = op in RULES or op in decompositions()
-    return op.decompose if (is_vague or not has_own_way) and op._can_decompose() else None
+    return op.decompose if (is_vague or not has_own_way) and can_decompose(op) else None
 
 
 def _run_fake(op: OpOverload, args: Any, kwargs: Any) -> Any:

@@ -6,12 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch._C import _autograd
-from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import _disable_current_modes
 
 from vmesh._torch.capture.state import origins
+from vmesh._torch.private import (
+    PreserveDispatchKeyGuard,
+    disable_current_modes,
+    force_original_view_tracking,
+    get_mkldnn_enabled,
+    pop_saved_tensors_hooks,
+    push_saved_tensors_hooks,
+    set_grad_enabled,
+    set_mkldnn_enabled,
+    temporarily_clear_interpreter_stack,
+    top_saved_tensors_hooks,
+)
 
 #: What each part of `read()` is called.
 NAMES = ("grad mode", "inference mode", "autocast", "the default dtype", "anomaly detection")
@@ -29,7 +38,7 @@ def read() -> tuple[Any, ...]:
 
 def write(settings: tuple[Any, ...]) -> None:
     is_grad_enabled, _, autocast, dtype, _ = settings
-    torch._C._set_grad_enabled(is_grad_enabled)
+    set_grad_enabled(is_grad_enabled)
     torch.set_autocast_enabled("cpu", bool(autocast))
     if autocast:
         torch.set_autocast_dtype("cpu", autocast)
@@ -40,14 +49,14 @@ def write(settings: tuple[Any, ...]) -> None:
 def for_tracing() -> Iterator[None]:
     """Whatever happens within, PyTorch is afterwards as it was."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(torch._C._PreserveDispatchKeyGuard())
+        stack.enter_context(PreserveDispatchKeyGuard())
         stack.callback(write, read())
         # The caller's transforms, modes and hooks are for the call, and must not meet fake tensors.
         stack.enter_context(temporarily_clear_interpreter_stack())
-        stack.enter_context(_disable_current_modes())
-        while hooks := _autograd._top_saved_tensors_default_hooks(True):
-            _autograd._pop_saved_tensors_default_hooks()
-            stack.callback(_autograd._push_saved_tensors_default_hooks, *hooks)
+        stack.enter_context(disable_current_modes())
+        while hooks := top_saved_tensors_hooks(True):
+            pop_saved_tensors_hooks()
+            stack.callback(push_saved_tensors_hooks, *hooks)
         # The caller's autograd looks for NaN in what the compiled backward gives.
         if torch.is_anomaly_enabled():
             stack.enter_context(torch.autograd.set_detect_anomaly(True, check_nan=False))
@@ -55,10 +64,10 @@ def for_tracing() -> Iterator[None]:
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         # The fused kernels, of attention and of RNNs, would each take the fallback.
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
-        torch._C._set_mkldnn_enabled(False)
+        stack.callback(set_mkldnn_enabled, get_mkldnn_enabled())
+        set_mkldnn_enabled(False)
         # Or else the gradient of a write to a view uses as_strided, which cannot shard.
-        stack.enter_context(torch.autograd._force_original_view_tracking(True))
+        stack.enter_context(force_original_view_tracking(True))
         try:
             yield
         except BaseException as error:

@@ -11,8 +11,6 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
-from torch._subclasses.fake_tensor import FakeTensor
 
 from vmesh._mesh import Mesh
 from vmesh._torch.aten import TensorType
@@ -25,6 +23,14 @@ from vmesh._torch.capture.state.watch import History, Watch
 from vmesh._torch.graph.aliasing import Buffer, Place, View
 from vmesh._torch.graph.nodes import Path, Var
 from vmesh._torch.location import Location, refusal, user_line
+from vmesh._torch.private import (
+    DTENSOR_MODULE,
+    DisableTorchFunction,
+    FakeTensor,
+    are_transforms_active,
+    handle_of,
+    maybe_current_level,
+)
 from vmesh._torch.tensors.boundary import Layout, layers, memory_of, needs_gradient, plain_layout
 from vmesh._torch.tensors.dense import whole_storage
 
@@ -35,7 +41,7 @@ _WRAPPERS = {
     "torch.nn.parallel.distributed": "DistributedDataParallel",
 }
 _ON_SHARDS = tuple(
-    f"torch.distributed.tensor._api.{name}"
+    f"{DTENSOR_MODULE}.{name}"
     for name in (
         *("DTensor.from_local", "DTensor.to_local", "DTensor.full_tensor", "DTensor.redistribute"),
         "distribute_tensor",
@@ -136,7 +142,7 @@ class Trace:
         """
         with contextlib.ExitStack() as stack:
             stack.enter_context(tracing_lock)
-            self._is_transformed = torch._C._are_functorch_transforms_active()
+            self._is_transformed = are_transforms_active()
             self._is_watched, self._joined = not history.is_pure, joined
             self.inputs, self._inherited = [], inherited or {}
             self.retained, self.unrelated = [], []
@@ -199,7 +205,7 @@ class Trace:
         return self._captured[id(tensor)]
 
     def _storage_of(self, tensor: Tensor, member: Input) -> Input:
-        key = "storage", tensor.untyped_storage()._cdata
+        key = "storage", handle_of(tensor.untyped_storage())
         if key not in self._owners:
             storage = self._owners[key] = self.add_input(whole_storage(tensor), is_scratch=True)
             storage.source, storage.is_scratch = StorageOf(member), False
@@ -228,7 +234,7 @@ class Trace:
         *wrappers, base = layers(tensor)
         if isinstance(base, FakeTensor):
             return tensor
-        if wrappers and _functorch.maybe_current_level() is not None:
+        if wrappers and maybe_current_level() is not None:
             if self._is_transformed:
                 raise refusal(
                     "this tensor is captured between two torch.func transforms, one outside the "
@@ -242,7 +248,7 @@ class Trace:
         """What stands for `tensor` within `path`, which is by default the open scopes."""
         tensor = self.stand_in(tensor)
         if torch.is_grad_enabled():
-            with torch._C.DisableTorchFunction():
+            with DisableTorchFunction():
                 for scope in self.recorder.path if path is None else path:
                     tensor = scope.share(tensor)
         return tensor

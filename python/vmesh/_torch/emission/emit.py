@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from torch._ops import OpOverload
 
 from vmesh._mesh import Mesh
 from vmesh._placement import Placement, Placements, spell_placement
@@ -24,6 +23,7 @@ from vmesh._torch.emission.schedule import Block, Step, schedule
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.graph.nodes import Node, Primitive, Var
 from vmesh._torch.location import Location, refusal
+from vmesh._torch.private import OpOverload
 
 # More than any rule takes.
 _STREAMS_PER_NODE = 8

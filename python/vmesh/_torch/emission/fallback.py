@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from vmesh._forking import Lock
 from vmesh._torch.graph.aliasing import run_op
 from vmesh._torch.graph.leaves import map_leaves
 from vmesh._torch.graph.nodes import Node, Var
+from vmesh._torch.private import OpOverload
 from vmesh._torch.tensors.dense import with_own_elements
 
 # Ranks are threads, and PyTorch has one default generator.

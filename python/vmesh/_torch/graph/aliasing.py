@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.graph.nodes import Path, Var
 from vmesh._torch.location import Location
+from vmesh._torch.private import Argument, OpOverload, schema_of
 
 aten = torch.ops.aten
 
@@ -170,7 +170,7 @@ class Write(NamedTuple):
     after: int
 
 
-def is_written(argument: torch._C.Argument) -> bool:
+def is_written(argument: Argument) -> bool:
     return argument.alias_info is not None and argument.alias_info.is_write
 
 
@@ -178,14 +178,14 @@ def written_arguments(op: OpOverload, args: Any, kwargs: Any) -> list[Any]:
     """What was passed for the arguments that `op` writes to. Each is a tensor, a list or None."""
     return [
         args[position] if position < len(args) else kwargs.get(argument.name)
-        for position, argument in enumerate(op._schema.arguments)
+        for position, argument in enumerate(schema_of(op).arguments)
         if is_written(argument)
     ]
 
 
 def run_op(op: OpOverload, args: Any, kwargs: Any) -> list[Tensor]:
     """The tensors that a node of `op` stands for: its results, then copies of what it writes to."""
-    if not op._schema.is_mutable:
+    if not schema_of(op).is_mutable:
         return leaves(Tensor, op(*args, **kwargs))
     args, kwargs = map_leaves(Tensor.clone, Tensor, (args, kwargs))
     return leaves(Tensor, (op(*args, **kwargs), written_arguments(op, args, kwargs)))
@@ -193,7 +193,7 @@ def run_op(op: OpOverload, args: Any, kwargs: Any) -> list[Tensor]:
 
 def with_defaults(op: OpOverload, args: Any) -> tuple[Any, ...]:
     """All the positional arguments, since a functional variant may lack their defaults."""
-    omitted = op._schema.arguments[len(args) :]
+    omitted = schema_of(op).arguments[len(args) :]
     return (*args, *(argument.default_value for argument in omitted if not argument.kwarg_only))
 
 
@@ -202,13 +202,13 @@ def functional_variant(op: OpOverload) -> OpOverload | None:
     """The op that takes the same inputs as `op`, and returns last what that would write."""
 
     def inputs(op: OpOverload) -> list[str]:
-        return [str(argument.type) for argument in op._schema.arguments if not argument.is_out]
+        return [str(argument.type) for argument in schema_of(op).arguments if not argument.is_out]
 
-    name = op._schema.name.partition("::")[2]
+    name = schema_of(op).name.partition("::")[2]
     namespace = getattr(torch.ops, op.namespace)
     plain = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
     for packet in (getattr(namespace, n, None) for n in (f"{plain}_functional", plain)):
         for overload in (getattr(packet, n) for n in packet.overloads()) if packet else ():
-            if not overload._schema.is_mutable and inputs(overload) == inputs(op):
+            if not schema_of(overload).is_mutable and inputs(overload) == inputs(op):
                 return overload  # type: ignore[no-any-return]
     return None

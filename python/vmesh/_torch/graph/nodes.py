@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from torch import Tensor
-from torch._ops import OpOverload
 
 from vmesh._torch.aten import Builder, TensorType, Value
 from vmesh._torch.location import Location, refusal
+from vmesh._torch.private import OpOverload
 
 Path: TypeAlias = tuple["Scope", ...]
 #: Emits a region's ops, given its arguments, and returns what it yields.

@@ -14,6 +14,7 @@ from vmesh._torch.capture.linear import LinearOp
 from vmesh._torch.capture.trace import Trace, current_trace
 from vmesh._torch.graph.nodes import Primitive
 from vmesh._torch.location import refusal
+from vmesh._torch.private import is_batchedtensor
 from vmesh._torch.scopes.ranks import Axes, Ranks, check_axes, format_group
 from vmesh._torch.tensors.boundary import layers
 
@@ -56,7 +57,7 @@ class Group:
         types: Sequence[TensorType] = (),
     ) -> list[Tensor]:
         recorder = self.trace.recorder
-        if any(torch._C._functorch.is_batchedtensor(x) for y in tensors for x in layers(y)):
+        if any(is_batchedtensor(x) for y in tensors for x in layers(y)):
             raise refusal("torch.vmap cannot map a message; use vmesh.vmap in its place")
         values = [self.scope.value_of(tensor) for tensor in tensors]
         path = recorder.path_for(values, pinned=True)

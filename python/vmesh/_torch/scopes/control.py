@@ -5,12 +5,12 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from vmesh._torch.aten import Builder, TensorType, Value, commas
 from vmesh._torch.capture.trace import Trace
 from vmesh._torch.graph.nodes import Body, Port
 from vmesh._torch.location import refusal
+from vmesh._torch.private import pytree
 from vmesh._torch.scopes.crossing import TracedScope
 
 _CONDITION = "condition"

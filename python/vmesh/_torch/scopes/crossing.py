@@ -15,14 +15,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
-from torch.overrides import _get_current_function_mode_stack
 
 from vmesh._torch.aten import TensorType
 from vmesh._torch.capture.trace import Trace
 from vmesh._torch.graph.aliasing import Buffer, Mirror, Place
 from vmesh._torch.graph.nodes import Enter, Exit, Scope, Var, escaped
 from vmesh._torch.location import refusal, user_line
+from vmesh._torch.private import DisableTorchFunction, function_modes, maybe_current_level
 from vmesh._torch.tensors.boundary import layers, needs_gradient
 from vmesh._torch.tensors.dense import may_overlap
 
@@ -32,7 +31,7 @@ class TracedScope(Scope):
         super().__init__(trace.recorder.path, user_line())
         self.trace, self.recorder = trace, trace.recorder
         # The transforms of torch.func up to this level are outside the scope.
-        self._level = _functorch.maybe_current_level() or 0
+        self._level = maybe_current_level() or 0
         self._shared: dict[int, tuple[Tensor, Tensor]] = {}
         self._arguments: list[_Argument] = []
 
@@ -54,7 +53,7 @@ class TracedScope(Scope):
     def opened(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             # PyTorch switches it off within its own functions, which may call the user's.
-            if self.trace.interceptor not in _get_current_function_mode_stack():  # type: ignore[no-untyped-call]
+            if self.trace.interceptor not in function_modes():
                 stack.enter_context(self.trace.interceptor)
             stack.callback(setattr, self.recorder, "path", self.outer)
             self.recorder.path = (*self.outer, self)
@@ -170,7 +169,7 @@ class _Argument:
 class _Cross(torch.autograd.Function):
     @staticmethod
     def cross(op: Enter | Exit, tensor: Tensor) -> Tensor:
-        with torch._C.DisableTorchFunction():
+        with DisableTorchFunction():
             crossed: Tensor = _Cross.apply(op, tensor)
         return crossed
 

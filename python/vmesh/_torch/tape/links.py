@@ -19,6 +19,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vmesh._torch.private import (
+    DisableTorchFunction,
+    backward_hooks_of,
+    base_of,
+    is_checkpoint_valid,
+)
 from vmesh._torch.tape.differentiable import Step
 from vmesh._torch.tape.edges import find_sources
 from vmesh._torch.tensors import boundary
@@ -58,22 +64,20 @@ class Links:
 
 
 def _share_memory(first: Tensor, second: Tensor) -> bool:
-    is_one_base = (first if first._base is None else first._base) is (
-        second if second._base is None else second._base
-    )
-    return is_one_base and may_overlap(first, second)
+    bases = [x if base_of(x) is None else base_of(x) for x in (first, second)]
+    return bases[0] is bases[1] and may_overlap(first, second)
 
 
 def _probe(tensor: Tensor) -> Callable[[], bool]:
     """Says during a backward pass whether the tensor's gradient may be wanted."""
     # Hooks outlive their tensor, in a dict that the first of them makes.
     tensor.register_hook(id).remove()  # type: ignore[no-untyped-call]
-    hooks, alive = tensor._backward_hooks, weakref.ref(tensor)
+    hooks, alive = backward_hooks_of(tensor), weakref.ref(tensor)
 
     def is_watched() -> bool:
         kept = alive()
         # A pass that was given `inputs` does not say which.
-        has_inputs = not torch.autograd._is_checkpoint_valid()  # type: ignore[no-untyped-call]
+        has_inputs = not is_checkpoint_valid()
         return bool(hooks) or (kept is not None and (kept.retains_grad or has_inputs))
 
     return is_watched
@@ -109,8 +113,8 @@ def stopping_at(fakes: Sequence[Tensor]) -> Iterator[None]:
     """No gradient flows on from these. Their hooks wait for the call's own backward."""
     with contextlib.ExitStack() as stack:
         for fake in fakes:
-            with torch._C.DisableTorchFunction():
-                node, own, hooks = fake.grad_fn, fake.output_nr, fake._backward_hooks
+            with DisableTorchFunction():
+                node, own, hooks = fake.grad_fn, fake.output_nr, backward_hooks_of(fake)
             if node:
                 stack.callback(node.register_prehook(functools.partial(_drop, own)).remove)
             if node and hooks:
@@ -128,7 +132,7 @@ def starting_at(pairs: Sequence[tuple[Tensor, Tensor]]) -> Iterator[None]:
     """Each result's gradient is the one beside it, which has all that would flow to it."""
     with contextlib.ExitStack() as stack:
         for fake, total in pairs:
-            with torch._C.DisableTorchFunction():
+            with DisableTorchFunction():
                 handle = fake.register_hook(lambda _, total=total: total)  # type: ignore[no-untyped-call]
             stack.callback(handle.remove)
             # They run in the order in which they were put in.

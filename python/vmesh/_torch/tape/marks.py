@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
+from vmesh._torch.private import local_tensor_of
 from vmesh._torch.tensors import dtensor
 from vmesh._torch.tensors.boundary import OnMesh
 from vmesh._torch.tensors.dense import has_memory, has_own_dispatch, is_freed, span_of
@@ -36,7 +37,7 @@ def _summarise(tensor: Tensor) -> object:
     if isinstance(tensor, OnMesh):
         return tensor._storage.version
     is_weight = tensor.requires_grad or isinstance(tensor, nn.Parameter)
-    tensor = tensor._local_tensor if dtensor.is_dtensor(tensor) else tensor
+    tensor = local_tensor_of(tensor) if dtensor.is_dtensor(tensor) else tensor
     if has_own_dispatch(tensor) or not (tensor.is_cpu and has_memory(tensor)) or is_freed(tensor):
         return None
     # What lies between the elements of a slice is no part of it.

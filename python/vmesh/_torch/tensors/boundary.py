@@ -15,8 +15,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
-from torch._subclasses.fake_tensor import FakeTensor
 
 from vmesh._array import ShardedArray
 from vmesh._errors import CompileError
@@ -24,6 +22,18 @@ from vmesh._mesh import Mesh
 from vmesh._placement import Placement
 from vmesh._torch.graph.aliasing import View
 from vmesh._torch.location import refusal
+from vmesh._torch.private import (
+    PARAMETER_MARK,
+    FakeTensor,
+    are_transforms_active,
+    get_unwrapped,
+    is_batchedtensor,
+    is_functorch_wrapped_tensor,
+    make_wrapper_subclass,
+    maybe_get_level,
+    set_data_access_error,
+    storage_address,
+)
 from vmesh._torch.tensors import dtensor
 from vmesh._torch.tensors.dense import has_own_dispatch, with_own_elements
 
@@ -81,7 +91,7 @@ class Storage:
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
 NO_RAW_ACCESS = "a sharded tensor is in several pieces; use .full_tensor() or .to_local()"
 _PLAIN = (Tensor, torch.nn.Parameter)
-_OWN_ATTRIBUTES = frozenset(("_storage", "_views", "_is_param"))
+_OWN_ATTRIBUTES = frozenset(("_storage", "_views", PARAMETER_MARK))
 
 
 class OnMesh(Tensor):
@@ -99,11 +109,11 @@ class OnMesh(Tensor):
         kind = storage.layout
         device = _CUDA if kind.mesh and kind.mesh.device == "cuda" else _CPU
         if like is None:
-            tensor = Tensor._make_wrapper_subclass(
+            tensor = make_wrapper_subclass(
                 OnMesh.concrete, kind.shape, dtype=kind.dtype, device=device
             )
         else:
-            tensor = Tensor._make_wrapper_subclass(
+            tensor = make_wrapper_subclass(
                 OnMesh.concrete,
                 like.shape,
                 like.stride(),
@@ -112,8 +122,7 @@ class OnMesh(Tensor):
                 device=device,
             )
         # It has no memory of its own, and C++ code would read at address zero.
-        address = torch._C._storage_address(tensor)  # type: ignore[attr-defined]
-        torch._C._set_storage_data_ptr_access_error_msg(address, NO_RAW_ACCESS)
+        set_data_access_error(storage_address(tensor), NO_RAW_ACCESS)
         tensor._storage, tensor._views = storage, views
         return tensor
 
@@ -121,8 +130,8 @@ class OnMesh(Tensor):
 def layers(tensor: Tensor) -> list[Tensor]:
     """A tensor, what torch.func has wrapped in it, and so on inwards."""
     found = [tensor]
-    while _functorch.is_functorch_wrapped_tensor(found[-1]):
-        found.append(_functorch.get_unwrapped(found[-1]))
+    while is_functorch_wrapped_tensor(found[-1]):
+        found.append(get_unwrapped(found[-1]))
     return found
 
 
@@ -139,13 +148,13 @@ def is_sharded(value: Any) -> bool:
 
 def needs_gradient(tensor: Tensor, level: float = float("inf")) -> bool:
     """Whether autograd tracks it, or a torch.func transform of at most this level."""
-    return any(x.requires_grad and _functorch.maybe_get_level(x) <= level for x in layers(tensor))
+    return any(x.requires_grad and maybe_get_level(x) <= level for x in layers(tensor))
 
 
 def memory_of(tensor: Tensor) -> Memory:
     if isinstance(tensor, OnMesh):
         return tensor._storage, tensor._storage.layout, tensor._views
-    is_usual = type(tensor) in _PLAIN and not _functorch.is_functorch_wrapped_tensor(tensor)
+    is_usual = type(tensor) in _PLAIN and not is_functorch_wrapped_tensor(tensor)
     if not is_usual and (found := _memory_within(tensor)):
         return found
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
@@ -157,7 +166,7 @@ def memory_of(tensor: Tensor) -> Memory:
 def _memory_within(tensor: Tensor) -> Memory | None:
     """For a subclass, or what torch.func has wrapped. It is None if that is its own memory."""
     *wrappers, base = layers(tensor)
-    is_mapped = any(map(_functorch.is_batchedtensor, wrappers))
+    is_mapped = any(map(is_batchedtensor, wrappers))
     if is_mapped and is_sharded(base):
         raise refusal("torch.vmap has mapped a sharded tensor; use vmesh.vmap in its place")
     if isinstance(base, OnMesh):
@@ -184,7 +193,7 @@ def describe(tensors: Iterable[Tensor]) -> tuple[tuple[Any, ...], ...]:
     """All that a program assumes of its inputs, which of them share memory included."""
     seen: dict[int, int] = {}
     description = []
-    is_transformed = torch._C._are_functorch_transforms_active()
+    is_transformed = are_transforms_active()
     for tensor in tensors:
         memory, layout, views = memory_of(tensor)
         gradient = needs_gradient(tensor) if is_transformed else tensor.requires_grad

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vmesh._torch.location import refusal
+from vmesh._torch.private import is_zero_tensor
 
 _MOST_COMPARED = 1 << 20
 
@@ -42,7 +43,7 @@ def is_freed(tensor: Tensor) -> bool:
 
 def with_own_elements(tensor: Tensor) -> Tensor:
     """The same values, row-major in real storage. It is the same memory where that will do."""
-    if tensor._is_zerotensor():
+    if is_zero_tensor(tensor):
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
     if tensor.is_meta:
         raise refusal(
@@ -69,4 +70,4 @@ def has_own_dispatch(tensor: Tensor) -> bool:
 
 
 def has_memory(tensor: Tensor) -> bool:
-    return bool(tensor.numel()) and not (tensor.is_meta or tensor._is_zerotensor())
+    return bool(tensor.numel()) and not (tensor.is_meta or is_zero_tensor(tensor))

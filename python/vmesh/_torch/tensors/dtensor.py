@@ -17,6 +17,7 @@ from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Placement, Replicate, Shard
 from vmesh._torch.graph.leaves import map_leaves
 from vmesh._torch.location import refusal
+from vmesh._torch.private import give_shard
 from vmesh._torch.tensors.dense import with_own_elements
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def from_first_rank(tensor: Tensor, mesh: Mesh) -> Tensor:
 def take_over(old: Tensor, new: Any) -> Tensor:
     """Whatever holds the parameter `old` is to work on `new`. Returns what the module takes."""
     if is_dtensor(old):
-        old._local_tensor, old._spec = new._local_tensor, new._spec
+        give_shard(old, new)
         return old
     old.grad, old.data = None, old.new_empty(0)
     old.__class__, vars(old)["_successor"] = Replaced, new

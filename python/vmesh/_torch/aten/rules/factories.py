@@ -1,11 +1,11 @@
 """Tensors made from no tensor, or from the shape of one."""
 
 import torch
-from torch._ops import OpOverload
 
 from vmesh._torch.aten.builder import eagerly
 from vmesh._torch.aten.registry import Call, Operand, aten, prims, require, rule
 from vmesh._torch.aten.value import Value
+from vmesh._torch.private import OpOverload
 
 
 def filled(call: Call, fill: Operand) -> Value:

@@ -1,13 +1,13 @@
 """Sorting, selection and search. Ties go to the first index, even those PyTorch leaves open."""
 
 import torch
-from torch._ops import OpOverloadPacket
 
 from vmesh._torch.aten.arguments import common_dtype, with_dim
 from vmesh._torch.aten.registry import Call, Operand, aten, require, rule
 from vmesh._torch.aten.syntax import TensorType
 from vmesh._torch.aten.tables import elements, ravel, slices
 from vmesh._torch.aten.value import Value, reduced_shape
+from vmesh._torch.private import OpOverloadPacket
 
 
 def first_in_order(x: Value, dim: int, count: int, descending: bool = False) -> list[Value]:

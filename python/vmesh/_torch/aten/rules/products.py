@@ -4,12 +4,12 @@ import string
 from collections.abc import Sequence
 
 import torch
-from torch._ops import OpOverloadPacket
 
 from vmesh._torch.aten.contraction import contract
 from vmesh._torch.aten.registry import Call, Operand, aten, require, rule
 from vmesh._torch.aten.rules.arithmetic import scaled
 from vmesh._torch.aten.value import Value
+from vmesh._torch.private import OpOverloadPacket
 
 
 def define_product(equation: str, op: OpOverloadPacket) -> None:

@@ -3,13 +3,13 @@
 import math
 
 import torch
-from torch._ops import OpOverloadPacket
 
 from vmesh._torch.aten.arguments import Dims, reduced_dims, with_dim
 from vmesh._torch.aten.registry import Call, Operator, aten, require, rule
 from vmesh._torch.aten.rules.arithmetic import is_infinite, power
 from vmesh._torch.aten.tables import count_reached, slices
 from vmesh._torch.aten.value import Value, widened
+from vmesh._torch.private import OpOverloadPacket
 
 
 def reduce(call: Call, combiner: str, x: Value, dims: Dims) -> Value:

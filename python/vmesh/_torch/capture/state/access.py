@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from vmesh._torch.capture.state.kinds import container_of
+from vmesh._torch.private import script_module_iterators
 
 
 class _Missing:
@@ -35,7 +36,7 @@ def _in_slot(holder: object, descriptor: Any) -> Any:
 
 
 def _in_script(module: Any) -> tuple[Any, ...]:
-    attributes = torch._C._jit_debug_module_iterators(module)["named_attributes_r"]  # type: ignore[attr-defined]
+    attributes = script_module_iterators(module)["named_attributes_r"]
     return tuple(value for _, value in attributes if not isinstance(value, torch.ScriptModule))
 
 

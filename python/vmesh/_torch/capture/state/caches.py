@@ -5,10 +5,10 @@ import gc
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
 from vmesh._torch.capture.state import kinds, symbols
 from vmesh._torch.capture.state.kinds import Kind
+from vmesh._torch.private import FakeTensor, is_functorch_wrapped_tensor
 
 CACHED_FUNCTION = type(functools.cache(len))
 
@@ -30,6 +30,6 @@ def holds_fake(value: Any, depth: int = 5) -> bool:
     if symbols.is_symbol(value):
         return True
     if issubclass(type(value), torch.Tensor):
-        return type(value) is FakeTensor or torch._C._functorch.is_functorch_wrapped_tensor(value)
+        return type(value) is FakeTensor or is_functorch_wrapped_tensor(value)
     is_data = kinds.kind_of(value) is Kind.OBJECT or type(value) is CACHED_FUNCTION
     return is_data and depth > 0 and any(holds_fake(x, depth - 1) for x in gc.get_referents(value))

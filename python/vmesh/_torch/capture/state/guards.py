@@ -17,10 +17,7 @@ from vmesh._torch.capture.state.kinds import Kind
 from vmesh._torch.capture.state.mismatch import Mismatch
 from vmesh._torch.capture.state.nodes import Node, Slot
 from vmesh._torch.location import Location
-
-_HOOKS = frozenset(
-    ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-)
+from vmesh._torch.private import MODULE_HOOKS
 
 
 def _same_constants(found: Any, before: Sequence[Any]) -> bool:
@@ -195,7 +192,7 @@ def _has_identity(node: Node) -> bool:
     is_mutable = node.kind in (Kind.TENSOR, Kind.FUNCTION, Kind.OBJECT, Kind.ARRAY)
     is_attributes = node.slot is not None and node.slot.access is access.VARS
     # Every nn.Module has several of these, of its own.
-    is_no_hooks = node.slot is not None and node.slot.key in _HOOKS and not node.contents
+    is_no_hooks = node.slot is not None and node.slot.key in MODULE_HOOKS and not node.contents
     return is_mutable and not (
         node.twin or is_attributes or is_no_hooks or isinstance(node.original, tuple)
     )

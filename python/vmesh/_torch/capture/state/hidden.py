@@ -9,7 +9,8 @@ import types
 from typing import Any
 
 import numpy as np
-import torch
+
+from vmesh._torch.private import native_module
 
 #: Those behind the functions of `random` and of `numpy.random`.
 GLOBAL_GENERATORS = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
@@ -32,13 +33,13 @@ def asks_the_world(builtin: Any, owner: Any, caller: types.FrameType) -> bool:
 
 
 def flag_behind(builtin: Any, caller: types.FrameType) -> Any:
-    """The getter of the flag that a function of torch._C gets or sets, if it is a user's flag."""
+    """The getter of the flag that a native function gets or sets, if it is a user's flag."""
     module, name = str(caller.f_globals.get("__name__")), builtin.__name__
     is_public = module == "torch" or module.startswith("torch.backends")
     if not is_public or name[:5] not in ("_get_", "_set_") or name.endswith(_TRACING_FLAGS):
         return None
     with contextlib.suppress(AttributeError, RuntimeError, TypeError):
-        getter = getattr(torch._C, f"_get_{name[5:]}")
+        getter = getattr(native_module, f"_get_{name[5:]}")
         return getter if type(getter()) in (bool, str) else None
     return None
 

@@ -24,6 +24,7 @@ import torch
 
 from vmesh._torch.capture.state import origins
 from vmesh._torch.capture.state.origins import Origin
+from vmesh._torch.private import STATELESS_PACKAGES
 
 
 class Kind(enum.Enum):
@@ -59,8 +60,7 @@ _VALUES = (
 # The classes of these packages keep caches and locks, and nothing that a result depends on.
 _FIXED_PACKAGES = (
     *("abc", "_abc", "dataclasses", "inspect", "logging", "re", "typing", "_thread"),
-    *("torch._C", "torch._library", "torch._ops", "torch.library", "torch.utils._pytree"),
-    *("torch._higher_order_ops", "torch.distributed", "torch.utils._config_module"),
+    *STATELESS_PACKAGES,
 )
 _FIELDS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),

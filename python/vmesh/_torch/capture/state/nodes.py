@@ -10,9 +10,7 @@ from vmesh._torch.capture.state.access import Access
 from vmesh._torch.capture.state.kinds import Kind
 from vmesh._torch.capture.state.symbols import Term
 from vmesh._torch.location import Location
-
-# nn.Module keeps in these what its user sees as attributes.
-MODULE_MEMBERS = ("_parameters", "_buffers", "_modules")
+from vmesh._torch.private import MODULE_MEMBERS
 
 
 @dataclass(eq=False)

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from vmesh._torch.capture.state.kinds import NUMBERS
 from vmesh._torch.capture.state.mismatch import Mismatch
 from vmesh._torch.location import Location, user_line
+from vmesh._torch.private import pytree
 
 
 @dataclass(eq=False)

@@ -26,11 +26,12 @@ from vmesh._torch.capture.state.changes import Change
 from vmesh._torch.capture.state.hooks import AttributeHooks
 from vmesh._torch.capture.state.kinds import Kind
 from vmesh._torch.capture.state.mismatch import Mismatch
-from vmesh._torch.capture.state.nodes import MODULE_MEMBERS, Node
+from vmesh._torch.capture.state.nodes import Node
 from vmesh._torch.capture.state.origins import Origin
 from vmesh._torch.capture.state.reach import Reach
 from vmesh._torch.capture.state.uses import Uses
 from vmesh._torch.location import Location, refusal, user_line
+from vmesh._torch.private import MODULE_MEMBERS, native_module
 
 # What these do, and all that they call, is no part of a function's result.
 _SILENT = ("importlib", "_frozen_importlib", "logging", "warnings", "traceback", "linecache")
@@ -214,7 +215,7 @@ class Watch:
             if type(owner) is torch.Generator:
                 is_done = event == "c_return"
                 self._guarded(self._tracer.on_generator, owner, called.__name__, is_done)
-            elif event == "c_call" and owner is torch._C:
+            elif event == "c_call" and owner is native_module:
                 self._guarded(self._use_flag, frame, called)
             elif event == "c_call" and self._is_impure(frame, called, owner):
                 self._guarded(self._call_impure, frame, called)

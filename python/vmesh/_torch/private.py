@@ -1,0 +1,150 @@
+"""Every private name of PyTorch's that vmesh uses. A new version of PyTorch is met here.
+
+Other modules import these plain names, and scripts/private_names.py checks that they reach no
+others. What a compiled call runs is an alias or a getter written in C, and so costs no frame.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+#: pyproject.toml asks for the same.
+SUPPORTED_VERSION = "2.14"
+
+if not str(torch.__version__).startswith(f"{SUPPORTED_VERSION}."):
+    raise ImportError(
+        f"vmesh needs PyTorch {SUPPORTED_VERSION}, whose internals it uses, but found "
+        f"{torch.__version__}; run: pip install 'torch=={SUPPORTED_VERSION}.*'",
+        name="torch",
+    )
+
+from torch import _C, Tensor
+from torch._C import Argument, DisableTorchFunction, FunctionSchema, TensorBase, _autograd
+from torch._C._functorch import (
+    TransformType,
+    get_interpreter_stack,
+    get_unwrapped,
+    is_batchedtensor,
+    is_functorch_wrapped_tensor,
+    maybe_current_level,
+    maybe_get_level,
+    unwrap_if_dead,
+)
+from torch._decomp import decomposition_table
+from torch._functorch import eager_transforms, vmap
+from torch._functorch.autograd_function import WrappedCtx
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+from torch._ops import OpOverload, OpOverloadPacket
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    FakeTensor,
+    FakeTensorMode,
+    UnsupportedOperatorException,
+)
+from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+
+# Ops.
+
+schema_of: Callable[[OpOverload], FunctionSchema] = operator.attrgetter("_schema")
+qualified_name_of: Callable[[OpOverloadPacket], str] = operator.attrgetter("_qualified_op_name")
+can_decompose: Callable[[OpOverload], bool] = operator.methodcaller("_can_decompose")
+
+
+def run_composite(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    """Runs the kernel that PyTorch has for all back ends, which calls other ops."""
+    return op._op_dk(_C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
+
+
+# Modes.
+
+disable_current_modes = _python_dispatch._disable_current_modes
+disabled_torch_function = _C._disabled_torch_function_impl
+is_torch_function_enabled = _C._is_torch_function_enabled
+count_function_modes = _C._len_torch_function_stack
+function_modes: Callable[[], list[Any]] = torch.overrides._get_current_function_mode_stack
+PreserveDispatchKeyGuard = _C._PreserveDispatchKeyGuard
+
+# torch.func.
+
+DisableFuncTorch = _C._DisableFuncTorch
+are_transforms_active = _C._are_functorch_transforms_active
+broadcast_to_and_flatten = pytree._broadcast_to_and_flatten
+inner_context_of: Callable[[WrappedCtx], Any] = operator.attrgetter("_pt_inner_ctx")
+#: The functions by which a transform wraps a tensor, each as a module and a name in it.
+TRANSFORM_WRAPPERS = ((eager_transforms, "_wrap_for_grad"), (vmap, "_add_batch_dim"))
+
+# Autograd.
+
+set_grad_enabled = _C._set_grad_enabled
+force_original_view_tracking = torch.autograd._force_original_view_tracking
+is_checkpoint_valid: Callable[[], bool] = torch.autograd._is_checkpoint_valid
+current_autograd_node = _C._current_autograd_node
+current_graph_task_id = _C._current_graph_task_id
+next_sequence_number = torch.autograd._get_sequence_nr
+sequence_number_of: Callable[[Any], int] = operator.methodcaller("_sequence_nr")
+top_saved_tensors_hooks = _autograd._top_saved_tensors_default_hooks
+pop_saved_tensors_hooks = _autograd._pop_saved_tensors_default_hooks
+push_saved_tensors_hooks = _autograd._push_saved_tensors_default_hooks
+set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
+#: It is -1 outside forward mode.
+forward_level: Callable[[], int] = functools.partial(getattr, forward_ad, "_current_level")
+set_forward_level: Callable[[int], None] = functools.partial(setattr, forward_ad, "_current_level")
+
+# Tensors.
+
+make_wrapper_subclass = Tensor._make_wrapper_subclass
+swap_tensor_impl = _C._swap_tensor_impl
+storage_address: Callable[[Tensor], int] = _C._storage_address  # type: ignore[attr-defined]
+set_data_access_error = _C._set_storage_data_ptr_access_error_msg
+is_zero_tensor: Callable[[Tensor], bool] = operator.methodcaller("_is_zerotensor")
+base_of: Callable[[Tensor], Tensor | None] = operator.attrgetter("_base")
+backward_hooks_of: Callable[[Tensor], dict[int, Any] | None] = operator.attrgetter(
+    "_backward_hooks"
+)
+#: The address of the C++ object behind a storage or a generator.
+handle_of: Callable[[torch.UntypedStorage | torch.Generator], int] = operator.attrgetter("_cdata")
+#: The attribute that makes a tensor of a subclass count as an nn.Parameter.
+PARAMETER_MARK = "_is_param"
+TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
+# DTensor.
+
+local_tensor_of: Callable[[Tensor], Tensor] = operator.attrgetter("_local_tensor")
+#: Where its methods and distribute_tensor are defined.
+DTENSOR_MODULE = "torch.distributed.tensor._api"
+
+
+def give_shard(target: Any, source: Any) -> None:
+    """One DTensor takes the shard and the placements of another."""
+    target._local_tensor, target._spec = source._local_tensor, source._spec
+
+
+# Modules.
+
+#: nn.Module keeps in these what its user sees as attributes.
+MODULE_MEMBERS = ("_parameters", "_buffers", "_modules")
+MODULE_HOOKS = frozenset(
+    ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+)
+#: The methods that draw a module's weights. nn.MultiheadAttention has the second.
+MODULE_INITIALISERS = ("reset_parameters", "_reset_parameters")
+script_module_iterators: Callable[[Any], Any] = _C._jit_debug_module_iterators  # type: ignore[attr-defined]
+
+# Flags and state.
+
+#: Its functions get and set the flags of torch.backends.
+native_module = _C
+get_mkldnn_enabled = _C._get_mkldnn_enabled
+set_mkldnn_enabled = _C._set_mkldnn_enabled
+#: The classes of these keep caches and registries, and nothing that a result depends on.
+STATELESS_PACKAGES = (
+    *("torch._C", "torch._library", "torch._ops", "torch.library", "torch.utils._pytree"),
+    *("torch._higher_order_ops", "torch.distributed", "torch.utils._config_module"),
+)
