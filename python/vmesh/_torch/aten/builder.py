@@ -76,15 +76,13 @@ class Builder:
         body: Region,
         results: Sequence[TensorType],
         argument_attributes: Sequence[str] = (),
-        *,
-        private: bool = False,
     ) -> None:
         """`argument_attributes` has a text, such as "vmesh.donate" or "", for each argument."""
         arguments = commas(
             f"{value}: {value.type}" + (f" {{{attributes}}}" if attributes else "")
             for value, attributes in itertools.zip_longest(body.arguments, argument_attributes)
         )
-        head = f"func.func {'private ' * private}@{name}({arguments}) -> ({commas(results)})"
+        head = f"func.func @{name}({arguments}) -> ({commas(results)})"
         self.declare(f"{head} {{\n{body.body}\n}} {self.location}".rstrip())
 
     def module(self) -> str:

@@ -38,8 +38,8 @@ class TensorType:
     sharding: str | None = None
 
     @staticmethod
-    def of(tensor: torch.Tensor, sharding: str | None = None) -> "TensorType":
-        return TensorType(tuple(int(size) for size in tensor.shape), tensor.dtype, sharding)
+    def of(tensor: torch.Tensor) -> "TensorType":
+        return TensorType(tuple(int(size) for size in tensor.shape), tensor.dtype)
 
     def __str__(self) -> str:
         if self.dtype not in ELEMENT_TYPES:
@@ -63,8 +63,8 @@ def format_string(text: str) -> str:
     return '"' + "".join(map(escape, text.encode(errors="replace"))) + '"'
 
 
-def format_location(file: str, line: int, column: int = 1) -> str:
-    return f"loc({format_string(file)}:{line}:{column})"
+def format_location(file: str, line: int) -> str:
+    return f"loc({format_string(file)}:{line}:1)"
 
 
 def format_real(number: float) -> str:
