@@ -7,11 +7,21 @@ from pathlib import Path
 
 import clang_tidy
 import layers
-from tree import BUILD, ROOT, RUFF, c_family_sources
+import private_names
+from tree import BUILD, LINT_IMPORTS, ROOT, RUFF, c_family_sources
 
 
 def _succeeds(*command: str | Path) -> bool:
     return subprocess.run(command, cwd=ROOT).returncode == 0
+
+
+def _imports_keep_to_layers() -> bool:
+    # From there it finds the package of this checkout, whichever one is installed.
+    command: list[str | Path] = [LINT_IMPORTS, "--no-cache", ROOT / "pyproject.toml"]
+    done = subprocess.run(command, cwd=ROOT / "python", stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        print(done.stdout)
+    return done.returncode == 0
 
 
 def _docs_are_current() -> bool:
@@ -35,6 +45,8 @@ LINTERS: dict[str, Callable[[], bool]] = {
     "mypy": lambda: _succeeds(sys.executable, "-m", "mypy", "--no-error-summary"),
     "shellcheck": lambda: _succeeds("shellcheck", "-x", "-a", "dev", ".ci/run"),
     "layers": layers.check,
+    "python-layers": _imports_keep_to_layers,
+    "private-names": private_names.check,
     "docs": _docs_are_current,
     "clang-tidy": lambda: clang_tidy.check(c_family_sources()),
 }

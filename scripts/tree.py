@@ -7,6 +7,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 ADDRESS_BUILD, THREAD_BUILD = ROOT / "build-address", ROOT / "build-thread"
 RUFF = Path(sys.executable).with_name("ruff")
+LINT_IMPORTS = Path(sys.executable).with_name("lint-imports")
 
 
 def c_family_sources() -> list[Path]:
