@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from vmesh._torch.aten.syntax import (
     Number,
@@ -18,13 +17,14 @@ from vmesh._torch.aten.syntax import (
     format_string,
 )
 from vmesh._torch.aten.value import Value
+from vmesh._torch.private import disable_current_modes
 
 KEY_TYPE = TensorType((), torch.uint64)
 
 
 def eagerly() -> AbstractContextManager[object]:
     """PyTorch computes on real tensors in this block, even if a trace is under way."""
-    return _disable_current_modes()
+    return disable_current_modes()
 
 
 @dataclass
@@ -76,15 +76,13 @@ class Builder:
         body: Region,
         results: Sequence[TensorType],
         argument_attributes: Sequence[str] = (),
-        *,
-        private: bool = False,
     ) -> None:
         """`argument_attributes` has a text, such as "vmesh.donate" or "", for each argument."""
         arguments = commas(
             f"{value}: {value.type}" + (f" {{{attributes}}}" if attributes else "")
             for value, attributes in itertools.zip_longest(body.arguments, argument_attributes)
         )
-        head = f"func.func {'private ' * private}@{name}({arguments}) -> ({commas(results)})"
+        head = f"func.func @{name}({arguments}) -> ({commas(results)})"
         self.declare(f"{head} {{\n{body.body}\n}} {self.location}".rstrip())
 
     def module(self) -> str:
