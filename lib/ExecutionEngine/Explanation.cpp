@@ -3,7 +3,6 @@
 #include "vmesh/ExecutionEngine/Explanation.h"
 
 #include "vmesh/Dialect/Comm/IR/CommOps.h"
-#include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 #include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 #include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 
@@ -25,7 +24,8 @@ static void collectFallbacks(Operation *function, const Explanation::Fallback &c
     fallback.callee = call.getCallee().str();
     fallback.location = describeLocation(call.getLoc());
     for (Operation *around = call; around != function; around = around->getParentOp()) {
-      fallback.isInLoop |= isa<WhileOp>(around);
+      auto control = dyn_cast<ControlOpInterface>(around);
+      fallback.isInLoop |= control && control.getTurns() != 1;
       if (auto loop = dyn_cast<BatchLoopOp>(around); loop && !loop.getSizes().empty()) {
         fallback.isPerExample = true;
         if (llvm::MulOverflow(fallback.examples, countElements(loop.getSizes()), fallback.examples))

@@ -30,9 +30,35 @@ static LogicalResult evaluateWhile(Evaluator &eval, WhileOp op) {
   return success();
 }
 
+static LogicalResult evaluateRepeat(Evaluator &eval, RepeatOp op) {
+  if (failed(eval.allocateResults(op)))
+    return failure();
+  Tensors results = eval.getAll(op.getOutputs()), carried = eval.getAll(op.getInputs());
+  for (int64_t turn = 0; turn < op.getCount(); ++turn) {
+    FailureOr<Tensor> number = eval.allocate(op, ArrayType{ElementType::I64, {}});
+    if (failed(number))
+      return failure();
+    number->set(0, turn);
+    Tensors arguments = {*number};
+    arguments.append(carried);
+    FailureOr<Tensors> yielded = eval.runRegion(op.getRegion(), arguments);
+    if (failed(yielded))
+      return failure();
+    for (auto [index, each] : llvm::enumerate(*yielded)) {
+      if (index < carried.size())
+        carried[index] = each;
+      else if (int64_t count = each.getNumElements())
+        results[index].copy(turn * count, each, 0, count);
+    }
+  }
+  eval.bind(op.getOutputs().take_front(carried.size()), carried);
+  return success();
+}
+
 void addControlOps(OpTable &table) {
   table.addUnallocated<IfOp>(evaluateIf);
   table.addUnallocated<WhileOp>(evaluateWhile);
+  table.addUnallocated<RepeatOp>(evaluateRepeat);
 }
 
 } // namespace vmesh::reference

@@ -20,6 +20,7 @@ static OpTable buildOpTable() {
   addIndexingOps(table);
   addLocalOps(table);
   addMappingOps(table);
+  addMatrixOps(table);
   addNormalizationOps(table);
   addOrderingOps(table);
   addPoolingOps(table);

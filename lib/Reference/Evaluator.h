@@ -118,6 +118,7 @@ void addFactoryOps(OpTable &table);
 void addIndexingOps(OpTable &table);
 void addLocalOps(OpTable &table);
 void addMappingOps(OpTable &table);
+void addMatrixOps(OpTable &table);
 void addNormalizationOps(OpTable &table);
 void addOrderingOps(OpTable &table);
 void addPoolingOps(OpTable &table);

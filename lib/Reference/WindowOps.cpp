@@ -12,6 +12,12 @@ static void evaluate(Evaluator &eval, SliceOp op) {
     result.copySlices(op.getDim(), i, input, op.getStart() + i * op.getStep(), 1);
 }
 
+static void evaluate(Evaluator &eval, ReverseOp op) {
+  Tensor input = eval.get(op.getInput()), result = eval.get(op.getResult());
+  for (int64_t i = 0, size = result.getShape()[op.getDim()]; i < size; ++i)
+    result.copySlices(op.getDim(), i, input, size - 1 - i, 1);
+}
+
 static void evaluate(Evaluator &eval, PadOp op) {
   Tensor input = eval.get(op.getInput()), result = eval.get(op.getResult());
   result.fill(op.getValueAttr());
@@ -42,6 +48,7 @@ static void evaluate(Evaluator &eval, UnfoldOp op) {
 
 void addWindowOps(OpTable &table) {
   table.add<SliceOp>(evaluate);
+  table.add<ReverseOp>(evaluate);
   table.add<PadOp>(evaluate);
   table.add<ConcatOp>(evaluate);
   table.add<UnfoldOp>(evaluate);

@@ -54,6 +54,21 @@ def test_quoted_code_is_code_that_is_tested(name, language):
         assert code in (ROOT / re.fullmatch(r"<!-- from (\S+) -->", lead)[1]).read_text()
 
 
+def test_each_numbered_constraint_has_a_check_and_a_test():
+    def find_labels(folder, pattern):
+        texts = [path.read_text() for path in (ROOT / folder).rglob(pattern)]
+        return set(re.findall(r"\b[a-z_]+_c\d+\b", "\n".join(texts)))
+
+    checked = find_labels("lib/Dialect", "*.cpp")
+    assert checked == find_labels("test/Dialect", "*.mlir")
+    sections = (ROOT / "docs/dialects/vmesh.md").read_text().split("### `vmesh.")[1:]
+    numbered = [(x.split("`")[0], n) for x in sections for n in re.findall(r"\(C(\d+)\)", x)]
+    assert len(numbered) >= len(checked)
+    for op, number in numbered:
+        # A gradient may share the constraints of its op.
+        assert {f"{op}_c{number}", f"{op.split('_')[0]}_c{number}"} & checked, (op, number)
+
+
 def check_output(expected, printed):
     """The expected lines come in order, among others."""
     lines = iter(printed.splitlines())

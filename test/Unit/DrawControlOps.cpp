@@ -103,10 +103,34 @@ static void drawWhile(ProgramBuilder &b, Name op) {
             scope.operands, results);
 }
 
+/// Carries a state that the body may use, and stacks each result of the body.
+static void drawRepeat(ProgramBuilder &b, Name op) {
+  if (b.getDepth() == kMaxDepth)
+    return;
+  int64_t count = b.choose.below(5);
+  Tensor first = b.pick(), zero = scalar(b, I64, 0);
+  b.open({});
+  b.pass(zero);
+  Tensor state = b.pass(first);
+  b.drawOps(1, 3);
+  Tensors yielded = {drawNextState(b, state)}, results = {{first.type, first.bounds}};
+  b.markUsed(yielded);
+  Scope scope = b.close();
+  for (const Tensor &each : scope.results) {
+    yielded.push_back(each);
+    results.push_back({each.type, each.bounds});
+    results.back().type.shape.insert(results.back().type.shape.begin(), count);
+  }
+  b.emitAll(text(op, " ", count, " (", first.name, ") {\n^bb0(", spellParameters(scope.parameters),
+                 "):\n", scope.body, b.yield(yielded), "}"),
+            {first}, results);
+}
+
 OpTable listControlOps() {
   return {
       {"vmesh.if", 14, drawIf},
       {"vmesh.while", 10, drawWhile},
+      {"vmesh.repeat", 6, drawRepeat},
   };
 }
 

@@ -62,7 +62,7 @@ const OpTable &getOpTable() {
     for (auto list :
          {listElementwiseOps, listComplexOps, listFactoryOps, listReductionOps, listShapeOps,
           listIndexingOps, listWindowOps, listOrderingOps, listNormalizationOps, listSlidingOps,
-          listAttentionOps, listMappingOps, listControlOps, listLocalOps})
+          listAttentionOps, listMatrixOps, listMappingOps, listControlOps, listLocalOps})
       llvm::append_range(table, list());
     return table;
   }();

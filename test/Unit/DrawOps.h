@@ -27,6 +27,7 @@ OpTable listOrderingOps();
 OpTable listNormalizationOps();
 OpTable listSlidingOps();
 OpTable listAttentionOps();
+OpTable listMatrixOps();
 OpTable listMappingOps();
 OpTable listControlOps();
 OpTable listLocalOps();

@@ -16,6 +16,11 @@ static void drawSlice(ProgramBuilder &b, Name op) {
   emitMove(b, op, x, text(" dim = ", dim, " start = ", start, " step = ", step), shape);
 }
 
+static void drawReverse(ProgramBuilder &b, Name op) {
+  Tensor x = b.pick({.minNdim = 1});
+  emitMove(b, op, x, text(" dim = ", b.choose.below(x.ndim())), x.type.shape);
+}
+
 static void drawPad(ProgramBuilder &b, Name op) {
   Tensor x = b.pick({.minNdim = 1});
   ArrayType type = x.type;
@@ -59,10 +64,8 @@ static void drawUnfold(ProgramBuilder &b, Name op) {
 
 OpTable listWindowOps() {
   return {
-      {"vmesh.slice", 7, drawSlice},
-      {"vmesh.pad", 6, drawPad},
-      {"vmesh.concat", 6, drawConcat},
-      {"vmesh.unfold", 5, drawUnfold},
+      {"vmesh.slice", 7, drawSlice},   {"vmesh.reverse", 4, drawReverse}, {"vmesh.pad", 6, drawPad},
+      {"vmesh.concat", 6, drawConcat}, {"vmesh.unfold", 5, drawUnfold},
   };
 }
 

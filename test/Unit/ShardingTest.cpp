@@ -61,6 +61,19 @@ static const char *findFaultInSwap(const MeshShape &mesh, const PlacementList &n
   return nullptr;
 }
 
+static const char *findFaultInReshuffle(const MeshShape &mesh, const PlacementList &now,
+                                        const RedistributionStep &step) {
+  ShardGeometry before(mesh, Shape{13, 11}, now), after(mesh, Shape{13, 11}, step.goal);
+  for (int64_t dim : {0, 1})
+    if (AxisSet first = before.getAxesSplitting(dim), second = after.getAxesSplitting(dim);
+        first != second && (first | second) & ~step.axes)
+      return "reshuffles a dim without an axis that splits it";
+  for (size_t axis : mesh.listAxes(step.axes))
+    if (now[axis].isPartial() || step.goal[axis].isPartial())
+      return "reshuffles a partial value";
+  return nullptr;
+}
+
 static const char *findFaultInPlan(const MeshShape &mesh, PlacementList now,
                                    const PlacementList &goal) {
   auto countChanges = [&] {
@@ -71,12 +84,23 @@ static const char *findFaultInPlan(const MeshShape &mesh, PlacementList now,
   auto steps = planRedistribution(mesh, now, goal);
   if (countChanges() == 0 && !steps.empty())
     return "moves what is in place";
-  if (llvm::count_if(steps, [](const auto &step) { return !step.isSwap; }) > 2 * std::ssize(now))
-    return "moves an axis more than twice";
+  int64_t sides = 1 + llvm::count_if(steps, std::mem_fn(&RedistributionStep::isReshuffle));
+  if (llvm::count_if(steps, [](const auto &step) { return !step.isSwap; }) >
+      2 * sides * std::ssize(now))
+    return "moves an axis more than twice on one side of a reshuffle";
+  auto getShare = [&](const PlacementList &placements) {
+    return countElements(ShardGeometry(mesh, Shape{24, 24}, placements).getPaddedShape());
+  };
+  int64_t most = std::max(getShare(now), getShare(goal));
   for (const RedistributionStep &step : steps) {
-    if (const char *fault = (step.isSwap ? findFaultInSwap : findFault)(mesh, now, step))
+    auto check = step.isSwap          ? findFaultInSwap
+                 : step.isReshuffle() ? findFaultInReshuffle
+                                      : findFault;
+    if (const char *fault = check(mesh, now, step))
       return fault;
     step.applyTo(now);
+    if (getShare(now) > most)
+      return "gathers more than either end holds";
   }
   return countChanges() == 0 ? nullptr : "misses its goal";
 }

@@ -111,7 +111,7 @@ public:
 
 private:
   void openOnTrial(StructuredOpInterface op) {
-    Signature signature = getSignatureOf(op);
+    Signature signature = isa<SignatureOpInterface>(*op) ? getSignatureOf(op) : Signature();
     auto isLinearIn = [&](unsigned operand) {
       return llvm::is_contained(signature.linearSets, SmallVector<unsigned, 2>{operand});
     };

@@ -94,10 +94,11 @@ private:
       for (Region &region : op->getRegions())
         if (failed(visit(region.front())))
           return failure();
-    Value unplaced = origins.lookup(op->getOperand(0)).unplacedSource;
+    OpOperand *decider = op.getDecider();
+    Value unplaced = decider ? origins.lookup(decider->get()).unplacedSource : nullptr;
     if (unplaced &&
         llvm::any_of(op->getResults(), [&](Value v) { return origins.lookup(v).isSharded; }))
-      return emitMixed(op->getOpOperand(0), unplaced);
+      return emitMixed(*decider, unplaced);
     return success();
   }
 

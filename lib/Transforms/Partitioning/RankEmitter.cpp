@@ -9,7 +9,8 @@
 #include "RankEmitter.h"
 
 #include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
-#include "vmesh/Transforms/Placement/EdgeExchange.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Transforms/Placement/Reshuffle.h"
 
 namespace vmesh {
 
@@ -85,24 +86,60 @@ Expr RankEmitter::collectFromBlocks(Expr blocks, NestedDim d) {
   return blocks.take(d.dim, block * length + positions - owner.offset);
 }
 
-Expr RankEmitter::swapAxes(Expr local, AxisSet axes, StringAttr reason) {
+Expr RankEmitter::passOn(Expr local, AxisSet axes, Expr to, Expr from, StringAttr reason) {
   // A tag that a program has no cause to use.
   constexpr int64_t kTag = std::numeric_limits<int64_t>::min();
+  ArrayAttr names = meshOp.getAxisNames(axes);
+  auto send = comm::SendOp::create(b, local, to, kTag, meshOp.getSymName(), names, nullptr);
+  if (reason)
+    send->setAttr("reason", reason);
+  return {b, comm::RecvOp::create(b, Value(local).getType(), from, kTag, meshOp.getSymName(), names,
+                                  nullptr)};
+}
+
+Expr RankEmitter::swapAxes(Expr local, AxisSet axes, StringAttr reason) {
   std::vector<size_t> pair = mesh.listAxes(axes);
   Expr peer = getIndexInGroup(axisBit(pair[1])) * mesh.getAxisSize(pair[0]) +
               getIndexInGroup(axisBit(pair[0]));
-  ArrayAttr names = meshOp.getAxisNames(axes);
-  auto send = comm::SendOp::create(b, local, peer, kTag, meshOp.getSymName(), names, nullptr);
-  if (reason)
-    send->setAttr("reason", reason);
-  return {b, comm::RecvOp::create(b, Value(local).getType(), peer, kTag, meshOp.getSymName(), names,
-                                  nullptr)};
+  return passOn(local, axes, peer, peer, reason);
+}
+
+Expr RankEmitter::reshuffle(Expr local, const ShardGeometry &now, const RedistributionStep &step,
+                            StringAttr reason) {
+  ShardGeometry goal(mesh, now.getGlobalShape(), step.goal);
+  Reshuffle plan(now, goal, step.axes);
+  Shape shape = goal.getPaddedShape();
+  Expr result = Expr::full(b, shape, local.element(), b.getI64IntegerAttr(0));
+  auto tableDims = llvm::map_to_vector(llvm::seq(local.ndim()), [&](int64_t dim) {
+    return llvm::is_contained(plan.dims, dim) ? kNoDim : dim;
+  });
+  for (const Reshuffle::Round &round : plan.rounds) {
+    Expr box = local;
+    for (auto [dim, edge] : llvm::zip_equal(plan.dims, round.edges))
+      box = cutOut(box, dim, edge, step.axes);
+    if (!round.receivers.empty())
+      box = passOn(box, step.axes, lookUp(round.receivers, step.axes),
+                   lookUp(round.senders, step.axes), reason);
+    auto sizes = llvm::map_to_vector(plan.dims, [&](int64_t dim) { return box.shape()[dim]; });
+    SmallVector<Value> coordinates;
+    for (auto [index, edge] : llvm::enumerate(round.edges)) {
+      Expr within = Expr::arange(b, edge.width);
+      Expr place =
+          select(isWanted(within, edge, step.axes), within + lookUp(edge.position, step.axes), -1);
+      coordinates.push_back(place.broadcast(sizes, static_cast<int64_t>(index)));
+    }
+    result = {b, ScatterOp::create(b, Value(result).getType(), CombinerAttr(), box, result,
+                                   coordinates, tableDims, plan.dims, /*unchecked=*/true)};
+  }
+  return result;
 }
 
 Expr RankEmitter::takeStep(Expr local, const ShardGeometry &now, const RedistributionStep &step,
                            StringAttr reason) {
   if (step.isSwap)
     return swapAxes(local, step.axes, reason);
+  if (step.isReshuffle())
+    return reshuffle(local, now, step, reason);
   auto nest = [&](Placement shard) {
     int64_t dim = shard.getDim();
     return NestedDim{dim, now.getGlobalShape()[dim], now.getAxesSplitting(dim) & ~step.axes,
@@ -152,6 +189,22 @@ Expr RankEmitter::lookUp(ArrayRef<std::optional<int64_t>> byMember, AxisSet axes
       .reshape({});
 }
 
+static bool isWhole(ArrayRef<std::optional<int64_t>> starts, int64_t width, int64_t size) {
+  return width == size && llvm::all_of(starts, [](auto start) { return start.value_or(0) == 0; });
+}
+
+Expr RankEmitter::cutOut(Expr local, int64_t dim, const EdgeExchange::Piece &piece, AxisSet axes) {
+  if (isWhole(piece.start, piece.width, local.shape()[dim]))
+    return local;
+  return local.take(dim, Expr::arange(b, piece.width) + lookUp(piece.start, axes));
+}
+
+Expr RankEmitter::isWanted(Expr within, const EdgeExchange::Piece &piece, AxisSet axes) {
+  auto lengths = llvm::map_to_vector(piece.length,
+                                     [](auto length) { return std::optional(length.value_or(0)); });
+  return (within >= 0) & (within < lookUp(lengths, axes));
+}
+
 /// What a member has no use for is arbitrary: it lies in padding, or outside the operand.
 Expr RankEmitter::fetchWindow(Expr local, int64_t dim, AxisSet axes, const EdgeExchange &plan) {
   SmallVector<int64_t> shape(local.shape());
@@ -159,18 +212,22 @@ Expr RankEmitter::fetchWindow(Expr local, int64_t dim, AxisSet axes, const EdgeE
   Expr result = Expr::full(b, shape, local.element(), b.getI64IntegerAttr(0));
   for (const EdgeExchange::Piece &piece : plan.pieces) {
     Expr within = Expr::arange(b, plan.windowSize) - lookUp(piece.position, axes);
-    Expr start = lookUp(piece.start, axes), placed = local;
-    if (piece.distance == 0) {
-      placed = local.take(dim, within + start);
+    auto place = [&](Expr edge) {
+      return isWhole(piece.position, piece.width, plan.windowSize) ? edge : edge.take(dim, within);
+    };
+    Expr placed = local;
+    if (plan.isMirrored) {
+      Expr peer = Expr::index(b, piece.distance) - getIndexInGroup(axes);
+      peer = select(peer >= 0, peer, peer + mesh.getGroupSize(axes));
+      placed = place(passOn(cutOut(local, dim, piece, axes), axes, peer, peer,
+                            b.getStringAttr("a split dim is reversed")));
+    } else if (piece.distance == 0) {
+      placed = local.take(dim, within + lookUp(piece.start, axes));
     } else {
-      Expr edge = local.take(dim, Expr::arange(b, piece.width) + start);
-      placed = exchange(edge, axes, {.shift = -piece.distance},
-                        "ranks exchange the edges of a split dim")
-                   .take(dim, within);
+      placed = place(exchange(cutOut(local, dim, piece, axes), axes, {.shift = -piece.distance},
+                              "ranks exchange the edges of a split dim"));
     }
-    auto lengths = llvm::map_to_vector(
-        piece.length, [](auto length) { return std::optional(length.value_or(0)); });
-    Expr isHere = (within >= 0) & (within < lookUp(lengths, axes));
+    Expr isHere = isWanted(within, piece, axes);
     result = &piece == &plan.pieces.front() ? placed
                                             : select(isHere.broadcast(shape, dim), placed, result);
   }

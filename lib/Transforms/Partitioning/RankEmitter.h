@@ -54,6 +54,14 @@ private:
 
   Expr takeStep(Expr local, const ShardGeometry &now, const RedistributionStep &step,
                 StringAttr reason);
+  /// Sends `local` to one member, and gives what another has sent.
+  Expr passOn(Expr local, AxisSet axes, Expr to, Expr from, StringAttr reason);
+  /// The piece that this rank sends.
+  Expr cutOut(Expr local, int64_t dim, const EdgeExchange::Piece &piece, AxisSet axes);
+  /// Which of the offsets `within` a piece that this rank gets are of real elements.
+  Expr isWanted(Expr within, const EdgeExchange::Piece &piece, AxisSet axes);
+  Expr reshuffle(Expr local, const ShardGeometry &now, const RedistributionStep &step,
+                 StringAttr reason);
   Expr swapAxes(Expr local, AxisSet axes, StringAttr reason);
   Expr keepOwnPart(Expr local, NestedDim d);
   Expr padWithIdentity(Expr local, NestedDim d, Combiner combiner);

@@ -15,6 +15,21 @@ double getLocalBytes(const MeshShape &mesh, ShapedType type, ArrayRef<Placement>
   return static_cast<double>(countElements(shape)) * getByteWidth(type.getElementType());
 }
 
+/// About how many a reshuffle takes: the old shards that a new one meets.
+static double countRounds(const MeshShape &mesh, int64_t ndim, ArrayRef<Placement> from,
+                          ArrayRef<Placement> to) {
+  int64_t rounds = 1;
+  for (int64_t dim : llvm::seq(ndim)) {
+    int64_t before = 1, after = 1;
+    for (auto [axis, source, target] : llvm::enumerate(from, to)) {
+      before *= source == Placement::shard(dim) ? mesh.getAxisSize(axis) : 1;
+      after *= target == Placement::shard(dim) ? mesh.getAxisSize(axis) : 1;
+    }
+    rounds *= llvm::divideCeilSigned(before, after);
+  }
+  return static_cast<double>(rounds);
+}
+
 double ofRedistribution(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> from,
                         ArrayRef<Placement> to) {
   if (from == to)
@@ -23,15 +38,16 @@ double ofRedistribution(const MeshShape &mesh, ShapedType type, ArrayRef<Placeme
   Placements now(from);
   for (const RedistributionStep &step : planRedistribution(mesh, from, to)) {
     double before = getLocalBytes(mesh, type, now);
+    double rounds = step.isReshuffle() ? countRounds(mesh, type.getRank(), now, step.goal) : 1;
     step.applyTo(now);
     double after = getLocalBytes(mesh, type, now);
     if (std::optional<comm::Exchange> exchange = step.getExchange())
       total += kLatency + before * exchange->getShareSent(mesh.getGroupSize(step.axes)) +
                after * kMemory;
-    else if (step.isSwap || step.from.isShard())
+    else if (step.isSwap || step.isReshuffle() || step.from.isShard())
       // A swap sends the buffer once. Padding a shard out to a partial value sends nothing now, but
       // leaves more to send later.
-      total += kLatency + after;
+      total += rounds * kLatency + after;
     else if (step.to.isPartial())
       total += after * kTieBreak;
   }

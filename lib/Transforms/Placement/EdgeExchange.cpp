@@ -32,14 +32,18 @@ EdgeExchange::EdgeExchange(const MeshShape &mesh, AxisSet axes, const Factor &fa
                            size_t maxPieces) {
   Window window = factor.windows.empty() ? Window() : factor.windows[operand];
   auto [operandUnit, resultUnit] = factor.units;
-  auto getSpan = [&](int64_t count) { return (count - 1) * window.step + window.extent; };
+  isMirrored = window.step < 0;
+  auto getSpan = [&](int64_t count) { return (count - 1) * std::abs(window.step) + window.extent; };
   windowSize = getSpan(ShardGeometry::getPaddedSize(mesh, resultSize, axes) * resultUnit);
   std::vector<Chunk<int64_t>> held = listChunks(mesh, axes, operandSize, operandUnit);
   std::map<int64_t, Piece> byDistance;
   for (auto [receiver, made] : llvm::enumerate(listChunks(mesh, axes, resultSize, resultUnit))) {
     if (made.size == 0)
       continue;
-    int64_t begin = made.offset * window.step + window.shift, end = begin + getSpan(made.size);
+    // What a mirrored shard's padding reads lies at the front of the window.
+    int64_t origin = made.offset * window.step + window.shift - (isMirrored ? windowSize - 1 : 0);
+    int64_t begin = origin + (isMirrored ? windowSize - made.size : 0),
+            end = begin + getSpan(made.size);
     auto owner = llvm::partition_point(
         held, [&](Chunk<int64_t> chunk) { return chunk.offset + chunk.size <= begin; });
     for (; owner != held.end() && owner->offset < end; ++owner) {
@@ -47,7 +51,8 @@ EdgeExchange::EdgeExchange(const MeshShape &mesh, AxisSet axes, const Factor &fa
       int64_t length = std::min(end, owner->offset + owner->size) - first;
       if (length <= 0)
         continue;
-      int64_t sender = owner - held.begin(), distance = sender - static_cast<int64_t>(receiver);
+      int64_t sender = owner - held.begin(), to = static_cast<int64_t>(receiver);
+      int64_t distance = isMirrored ? (sender + to) % std::ssize(held) : sender - to;
       Piece &piece = byDistance[distance];
       isComplete = byDistance.size() <= maxPieces;
       if (!isComplete)
@@ -57,7 +62,7 @@ EdgeExchange::EdgeExchange(const MeshShape &mesh, AxisSet axes, const Factor &fa
       piece.distance = distance;
       piece.width = std::max(piece.width, length);
       piece.start[sender] = first - owner->offset;
-      piece.position[receiver] = first - begin;
+      piece.position[receiver] = first - origin;
       piece.length[receiver] = length;
     }
   }

@@ -3,7 +3,8 @@
 // Placements nest in mesh order, which restricts the order of the steps. An axis can stop or start
 // splitting a dim only while no later axis splits that dim. It can stop or start being partial only
 // while no later axis is partial by another combiner. Within that, steps that shrink the data come
-// first, and axes that make the same change share one collective.
+// first, and axes that make the same change share one collective. Where that would gather more
+// than either end holds, the shards go point to point instead.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,7 +28,7 @@ std::optional<comm::Exchange> RedistributionStep::getExchange() const {
 void RedistributionStep::applyTo(MutableArrayRef<Placement> placements) const {
   for (auto [axis, placement] : llvm::enumerate(placements))
     if (axes & axisBit(axis))
-      placement = isSwap && placement == to ? from : to;
+      placement = isReshuffle() ? goal[axis] : isSwap && placement == to ? from : to;
 }
 
 /// Whether an axis that has `inner` keeps an earlier one from gaining or losing `outer`.
@@ -174,9 +175,45 @@ private:
 
 } // namespace
 
+static int64_t countShards(const MeshShape &mesh, ArrayRef<Placement> placements) {
+  int64_t count = 1;
+  for (auto [axis, placement] : llvm::enumerate(placements))
+    count *= placement.isShard() ? mesh.getAxisSize(axis) : 1;
+  return count;
+}
+
 SmallVector<RedistributionStep, 4>
 planRedistribution(const MeshShape &mesh, ArrayRef<Placement> from, ArrayRef<Placement> to) {
-  return Planner(mesh, from, to).plan();
+  SmallVector<RedistributionStep, 4> steps = Planner(mesh, from, to).plan();
+  Placements now(from);
+  int64_t fewest = std::min(countShards(mesh, from), countShards(mesh, to));
+  if (llvm::all_of(steps, [&](const RedistributionStep &step) {
+        step.applyTo(now);
+        return countShards(mesh, now) >= fewest;
+      }))
+    return steps;
+
+  // The partial axes that change are replicated while the shards move.
+  Placements before(from), after(to);
+  for (auto [axis, source, target] : llvm::enumerate(before, after)) {
+    bool stays = source == target;
+    for (Placement *end : {&source, &target})
+      if ((end->isPartial() && !stays) || mesh.getAxisSize(axis) == 1)
+        *end = Placement::replicate();
+  }
+  auto isMoved = [&](Placement placement) {
+    return placement.isShard() && llvm::any_of(llvm::zip_equal(before, after), [&](auto ends) {
+             return (std::get<0>(ends) == placement) != (std::get<1>(ends) == placement);
+           });
+  };
+  RedistributionStep middle{.goal = after};
+  for (auto [axis, source, target] : llvm::enumerate(before, after))
+    middle.axes |= isMoved(source) || isMoved(target) ? axisBit(axis) : 0;
+  steps = Planner(mesh, from, before).plan();
+  if (middle.axes)
+    steps.push_back(middle);
+  steps.append(Planner(mesh, after, to).plan());
+  return steps;
 }
 
 } // namespace vmesh

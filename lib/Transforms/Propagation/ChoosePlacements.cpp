@@ -104,7 +104,7 @@ static double getExchangeCost(const PlacementNode &node, const MeshShape &mesh,
       if (!edges.isComplete)
         return INFINITY;
       for (const EdgeExchange::Piece &piece : edges.pieces)
-        if (piece.distance != 0)
+        if (piece.distance != 0 || edges.isMirrored)
           send(piece.width);
     }
   }

@@ -12,7 +12,7 @@
 // CHECK: math.tanh
 // CHECK: sizes = array<i64: 2, 256, 256, 16>
 // CHECK: kernel.contract
-// CHECK: sizes = array<i64: 2, 256, 16, 256>
+// CHECK: sizes = array<i64: 2, 256, 16, 256>}
 // CHECK-NEXT: }
 // CHECK-NEXT: return
 func.func @main(%q: !q, %k: !q, %v: !q) -> !q {

@@ -10,7 +10,6 @@ from vmesh._torch.aten import (
     TensorType,
     UnsupportedRandomOp,
     decompositions,
-    factors,
     format_location,
     translate,
 )
@@ -57,21 +56,3 @@ def test_an_op_that_is_not_translated_leaves_nothing(op, rest, result, error, re
 
 def test_no_op_has_both_a_rule_and_a_decomposition():
     assert not RULES.keys() & decompositions().keys()
-
-
-@pytest.mark.parametrize(
-    ("source", "shape", "expected"),
-    [
-        ((2, 7, 4), (14, 4), [(2, 7), (4,)]),
-        ((2, 1, 7, 12), (42, 1, 4), [(2, 7, 3), (1,), (4,)]),
-        ((2, 3), (3, 2), [(3,), (2,)]),
-        ((2, 0), (0,), [(0,)]),
-    ],
-)
-def test_factors_of_a_reshape(source, shape, expected):
-    assert factors.of_reshape(source, shape) == expected
-
-
-def test_operands_agree_on_the_cuts_that_all_have():
-    assert factors.agree(24, [(2, 3, 4), (2, 12)]) == (2, 12)
-    assert factors.agree(24, [(2, 12), (24,)]) == (24,)

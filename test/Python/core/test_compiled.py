@@ -151,7 +151,7 @@ def test_a_mesh_too_large_to_run_can_be_explained():
     ("stage", "present", "absent"),
     [
         ("source", "vmesh.vmap", "comm."),
-        ("batched", "vmesh.reduce", "vmesh.vmap"),
+        ("batched", "vmesh.var_mean", "vmesh.vmap"),
         ("sharded", "vmesh.redistribute", "comm."),
         ("spmd", "comm.all_reduce", "vmesh.redistribute"),
         ("llvm", "llvm.func", "comm."),

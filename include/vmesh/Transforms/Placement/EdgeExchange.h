@@ -11,7 +11,8 @@ namespace vmesh {
 /// Lists have an entry for each member of the group.
 struct EdgeExchange {
   struct Piece {
-    /// The member that sends it, less the member that gets it. At zero nothing is sent.
+    /// The member that sends it, less the member that gets it. At zero nothing is sent. If the dim
+    /// is mirrored it is the sum of the two, modulo the size of the group, and they trade.
     int64_t distance = 0;
     /// The most that any member needs.
     int64_t width = 0;
@@ -31,6 +32,7 @@ struct EdgeExchange {
 
   /// False if it takes more than `maxPieces`. The pieces are then of no use.
   bool isComplete = true;
+  bool isMirrored;
   int64_t windowSize;
   std::vector<Piece> pieces;
 };

@@ -18,13 +18,17 @@ struct RedistributionStep {
   /// Instead, two axes of one size trade placements: the first has `from`, and the second `to`.
   /// Each rank sends its whole buffer to the rank with those two coordinates the other way round.
   bool isSwap = false;
+  /// Or, if this is set, the axes go to these placements by a Reshuffle. None of them is partial.
+  Placements goal;
 
-  /// Null if the step is local, or a swap.
+  bool isReshuffle() const { return !goal.empty(); }
+  /// Null if the step is local, a swap or a reshuffle.
   std::optional<comm::Exchange> getExchange() const;
   void applyTo(MutableArrayRef<Placement> placements) const;
 };
 
-/// An axis of size one takes no step.
+/// An axis of size one takes no step. Between the steps a rank holds no larger a share of the
+/// tensor than it does at one of the ends.
 SmallVector<RedistributionStep, 4>
 planRedistribution(const MeshShape &mesh, ArrayRef<Placement> from, ArrayRef<Placement> to);
 

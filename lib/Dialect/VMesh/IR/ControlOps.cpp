@@ -2,6 +2,8 @@
 
 #include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 #include "Verification.h"
+#include "vmesh/Base/Limits.h"
+#include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 
 namespace vmesh {
 
@@ -13,6 +15,8 @@ LogicalResult YieldOp::verify() {
 
 static LogicalResult verifyTies(ControlOpInterface op) {
   for (auto [index, tie] : llvm::enumerate(op.getTies())) {
+    if (tie.sources.empty())
+      continue;
     Type expected = dropPlacements(op->getResultTypes()[index]);
     SmallVector<Value, 2> values = tie.targets;
     for (OpOperand *source : tie.sources)
@@ -59,6 +63,117 @@ SmallVector<Tie> WhileOp::getTies() {
     return Tie{{&(*this)->getOpOperand(index), &getBody()->back().getOpOperand(index)},
                {getBody()->getArgument(index), getResult(index)}};
   });
+}
+
+static RankedTensorType stack(int64_t count, Value each) {
+  return RankedTensorType::Builder(dropPlacements(each.getType())).insertDim(count, 0);
+}
+
+/// What is yielded for each result that is stacked, and that result.
+static auto listStacked(RepeatOp op) {
+  return llvm::zip_equal(op.getBody()->back().getOperands().drop_front(op.getInputs().size()),
+                         op.getResults().drop_front(op.getInputs().size()));
+}
+
+LogicalResult RepeatOp::verifyRegions() {
+  if (getCount() < 0 || getCount() > kMaxElements) // repeat_c1
+    return emitOpError() << "needs a count from 0 up to 2^48";
+  Block &body = *getBody();
+  if (body.getNumArguments() != getInputs().size() + 1 ||
+      !isa<RankedTensorType, ShardedTensorType>(body.getArgument(0).getType()) ||
+      dropPlacements(body.getArgument(0).getType()) !=
+          RankedTensorType::get({}, IntegerType::get(getContext(), 64))) // repeat_c2
+    return emitOpError()
+           << "needs a region that takes a tensor<i64>, and then a value for each operand";
+  if (getNumResults() < getInputs().size()) // repeat_c3
+    return emitOpError() << "needs a result for each operand";
+  if (failed(getYielded(getRegion(), body.getArguments())) || failed(verifyTies(*this)))
+    return failure();
+  for (auto [each, all] : listStacked(*this)) // repeat_c4
+    if (failed(verifyPart(*this, "a stacked result", all, stack(getCount(), each))))
+      return failure();
+  return success();
+}
+
+OpOperand *RepeatOp::getDecider() { return nullptr; }
+
+std::optional<int64_t> RepeatOp::getTurns() { return getCount(); }
+
+SmallVector<Tie> RepeatOp::getTies() {
+  SmallVector<Tie> ties = llvm::map_to_vector(llvm::seq(getNumOperands()), [&](unsigned index) {
+    return Tie{{&(*this)->getOpOperand(index), &getBody()->back().getOpOperand(index)},
+               {getBody()->getArgument(index + 1), getResult(index)}};
+  });
+  ties.push_back({{}, {getBody()->getArgument(0)}});
+  return ties;
+}
+
+void RepeatOp::inferSizes(SizeInference &sizes) {
+  for (auto [each, all] : listStacked(*this)) {
+    sizes.give(all, 0, getCount());
+    for (int64_t dim : llvm::seq(getNdim(each)))
+      sizes.tie(all, dim + 1, each, dim);
+  }
+}
+
+bool RepeatOp::lacksCoreForm() { return getNumResults() > getNumOperands(); }
+
+/// Each stack is carried too, and a turn writes its row in place.
+SmallVector<Value> RepeatOp::toCoreForm(Builder &b) {
+  SmallVector<Value> inputs(getInputs());
+  for (Value all : getResults().drop_front(getNumOperands()))
+    inputs.push_back(Expr::full(b, getShape(all), getElementType(all), b.getI64IntegerAttr(0)));
+  auto loop = RepeatOp::create(b, getResultTypes(), getCount(), inputs);
+  loop.getRegion().takeBody(getRegion());
+  Block &body = *loop.getBody();
+  Builder inside(b.getLoc(), body.getTerminator());
+  for (OpOperand &each : body.back().getOpOperands().drop_front(getNumOperands())) {
+    Type type = stack(getCount(), each.get());
+    SmallVector<int64_t> tableDims = {kNoDim};
+    llvm::append_range(tableDims, llvm::seq(getNdim(each.get())));
+    each.set(ScatterOp::create(inside, type, CombinerAttr(), each.get(),
+                               body.addArgument(type, b.getLoc()), ValueRange(body.getArgument(0)),
+                               tableDims, ArrayRef<int64_t>(),
+                               /*unchecked=*/true));
+  }
+  return loop.getResults();
+}
+
+SmallVector<Value> RepeatOp::decompose(Builder &b) {
+  Expr first = Expr::index(b, 0);
+  SmallVector<Value> inputs = {first < getCount(), first};
+  llvm::append_range(inputs, getInputs());
+  auto loop = WhileOp::create(b, ValueRange(inputs).getTypes(), inputs, /*masked=*/false);
+  loop.getRegion().takeBody(getRegion());
+  Block &body = *loop.getBody();
+  body.insertArgument(0U, inputs[0].getType(), b.getLoc());
+  Builder inside(b.getLoc(), body.getTerminator());
+  Expr next = Expr(inside, body.getArgument(1)) + 1;
+  body.back().insertOperands(0, {next < getCount(), next});
+  return loop.getResults().drop_front(2);
+}
+
+SmallVector<Expr> repeat(Builder &b, int64_t count, ArrayRef<Expr> carried,
+                         function_ref<SmallVector<Expr>(Expr, ArrayRef<Expr>)> step) {
+  auto wrap = [&](ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) { return Expr(b, value); });
+  };
+  Region region;
+  SmallVector<Type> types;
+  {
+    OpBuilder::InsertionGuard guard(b);
+    Block *body = b.createBlock(&region);
+    Expr turn(b, body->addArgument(RankedTensorType::get({}, b.getI64Type()), b.getLoc()));
+    for (Value value : carried)
+      body->addArgument(types.emplace_back(dropPlacements(value.getType())), b.getLoc());
+    SmallVector<Expr> yielded = step(turn, wrap(body->getArguments().drop_front()));
+    YieldOp::create(b, SmallVector<Value>(ArrayRef(yielded)));
+    for (Value each : llvm::drop_begin(yielded, carried.size()))
+      types.push_back(stack(count, each));
+  }
+  auto loop = RepeatOp::create(b, types, count, SmallVector<Value>(carried));
+  loop.getRegion().takeBody(region);
+  return wrap(loop.getResults());
 }
 
 LogicalResult rebuildControl(Builder &b, ControlOpInterface op, IRMapping &mapping,

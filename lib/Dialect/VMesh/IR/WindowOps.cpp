@@ -122,6 +122,40 @@ Value SliceOp::emitElement(ElementEmitter &emitter, ValueRange index) {
 }
 
 //===----------------------------------------------------------------------===//
+// reverse
+//===----------------------------------------------------------------------===//
+
+LogicalResult ReverseOp::verify() {
+  return failure(failed(verifyWindowOp(*this, {}, {})) ||
+                 failed(verifyResultSize(*this, getDim(), getShape(getInput())[getDim()])));
+}
+
+void ReverseOp::inferSizes(SizeInference &sizes) { sizes.tie(getInput(), getResult()); }
+
+Signature ReverseOp::getSignature() {
+  int64_t last = std::max<int64_t>(getShape(*this)[getDim()], 1) - 1;
+  return describeWindows(*this, getDim(), Window{last, -1}).linearIn(0).build();
+}
+
+SmallVector<Value> ReverseOp::rebuild(const Batch &batch) { return rebuildWithDim(*this, batch); }
+
+SmallVector<Value> ReverseOp::localize(Shard &shard) { return shard.clone(*this)->getResults(); }
+
+SmallVector<Value> ReverseOp::unmerge(const Unmerged &fine) { return unmergeWithDim(*this, fine); }
+
+Bounds ReverseOp::getBounds(BoundsOf of) { return of(getInput()); }
+
+ElementCost ReverseOp::getElementCost() { return ElementCost::Free; }
+
+Value ReverseOp::emitElement(ElementEmitter &emitter, ValueRange index) {
+  Builder &b = emitter.getBuilder();
+  SmallVector<Value> source(index);
+  source[getDim()] =
+      scaleAndAdd(b, index[getDim()], -1, scalar::index(b, getShape(*this)[getDim()] - 1));
+  return emitter.read(getInput(), source);
+}
+
+//===----------------------------------------------------------------------===//
 // pad
 //===----------------------------------------------------------------------===//
 

@@ -32,7 +32,7 @@ def for_each_dim(sizes: int | Sequence[int], count: int) -> list[int]:
 
 def wrap_index(index: Value, size: int) -> Value:
     """Counts negative indices from the end. One out of range stays as it is, for the error."""
-    if index.source.step:
+    if index.step:
         return index
     index = index.cast(torch.int64)
     return ((index < 0) & (index >= -size)).where(index + size, index)

@@ -1,11 +1,10 @@
-"""Gathers and scatters, on the factors of their dims."""
+"""Gathers and scatters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
-from vmesh._torch.aten import factors
 from vmesh._torch.aten.syntax import Shape, commas, format_dims
 from vmesh._torch.aten.value import Value
 
@@ -29,52 +28,21 @@ class Access:
         return tuple(sizes[dim] for dim in range(len(sizes)))
 
     def read(self) -> Value:
-        fine = self._unmerged()
-        text = f"gather {fine._text}"
-        return fine.table.derive(text, fine.shape, *fine.coordinates).reshape(self.shape)
+        return self.table.derive(f"gather {self._text}", self.shape, *self.coordinates)
 
     def write(self, updates: Value, combiner: str = "") -> Value:
         """The new table. `updates` broadcast, and without a combiner the last one wins."""
         if 0 in self.shape:
             return self.table
         updates = updates.expand(self.shape)
-        fine = self._unmerged(updates)
-        updates = updates.reshape(fine.shape)
-        text = f"scatter {combiner} {updates} into {fine._text}"
-        result = updates.derive(text, fine.table.shape, fine.table, *fine.coordinates)
-        return result.reshape(self.table.shape)
+        text = f"scatter {combiner} {updates} into {self._text}"
+        return updates.derive(text, self.table.shape, self.table, *self.coordinates)
 
     @property
     def _text(self) -> str:
         return (
             f"{self.table}[{commas(self.coordinates)}] table_dims = {format_dims(self.table_dims)} "
             f"index_dims = {format_dims(self.index_dims)}{' {unchecked}' * self.unchecked}"
-        )
-
-    def _unmerged(self, *updates: Value) -> "Access":
-        shape = self.shape
-        uses: list[tuple[Value, Sequence[int | None]]] = [(self.table, self.table_dims)]
-        uses += [(x, self.index_dims) for x in self.coordinates]
-        uses += [(x, range(len(shape))) for x in updates]
-        known = [dict(zip(dims, x.factors, strict=True)) for x, dims in uses if x.splat is None]
-        common = factors.limit(
-            [
-                factors.agree(size, (parts[dim] for parts in known if dim in parts))
-                for dim, size in enumerate(shape)
-            ]
-        )
-        table_shape: list[int] = []
-        table_dims: list[int | None] = []
-        for size, dim in zip(self.table.shape, self.table_dims, strict=True):
-            table_shape += [size] if dim is None else common[dim]
-            table_dims += [None] if dim is None else factors.positions(common, [dim])
-        index_shape = factors.flatten(common[dim] for dim in self.index_dims)
-        return replace(
-            self,
-            table=self.table.reshape(table_shape),
-            coordinates=[x.reshape(index_shape) for x in self.coordinates],
-            table_dims=table_dims,
-            index_dims=factors.positions(common, self.index_dims),
         )
 
 
@@ -92,13 +60,6 @@ def elements(table: Value, dim: int, index: Value, unchecked: bool = False) -> A
     coordinates = [index if d == dim else table.builder.iota(index.shape, d) for d in indexed]
     table_dims = [None if d in indexed else d for d in range(table.ndim)]
     return Access(table, coordinates, table_dims, range(table.ndim), unchecked)
-
-
-def flip(x: Value, dim: int) -> Value:
-    size = x.shape[dim]
-    return (
-        slices(x, dim, size - 1 - x.builder.arange(size), unchecked=True).read() if size > 1 else x
-    )
 
 
 def unravel(index: Value, shape: Shape) -> list[Value]:

@@ -12,8 +12,6 @@ from typing import Protocol
 
 import torch
 
-from vmesh._torch.aten import factors
-from vmesh._torch.aten.factors import Factors
 from vmesh._torch.aten.syntax import (
     Number,
     Shape,
@@ -43,11 +41,9 @@ class Value:
 
     def __init__(self, builder: Writer, name: str, type_: TensorType) -> None:
         self.builder, self.name, self.type = builder, name, type_
-        #: What this is a reshape of, or itself.
-        self.source = self
         #: The value of every element, if that is known.
         self.splat: Number | None = None
-        #: The step, if the elements are known to count up from zero.
+        #: The step, if the elements are known to count up from zero in row-major order.
         self.step: int | None = None
 
     def __repr__(self) -> str:
@@ -71,10 +67,6 @@ class Value:
     @property
     def numel(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def factors(self) -> Factors:
-        return factors.limit(factors.of_reshape(self.source.shape, self.shape))
 
     def derive(
         self, text: str, shape: Sequence[int], *others: Value, dtype: torch.dtype | None = None
@@ -101,11 +93,8 @@ class Value:
     ) -> Value:
         operands = [self, *map(self.like, others)]
         shape = broadcast_shapes(*(operand.shape for operand in operands))
-        common = shared_factors(shape, operands)
-        operands = [operand.unmerged(common) for operand in operands]
         text = f"{name} {commas(operands)} {suffix}".rstrip()
-        result = operands[0].derive(text, factors.flatten(common), *operands[1:], dtype=dtype)
-        return result.reshape(shape)
+        return self.derive(text, shape, *operands[1:], dtype=dtype)
 
     def cast(self, dtype: torch.dtype) -> Value:
         if dtype == self.dtype:
@@ -228,32 +217,17 @@ class Value:
         shape = tuple(shape)
         if shape == self.shape:
             return self
-        if shape == self.source.shape:
-            return self.source
-        result = self.source.derive(f"reshape {self.source}", shape)
-        result.source, result.splat = self.source, self.splat
+        result = self.derive(f"reshape {self}", shape)
+        result.splat, result.step = self.splat, self.step
         return result
-
-    def unmerged(self, common: Factors) -> Value:
-        """With its dims cut as the last of `common` are. A dim of size one is cut into ones."""
-        mine = zip(self.shape, common[len(common) - self.ndim :], strict=True)
-        return self.reshape(
-            factors.flatten((1,) * len(parts) if size == 1 else parts for size, parts in mine)
-        )
 
     def broadcast(self, shape: Sequence[int], dims: Sequence[int]) -> Value:
         """Dim `i` becomes dim `dims[i]` of `shape`, and is stretched if its size is one."""
         if tuple(shape) == self.shape and list(dims) == list(range(self.ndim)):
             return self
-        mine, target = self.factors, factors.whole(shape)
-        for dim, size, parts in zip(dims, self.shape, mine, strict=True):
-            if size == shape[dim]:
-                target[dim] = parts
-        fine = self.reshape(factors.flatten(mine))
-        text = f"broadcast {fine} dims = {format_dims(factors.positions(target, dims))}"
-        result = fine.derive(text, factors.flatten(target))
+        result = self.derive(f"broadcast {self} dims = {format_dims(dims)}", shape)
         result.splat = self.splat
-        return result.reshape(shape)
+        return result
 
     def expand(self, shape: Sequence[int]) -> Value:
         return self.broadcast(shape, range(len(shape) - self.ndim, len(shape)))
@@ -279,14 +253,9 @@ class Value:
     def along(self, name: str, dim: int, attributes: str = "", size: int | None = None) -> Value:
         """The op `name %x dim = ... attributes`, which gives that dim a new `size`."""
         size = self.shape[dim] if size is None else size
-        mine = self.factors
-        mine[dim] = (self.shape[dim],)
-        fine = self.reshape(factors.flatten(mine))
-        (at,) = factors.positions(mine, [dim])
-        result = fine.derive(
-            f"{name} {fine} dim = {at} {attributes}".rstrip(), fine.resized(at, size)
+        return self.derive(
+            f"{name} {self} dim = {dim} {attributes}".rstrip(), self.resized(dim, size)
         )
-        return result.reshape(self.resized(dim, size))
 
     def positions(self, dim: int) -> Value:
         """The indices along `dim`, in a shape that broadcasts to this value's."""
@@ -329,13 +298,8 @@ class Value:
     def reduce(self, combiner: str, dims: Sequence[int], keepdim: bool = False) -> Value:
         if not dims:
             return self
-        mine = self.factors
-        fine = self.reshape(factors.flatten(mine))
-        kept = [dim for dim in range(self.ndim) if dim not in dims]
-        reduced = format_dims(factors.positions(mine, sorted(dims)))
-        result = fine.derive(
-            f"reduce {combiner} {fine} dims = {reduced}", factors.flatten(mine[d] for d in kept)
-        )
+        text = f"reduce {combiner} {self} dims = {format_dims(sorted(dims))}"
+        result = self.derive(text, reduced_shape(self.shape, dims, keepdim=False))
         return result.reshape(reduced_shape(self.shape, dims, keepdim))
 
     def scan(self, combiner: str, dim: int) -> Value:
@@ -349,14 +313,9 @@ class Value:
 
     def var_mean(self, dims: Sequence[int], correction: float) -> list[Value]:
         """Both keep the dims."""
-        mine = self.factors
-        fine = self.reshape(factors.flatten(mine))
-        kept = factors.flatten(mine[dim] for dim in range(self.ndim) if dim not in dims)
-        text = (
-            f"vmesh.var_mean {fine} dims = {format_dims(factors.positions(mine, sorted(dims)))} "
-            f"correction = {format_real(correction)}"
-        )
-        moments = self.builder.op(text, [fine], [TensorType(tuple(kept), self.dtype)] * 2)
+        kept = TensorType(reduced_shape(self.shape, dims, keepdim=False), self.dtype)
+        settings = f"dims = {format_dims(sorted(dims))} correction = {format_real(correction)}"
+        moments = self.builder.op(f"vmesh.var_mean {self} {settings}", [self], [kept, kept])
         return [x.reshape(reduced_shape(self.shape, dims, keepdim=True)) for x in moments]
 
 
@@ -382,15 +341,3 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     ndim = max(map(len, shapes))
     columns = zip(*((1,) * (ndim - len(shape)) + shape for shape in shapes), strict=True)
     return tuple(next((size for size in column if size != 1), 1) for column in columns)
-
-
-def shared_factors(shape: Shape, operands: Sequence[Value]) -> Factors:
-    """The factors of each dim of `shape` on which operands that broadcast to it agree."""
-    known = [(x.shape, x.factors) for x in operands if x.splat is None]
-    common = [
-        factors.agree(
-            shape[dim], (parts[dim] for own, parts in known if -dim <= len(own) and own[dim] != 1)
-        )
-        for dim in range(-len(shape), 0)
-    ]
-    return factors.limit(common)

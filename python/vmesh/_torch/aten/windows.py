@@ -36,12 +36,12 @@ class Sliding:
         last = windows.ndim - 1
         if self.span > MAX_SHIFTS * self.stride:
             return self._scatter(windows, length)
-        phases = self.phases(windows, last)
+        phases = self._phases(windows, last)
         shifts = phases.shape[last]
         copies = [phases.at(last, j).pad(self.dim, j, shifts - 1 - j) for j in range(shifts)]
-        return self.interleave(sum(copies[1:], copies[0]), last, length)
+        return self._interleave(sum(copies[1:], copies[0]), last, length)
 
-    def phases(self, x: Value, dim: int) -> Value:
+    def _phases(self, x: Value, dim: int) -> Value:
         """Cuts the `dim` that runs along a window in two: whole strides, and the rest."""
         if self.dilation > 1:
             spaced = x.unsqueeze(dim + 1).pad(dim + 1, 0, self.dilation - 1)
@@ -50,7 +50,7 @@ class Sliding:
         x = x.pad(dim, 0, shifts * self.stride - x.shape[dim])
         return x.reshape((*x.shape[:dim], shifts, self.stride, *x.shape[dim + 1 :]))
 
-    def interleave(self, x: Value, phase_dim: int, length: int) -> Value:
+    def _interleave(self, x: Value, phase_dim: int, length: int) -> Value:
         """Merges a later dim, of places within a stride, into the dim, and cuts the padding off."""
         x = x.move_dim(phase_dim, self.dim + 1)
         size = x.shape[self.dim] * self.stride

@@ -55,6 +55,11 @@ def is_at_fault(name: str) -> bool:
     return name.removesuffix("_") in _FORMULAS
 
 
+def is_in_forward_mode() -> bool:
+    levels = get_interpreter_stack() or ()
+    return forward_level() >= 0 or any(level.key() == TransformType.Jvp for level in levels)
+
+
 def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any, is_order_open: bool) -> Any:
     """Runs `op` so that every derivative which may be taken of it is true. `is_order_open` says
     that the transforms around it do not show how many that is.

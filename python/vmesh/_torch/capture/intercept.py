@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, redispatch_function
 
 from vmesh._errors import CompileError
-from vmesh._torch.capture import derivatives, functions, scalars
+from vmesh._torch.capture import attention, derivatives, functions, scalars
 from vmesh._torch.capture.state import origins, symbols
 from vmesh._torch.capture.state.origins import Origin
 from vmesh._torch.capture.state.symbols import Symbol
@@ -42,6 +42,7 @@ _ON_IDENTITY = (
 )
 _ON_MEMORY = frozenset(("data_ptr", "numpy", "__array__", "__dlpack__", "apply_", "map_", "map2_"))
 _ON_GRAD = (Tensor.backward, torch.autograd.backward, Tensor.register_post_accumulate_grad_hook)
+_ENTERED = (torch.autograd.grad, nn.functional.multi_head_attention_forward)
 _NEW_PARAMETER = nn.Parameter.__new__
 
 
@@ -125,9 +126,16 @@ class Interceptor(TorchFunctionMode):
             self._note_gradient(*args, is_recorded=kwargs["create_graph"])
         is_python = type(function) is types.FunctionType
         # A backward pass runs the user's code too, and a functional calls the op that is wanted.
-        if function is torch.autograd.grad or (is_python and derivatives.is_at_fault(name)):
+        if function in _ENTERED or (is_python and derivatives.is_at_fault(name)):
             with self:
-                return redispatch_function(function, kinds, args, kwargs)  # type: ignore[no-untyped-call]
+                result = redispatch_function(function, kinds, args, kwargs)  # type: ignore[no-untyped-call]
+            if function is torch.autograd.grad and isinstance(args[1], tuple):
+                self._note_primals(result, args[1])
+            return result
+        if name == "scaled_dot_product_attention":
+            result = attention.attend(trace, *args, **kwargs)
+            if result is not NotImplemented:
+                return result
         if derivatives.is_at_fault(name):
             return derivatives.apply(name, function, args, kwargs, trace.is_order_open)
         if (attribute, name) == ("data", "__set__"):
@@ -148,6 +156,13 @@ class Interceptor(TorchFunctionMode):
             starts = [trace.inputs[n] for sources in found for n in sources]
             starts += [x for x in trace.inputs if any(x.stand_in is y for y in outputs)]
             trace.unrelated.append((starts, ends, user_line()))
+
+    def _note_primals(self, gradients: Any, targets: Any) -> None:
+        for pair in zip(gradients, targets, strict=True):
+            if all(isinstance(x, Tensor) for x in pair):
+                gradient, primal = (self._trace.recorder.value_of(layers(x)[-1]) for x in pair)
+                if gradient.node and gradient.type.shape == primal.type.shape:
+                    gradient.primal = primal
 
     def _is_callers(self, tensor: Tensor) -> bool:
         is_argument = any(x.stand_in is tensor for x in self._trace.inputs)

@@ -42,11 +42,8 @@ class LinearOp(ABC):
 class _Apply(torch.autograd.Function):
     @staticmethod
     def forward(op: LinearOp, tensor: Tensor) -> Tensor:
-        recorder = op.trace.recorder
-        value = recorder.value_of(tensor)
-        primitive, type_ = op.primitive(value.type)
-        path = recorder.path_for([value], pinned=primitive.communicates)
-        return recorder.new_tensor(recorder.add_node(primitive, (value,), [type_], path).results[0])
+        primitive, type_ = op.primitive(TensorType.of(tensor))
+        return op.trace.recorder.apply(primitive, [tensor], [type_])[0]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:

@@ -220,6 +220,14 @@ class Recorder(TorchDispatchMode):
         node.results = [Var(t, path[:-1] if isinstance(op, Exit) else path, node) for t in types]
         return node
 
+    def apply(
+        self, op: Primitive, tensors: Sequence[Tensor], types: Sequence[TensorType]
+    ) -> list[Tensor]:
+        """Records one of vmesh's own ops. This is for callers above the dispatcher."""
+        values = tuple(map(self.value_of, tensors))
+        node = self.add_node(op, values, types, self.path_for(values, pinned=op.communicates))
+        return list(map(self.new_tensor, node.results))
+
     def path_for(self, operands: Sequence[Var], *others: Path, pinned: bool = False) -> Path:
         """Where an op stands. Unless it is pinned, it leaves the vmaps that it uses nothing of."""
         around = self.path

@@ -19,6 +19,7 @@ from vmesh._torch.aten import (
     translate,
 )
 from vmesh._torch.emission.fallback import Fallback
+from vmesh._torch.emission.models import find_model, split_like
 from vmesh._torch.emission.schedule import Block, Step, schedule
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.graph.nodes import Node, Primitive, Var
@@ -83,7 +84,7 @@ def emit_module(
         emitter.values.update(zip((slot.var for slot in arguments), body.arguments, strict=True))
         emitter.emit_items(schedule(nodes))
         builder.location = format_location(*location)
-        returned = [redistribute(emitter.values[slot.var], slot.placements) for slot in results]
+        returned = [emitter.place(slot, has_mesh=bool(mesh and mesh.shape)) for slot in results]
         builder.terminate("func.return", returned)
     builder.function("main", body, [x.type for x in returned], list(map(_attributes, arguments)))
     return Module(builder.module(), emitter.fallbacks)
@@ -111,6 +112,13 @@ class _Emitter:
                 self._emit_region(item)
             else:
                 self._emit_step(item)
+
+    def place(self, result: Slot, has_mesh: bool) -> Value:
+        value = self.values[result.var]
+        model = find_model(result.var) if has_mesh and not result.placements else None
+        if model and not model.path and model in self.values:
+            return split_like(value, self.values[model])
+        return redistribute(value, result.placements)
 
     def _emit_region(self, block: Block) -> None:
         location = format_location(*block.scope.location)

@@ -78,6 +78,8 @@ class Var:
     type: TensorType
     path: Path = ()
     node: Node | None = None
+    #: What this is the gradient of.
+    primal: Var | None = None
 
 
 @dataclass(frozen=True)

@@ -26,4 +26,8 @@ ValueRange unmask(WhileOp loop, function_ref<Expr(Expr mask)> decide);
 /// Whether any element is true.
 Expr isAnyTrue(Expr mask);
 
+/// Builds a `repeat`. `step` gets the turn and the carried values, and gives what is yielded.
+SmallVector<Expr> repeat(Builder &b, int64_t count, ArrayRef<Expr> carried,
+                         function_ref<SmallVector<Expr>(Expr, ArrayRef<Expr>)> step);
+
 } // namespace vmesh

@@ -58,3 +58,34 @@ def VMesh_WhileOp : VMesh_ControlOp<"while"> {
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "(`masked` $masked^)? ` ` `(` $inputs `)` $region" # functionalType;
 }
+
+def VMesh_RepeatOp : VMesh_Op<"repeat", [RecursiveMemoryEffects, SingleBlock,
+    DeclareOpInterfaceMethods<ControlOpInterface, ["getDecider"]>, VMesh_HasCoreForm, VMesh_Structured,
+    VMesh_InfersSizes]> {
+  let summary = "Runs a region a fixed number of times, and stacks what it gives";
+  let description = [{
+    ```mlir
+    %last, %all = vmesh.repeat 100 (%x) {
+    ^bb0(%turn: tensor<i64>, %value: tensor<8xf32>):
+      %next = vmesh.tanh %value : tensor<8xf32>
+      vmesh.yield %next, %value : tensor<8xf32>, tensor<8xf32>
+    } : (tensor<8xf32>) -> (tensor<8xf32>, tensor<100x8xf32>)
+    ```
+    The region takes the number of its turn, from 0, and the carried values. It yields their next values,
+    and then any others. The results are the last carried values, and the others of all the turns along
+    a new first dim. The region is compiled once, and all examples and ranks take the same turns.
+
+    Constraints:
+    - (C1) The count is not negative.
+    - (C2) The region takes a `tensor<i64>` and then a value for each operand, and yields one for each
+      result.
+    - (C3) There is a result for each operand. The two, the region's argument and what it yields for it
+      have one type.
+    - (C4) Each further result has the type that is yielded for it, with the count as a first dim.
+  }];
+  let arguments = (ins VMesh_Int:$count, Variadic<VMesh_Tensor>:$inputs);
+  let results = (outs Variadic<VMesh_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$count ` ` `(` $inputs `)` $region" # functionalType;
+  let hasRegionVerifier = 1;
+}

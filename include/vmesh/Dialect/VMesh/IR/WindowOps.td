@@ -28,6 +28,18 @@ def VMesh_SliceOp : VMesh_WindowOp<"slice", [VMesh_Elemental, VMesh_View, VMesh_
                        # functionalType;
 }
 
+def VMesh_ReverseOp : VMesh_WindowOp<"reverse", [VMesh_Elemental, VMesh_Algebra<["getBounds"]>]> {
+  let summary = "The elements of a dim, last first";
+  let description = [{
+    ```mlir
+    %y = vmesh.reverse %x dim = 0 : (tensor<9x4xf32>) -> tensor<9x4xf32>
+    ```
+    Along a split dim, each rank trades with those that mirror it.
+  }];
+  let arguments = (ins VMesh_Tensor:$input, VMesh_Int:$dim);
+  let assemblyFormat = "$input `dim` `=` $dim" # functionalType;
+}
+
 def VMesh_PadOp : VMesh_WindowOp<"pad", [VMesh_HasCoreForm]> {
   let summary = "Puts copies of a value before and after a dim";
   let description = [{

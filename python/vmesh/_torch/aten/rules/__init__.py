@@ -12,6 +12,7 @@ from vmesh._torch.aten.rules import (  # noqa: F401
     grids,
     indexing,
     losses,
+    matrices,
     movement,
     normalization,
     ordering,

@@ -4,7 +4,6 @@ import math
 
 import torch
 
-from vmesh._torch.aten.factors import flatten
 from vmesh._torch.aten.registry import Call, aten, require, rule
 from vmesh._torch.aten.tables import count_reached, elements, slices
 from vmesh._torch.aten.value import Value
@@ -13,8 +12,7 @@ SUM, MEAN, MAX = range(3)
 
 
 def look_up(table: Value, ids: Value) -> Value:
-    ids, shape = ids.reshape(flatten(ids.factors)), (*ids.shape, table.shape[1])
-    return table.derive(f"embedding {table}, {ids}", (*ids.shape, shape[-1]), ids).reshape(shape)
+    return table.derive(f"embedding {table}, {ids}", (*ids.shape, table.shape[1]), ids)
 
 
 @rule(aten.embedding, takes_complex=True)

@@ -31,7 +31,7 @@ def nll_loss(
     classes, count = labels.classes, x.shape[labels.dim]
     is_valid = ~labels.is_counted | ((classes >= 0) & (classes < count))
     message = f"target {{}} is out of range for {count} classes"
-    call.builder.check(is_valid.source, classes.reshape(is_valid.source.shape), message)
+    call.builder.check(is_valid, classes, message)
 
     losses = labels.weigh(-elements(x, labels.dim, classes, unchecked=True).read().widen(), weight)
     if reduction == NONE and x.ndim > 1:

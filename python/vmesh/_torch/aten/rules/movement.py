@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from vmesh._torch.aten import tables
 from vmesh._torch.aten.arguments import for_each_dim
 from vmesh._torch.aten.registry import Call, aten, rule
 from vmesh._torch.aten.syntax import Number
@@ -31,7 +30,7 @@ def constant_pad_nd(call: Call, x: Value, amounts: Sequence[int], fill: Number =
 @rule(aten.flip, takes_complex=True)
 def flip(call: Call, x: Value, dims: Sequence[int]) -> Value:
     for dim in dims if x.ndim else ():
-        x = tables.flip(x, dim % x.ndim)
+        x = x.along("reverse", dim % x.ndim)
     return x
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from vmesh._torch.aten.arguments import reduced_dims, with_dim
 from vmesh._torch.aten.registry import Call, aten, rule
-from vmesh._torch.aten.syntax import Shape
-from vmesh._torch.aten.value import Value
+from vmesh._torch.aten.syntax import Shape, TensorType, commas, format_dims, format_real
+from vmesh._torch.aten.value import Value, reduced_shape
 
 
 @rule(aten._softmax)
@@ -44,11 +44,11 @@ def log_softmax_backward(call: Call, grad: Value, y: Value, dim: int, input_dtyp
 def normalize(
     x: Value, dims: Sequence[int], eps: float, weight: Value | None, bias: Value | None
 ) -> list[Value]:
-    """The result, the mean and 1 / std, as `vmesh.layer_norm` computes them."""
+    """The result, the mean and 1 / std."""
     x = x.widen()
-    variance, mean = x.var_mean(dims, correction=0)
-    scale = (variance + eps).apply("rsqrt")
-    y = (x - mean) * scale
+    kept = TensorType(reduced_shape(x.shape, dims, keepdim=False), x.dtype)
+    text = f"vmesh.normalize {x} dims = {format_dims(dims)} eps = {format_real(eps)}"
+    y, mean, scale = x.builder.op(text, [x], [TensorType(x.shape, x.dtype), kept, kept])
     y = y if weight is None else y * weight.cast(y.dtype)
     return [y if bias is None else y + bias.cast(y.dtype), mean, scale]
 
@@ -66,9 +66,13 @@ def normalize_backward(
     mean, scale = (moment.cast(x.dtype) for moment in moments)
     normal = (x - mean) * scale
     inner = grad if weight is None else grad * weight.cast(x.dtype)
-    along = (inner * normal).mean(dims, keepdim=True)
+    others = [
+        x,
+        *(each.reshape(reduced_shape(x.shape, dims, keepdim=False)) for each in (mean, scale)),
+    ]
+    text = f"normalize_grad {commas([inner, *others])} dims = {format_dims(dims)}"
     return [
-        (inner - inner.mean(dims, keepdim=True) - normal * along) * scale,
+        inner.derive(text, x.shape, *others),
         (grad * normal).sum(shared_dims),
         grad.sum(shared_dims),
     ]

@@ -73,24 +73,25 @@ define_median(aten.median, skips_nan=False)
 define_median(aten.nanmedian, skips_nan=True)
 
 
-def place_of_extreme(combiner: str, x: Value, dim: int) -> Value:
+def find_extreme(combiner: str, x: Value, dim: int) -> list[Value]:
+    """The element, and its index."""
     shape = reduced_shape(x.shape, [dim], keepdim=False)
-    return x.derive(f"arg{combiner} {x} dim = {dim}", shape, dtype=torch.int64)
+    types = [TensorType(shape, x.dtype), TensorType(shape, torch.int64)]
+    return x.builder.op(f"vmesh.extremum {combiner} {x} dim = {dim}", [x], types)
 
 
 def define_extreme(combiner: str) -> None:
     @rule(getattr(aten, f"arg{combiner}"))
     def place(call: Call, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
         if dim is not None or x.ndim < 2:
-            return place_of_extreme(combiner, *with_dim(x, dim or 0)).reshape(call.shape)
+            return find_extreme(combiner, *with_dim(x, dim or 0))[1].reshape(call.shape)
         dims = range(x.ndim)
         is_best = x.eq(x.reduce(combiner, dims)) | x.isnan()
         return is_best.where(ravel(x, dims), x.numel).reduce("min", dims).reshape(call.shape)
 
     @rule(getattr(aten, combiner).dim)
     def value_and_place(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
-        x, dim = with_dim(x, dim)
-        return shaped(call, [x.reduce(combiner, [dim]), place_of_extreme(combiner, x, dim)])
+        return shaped(call, find_extreme(combiner, *with_dim(x, dim)))
 
 
 define_extreme("max")

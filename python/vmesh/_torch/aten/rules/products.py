@@ -8,7 +8,8 @@ import torch
 from vmesh._torch.aten.contraction import contract
 from vmesh._torch.aten.registry import Call, Operand, aten, require, rule
 from vmesh._torch.aten.rules.arithmetic import scaled
-from vmesh._torch.aten.value import Value
+from vmesh._torch.aten.tables import count_reached
+from vmesh._torch.aten.value import Value, widened
 from vmesh._torch.private import OpOverloadPacket
 
 
@@ -37,7 +38,7 @@ def define_added_product(equation: str, op: OpOverloadPacket) -> None:
         call: Call, bias: Value, x: Value, y: Value, beta: Operand = 1, alpha: Operand = 1
     ) -> Value:
         require(call.dtype != torch.bool, "its rule is for numbers")
-        product = scaled(call, contract(equation, call.promote(x), call.promote(y)), alpha)
+        product = scaled(call, contract(equation, call.convert(x), call.convert(y)), alpha)
         # With a beta of zero, even a NaN in the bias is ignored.
         return product if beta == 0 else product + scaled(call, call.promote(bias), beta)
 
@@ -47,6 +48,25 @@ define_added_product("bik,bkj->bij", aten.baddbmm)
 define_added_product("bik,bkj->ij", aten.addbmm)
 define_added_product("ik,k->i", aten.addmv)
 define_added_product("i,j->ij", aten.addr)
+
+
+@rule(aten._grouped_mm)
+def grouped_product(
+    call: Call, x: Value, y: Value, ends: Value | None = None, bias: None = None, dtype: None = None
+) -> Value:
+    """A matrix has a run of rows, of columns or of terms for each group."""
+    require(bias is None and x.dtype == y.dtype, "its rule is for one dtype, and no bias")
+    if ends is None:
+        return contract("gik,gkj->gij", x, y)
+    if x.ndim == 3:
+        equation, x, y, count = "kr,*nk,r->nr", y, x, y.shape[1]
+    elif y.ndim == 3:
+        equation, count = "rk,*kn,r->rn", x.shape[0]
+    else:
+        equation, count = "kr,rn,r->*kn", x.shape[1]
+    ids = count_reached(ends, count)
+    text = f'ragged_contract "{equation}" {x}, {y}, {ids}'
+    return x.derive(text, call.shape, y, ids, dtype=widened(x.dtype))
 
 
 @rule(aten._trilinear)

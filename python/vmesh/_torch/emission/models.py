@@ -1,0 +1,36 @@
+"""A result that is shaped after a tensor is also split as that is.
+
+Zeros, random values and the gradient of a table read nothing that is split, so each rank would
+otherwise make all of them.
+"""
+
+import torch
+
+from vmesh._torch.aten import Value, commas, format_dims
+from vmesh._torch.graph.nodes import Var
+from vmesh._torch.private import OpOverload
+
+_FILLS = frozenset(
+    """bernoulli cauchy empty_like exponential fill full_like geometric log_normal normal_functional
+    ones_like rand_like randint_like randn_like random uniform zero zeros_like""".split()
+)
+
+
+def find_model(var: Var) -> Var | None:
+    """It is found through the ops that change each element of one tensor."""
+    model = None
+    while var.primal is None and var.node and isinstance(op := var.node.op, OpOverload):
+        name = op.overloadpacket.__name__
+        tensors = {x for x in var.node.operands if x.type.shape}
+        is_passed_on = name in _FILLS or name == "_to_copy" or torch.Tag.pointwise in op.tags
+        if not is_passed_on or [x.type.shape for x in tensors] != [var.type.shape]:
+            break
+        [var] = tensors
+        model = var if name in _FILLS else model
+    return var.primal or model
+
+
+def split_like(value: Value, model: Value) -> Value:
+    models, dims = [model] * value.ndim, format_dims(range(value.ndim))
+    text = f"keep_batch {value} dims = {dims} like({commas(models)}) like_dims = {dims}"
+    return value.derive(text, value.shape, *models) if models else value
