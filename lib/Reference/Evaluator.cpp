@@ -17,6 +17,7 @@ static OpTable buildOpTable() {
   addConvolutionOps(table);
   addElementwiseOps(table);
   addFactoryOps(table);
+  addFourierOps(table);
   addIndexingOps(table);
   addLocalOps(table);
   addMappingOps(table);

@@ -115,6 +115,7 @@ void addControlOps(OpTable &table);
 void addConvolutionOps(OpTable &table);
 void addElementwiseOps(OpTable &table);
 void addFactoryOps(OpTable &table);
+void addFourierOps(OpTable &table);
 void addIndexingOps(OpTable &table);
 void addLocalOps(OpTable &table);
 void addMappingOps(OpTable &table);

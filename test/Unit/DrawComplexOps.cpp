@@ -46,11 +46,30 @@ static void drawChain(ProgramBuilder &b, Name part) {
       apply(b, op, {z}, z.bounds, element);
 }
 
+static void drawFft(ProgramBuilder &b, Name op) {
+  ArrayType part{b.choose.oneOf({F32, F64}), b.drawShape(1)};
+  int64_t dim = b.choose.below(std::ssize(part.shape)), size = part.shape[dim];
+  // The long ones are cut in two, and 131 is a prime.
+  int64_t length = std::max<int64_t>(size, b.choose.oneOf({1, 1, 20, 131, 140, 262}));
+  Tensor re = b.addArgument(part), x = re;
+  ArrayType type{part.element == F32 ? C64 : C128, part.shape};
+  if (b.choose.chance(50))
+    x = b.hide(apply(b, "vmesh.complex", {re, b.addArgument(part)}, {}, type.element));
+  type.shape[dim] = b.choose.chance(50) ? length : b.choose.below(length + 1);
+  Bounds bounds = (re.bounds * (2.0 * static_cast<double>(size))).inexact();
+  Tensor y = b.hide(b.emit(
+      text(op, " ", x.name, " dim = ", dim, " length = ", length, b.choose.oneOf({"", " inverse"})),
+      {x}, {type, bounds}));
+  for (const char *name : {"vmesh.real", "vmesh.imag"})
+    apply(b, name, {y}, bounds, part.element);
+}
+
 OpTable listComplexOps() {
   return {
       {"vmesh.complex", 2, drawChain},
       {"vmesh.real", 1, drawChain},
       {"vmesh.imag", 1, drawChain},
+      {"vmesh.fft", 1, drawFft},
       // It comes as a step of the others.
       {"vmesh.conj", 0, drawChain},
   };
