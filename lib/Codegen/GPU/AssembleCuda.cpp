@@ -74,8 +74,13 @@ static LogicalResult convertToNvvm(gpu::GPUModuleOp kernels) {
   configureGpuToNVVMConversionLegality(all);
   all.addLegalOp<LLVM::SqrtOp, LLVM::FAbsOp, LLVM::FFloorOp, LLVM::FCeilOp, LLVM::RoundEvenOp,
                  LLVM::CopySignOp, LLVM::FMAOp>();
-  if (failed(applyPartialConversion(kernels, exact, std::move(instructions))) ||
-      failed(applyPartialConversion(kernels, all, std::move(rest))))
+  // What libdevice has no function for is an instruction too.
+  ConversionTarget left(*context);
+  left.addLegalDialect<LLVM::LLVMDialect>();
+  FrozenRewritePatternSet toInstructions(std::move(instructions));
+  if (failed(applyPartialConversion(kernels, exact, toInstructions)) ||
+      failed(applyPartialConversion(kernels, all, std::move(rest))) ||
+      failed(applyPartialConversion(kernels, left, toInstructions)))
     return failure();
 
   SmallVector<UnrealizedConversionCastOp> casts;
