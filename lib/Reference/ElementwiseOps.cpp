@@ -192,6 +192,7 @@ void addElementwiseOps(OpTable &table) {
   addInType<CopySignOp>(table, [](double a, double b) { return std::copysign(a, b); });
   addInType<FloorOp>(table, [](double x) { return std::floor(x); });
   addInType<CeilOp>(table, [](double x) { return std::ceil(x); });
+  addInType<TruncOp>(table, [](double x) { return std::trunc(x); });
   addInType<RoundOp>(table, [](double x) { return std::nearbyint(x); });
   addInType<Expm1Op>(table, [](double x) { return std::expm1(x); });
   addInType<Log1pOp>(table, [](double x) { return std::log1p(x); });

@@ -70,6 +70,7 @@ EXACT_FLOAT_OPS = {
     "sqrt {0}": np.sqrt,
     "floor {0}": np.floor,
     "ceil {0}": np.ceil,
+    "trunc {0}": np.trunc,
     "round {0}": np.rint,
 }
 APPROXIMATE_FLOAT_OPS = {

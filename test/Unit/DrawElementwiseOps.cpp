@@ -114,6 +114,7 @@ OpTable listElementwiseOps() {
       unary("vmesh.not", {Bits}),
       unary("vmesh.floor", kWholeFloats),
       unary("vmesh.ceil", kWholeFloats),
+      unary("vmesh.trunc", kWholeFloats),
       unary("vmesh.round", kWholeFloats),
       smooth("vmesh.sin"),
       smooth("vmesh.cos"),

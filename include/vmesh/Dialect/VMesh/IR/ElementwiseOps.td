@@ -134,6 +134,8 @@ def VMesh_FloorOp : VMesh_UnaryOp<"floor", "Rounds down", VMesh_Floats, "Cheap">
     VMesh_SameAs<"math::FloorOp">;
 def VMesh_CeilOp : VMesh_UnaryOp<"ceil", "Rounds up", VMesh_Floats, "Cheap">,
     VMesh_SameAs<"math::CeilOp">;
+def VMesh_TruncOp : VMesh_UnaryOp<"trunc", "Rounds toward zero", VMesh_Floats, "Cheap">,
+    VMesh_SameAs<"math::TruncOp">;
 def VMesh_RoundOp : VMesh_UnaryOp<"round", "Rounds to nearest, ties to even", VMesh_Floats, "Cheap">,
     VMesh_SameAs<"math::RoundEvenOp">;
 def VMesh_Expm1Op : VMesh_MathOp<"expm1", "exp(x) - 1">, VMesh_SameAs<"math::ExpM1Op">;
