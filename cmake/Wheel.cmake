@@ -1,8 +1,7 @@
 # The target vmesh-wheel, and the component Wheel: a package that needs no LLVM where it runs.
 #
 # LLVM is linked once, statically, into libvmesh_compiler. So are the tools, each with its `main`
-# renamed, and the programs in bin/ only call those. No source is compiled with other flags than in
-# ./dev build, so the wheel holds the code that was tested.
+# renamed, and the programs in bin/ only call those.
 
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 if(NOT archives MATCHES "libMLIRIR\\.a" OR NOT archives MATCHES "libLLVMCore\\.a")

@@ -45,7 +45,8 @@ def test_links(page):
 
 
 @pytest.mark.parametrize(
-    ("name", "language"), [("adding-an-op", "cpp"), ("aten", "python"), ("aot", "cmake")]
+    ("name", "language"),
+    [("adding-an-op", "cpp|python|tablegen"), ("aten", "python"), ("aot", "cmake")],
 )
 def test_quoted_code_is_code_that_is_tested(name, language):
     quotes = blocks(ROOT / f"docs/{name}.md", language)

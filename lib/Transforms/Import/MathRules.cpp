@@ -28,8 +28,6 @@ static Expr sqrt(Expr x) { return x.apply<SqrtOp>(); }
 
 static Expr withSignOf(Expr x, Expr magnitude) { return magnitude.apply<CopySignOp>(x); }
 
-static Expr truncate(Expr x) { return withSignOf(x, abs(x).apply<FloorOp>()); }
-
 static Expr roundAway(Expr x) {
   Expr size = abs(x), whole = size.apply<FloorOp>(), next = whole + 1;
   return withSignOf(x, select(size - whole >= 0.5, next, whole));
@@ -215,7 +213,7 @@ void addMathRules(RuleTable &rules) {
   rules.add<math::Log2Op>(byFormula<logarithm<2>>);
   rules.add<math::RoundOp>(byFormula<roundAway>);
   rules.add<math::SinhOp>(byFormula<sinh>);
-  rules.add<math::TruncOp>(byFormula<truncate>);
+  rules.add<math::TruncOp>(sameAs<TruncOp>);
   rules.add(importClamp);
   rules.add(importFma);
   rules.add(importPowI);

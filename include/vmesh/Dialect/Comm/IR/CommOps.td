@@ -13,6 +13,11 @@ def Comm_Dialect : Dialect {
 
     Ops that move data have effects, and keep their order. Under vmap each moves the whole batch in
     one message. Once its `local_map` is opened, an op lists that map's axes in `local_axes`.
+
+    **Rationale.** Users' per-rank code and the partitioner's output are the same ops, so both are
+    explained, checked and lowered once. Upstream's `mpi` dialect works on buffers and names a library,
+    where these work on tensors and name mesh axes, which lets vmap batch them and any transport carry
+    them. There are no requests to wait on: a send never blocks, and overlap is the runtime's business.
   }];
   let dependentDialects = ["::vmesh::VMeshDialect"];
 }

@@ -19,6 +19,14 @@ def VMesh_Dialect : Dialect {
   let description = [{
     Ops on global tensors, with value semantics. Any operand or result may have a builtin `tensor`
     type, whose placement is still open, or a `!vmesh.tensor` type, which fixes it.
+
+    **Rationale.** Batching and sharding are both derived from one signature for each op, so every op is
+    a pure function of whole tensors, and a placement is part of a type and never of an op. An op is one
+    of three kinds. A *composite* is a shorthand, and is gone before batching. A *structured* op stays
+    whole for a target's kernels, and has a decomposition for every other case. The rest are *core*. An
+    op is structured only if its pieces hide something that a target needs, such as a score matrix that
+    need not exist. There are no layouts, no aliasing and no shapes that depend on data: each would need
+    a rule in every op. Folding only removes work, and never reorders a float sum.
   }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;

@@ -54,10 +54,6 @@ def is_infinite(x: Value) -> Value:
     return abs(x).eq(math.inf)
 
 
-def truncate(x: Value) -> Value:
-    return (x < 0).where(x.apply("ceil"), x.apply("floor"))
-
-
 @rule(aten.signbit)
 def signbit(call: Call, x: Value) -> Value:
     return (with_sign_of(x.like(1), x) if x.dtype.is_floating_point else x) < 0
@@ -85,12 +81,12 @@ def ceil(call: Call, x: Value) -> Value:
 
 @rule(aten.trunc)
 def trunc(call: Call, x: Value) -> Value:
-    return truncate(x) if x.dtype.is_floating_point else x
+    return x.apply("trunc") if x.dtype.is_floating_point else x
 
 
 @rule(aten.frac)
 def frac(call: Call, x: Value) -> Value:
-    return x - truncate(x)
+    return x - x.apply("trunc")
 
 
 @rule(aten.round)
@@ -146,7 +142,7 @@ def div(call: Call, x: Value, y: Operand, rounding_mode: str | None = None) -> V
     if rounding_mode == "floor":
         return floored_division(x, y)[0]
     if x.dtype.is_floating_point:
-        return truncate((x / y).cast(call.dtype))
+        return (x / y).cast(call.dtype).apply("trunc")
     return (x - truncated_remainder(x, y)) // y
 
 
