@@ -92,7 +92,7 @@ static void evaluate(Evaluator &eval, QrOp op) {
         below = std::hypot(below, normal[i] = a(i, k));
       if (below == 0)
         continue;
-      normal[k] = a(k, k) + std::copysign(std::hypot(a(k, k), below), a(k, k));
+      normal[k] = a(k, k) + (a(k, k) < 0 ? -1 : 1) * std::hypot(a(k, k), below);
       double length = std::hypot(normal[k], below);
       for (double &element : normal)
         element /= length;

@@ -203,7 +203,13 @@ private:
   Value add(Value x, Value y) { return arith::AddFOp::create(b, x, y); }
   Value sub(Value x, Value y) { return arith::SubFOp::create(b, x, y); }
   Value mul(Value x, Value y) { return arith::MulFOp::create(b, x, y); }
-  Value exp(Value x) { return math::ExpOp::create(b, x); }
+  /// A weight that is lost beside the greatest is zero. Its products would be subnormal, which
+  /// costs some chips a hundred cycles each.
+  Value exp(Value x) {
+    Value least = real(tile.bytes == 4 ? -50 : -500);
+    Value isLost = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, x, least);
+    return select(isLost, real(0), math::ExpOp::create(b, select(isLost, least, x)));
+  }
   Value select(Value condition, Value x, Value y) {
     return arith::SelectOp::create(b, condition, x, y);
   }

@@ -174,6 +174,15 @@ func.func @convolution_c1(%a: tensor<2x3x8xf32>, %b: tensor<4x3x3x3xf32>) {
 
 // -----
 
+// convolution_c1
+func.func @no_window(%a: tensor<2x3xf32>, %b: tensor<4x3xf32>) {
+  // expected-error@+1 {{needs a first operand of tensor rank 3}}
+  %r = vmesh.convolution "nc,oc->no" %a, %b : (tensor<2x3xf32>, tensor<4x3xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
 func.func @convolution_c2(%a: tensor<2x3x8xf32>, %b: tensor<4x5x3xf32>) {
   // expected-error@+1 {{needs equal sizes}}
   %r = vmesh.convolution "nc,oc->no" %a, %b

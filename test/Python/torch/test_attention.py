@@ -5,10 +5,11 @@ import functools
 import pytest
 import torch
 import torch.nn.functional as F
-from sharded import S0, S1, S2, assert_close, loop, put, whole
+from sharded import S0, S1, S2, assert_close, loop, put, refused, whole
 from torch import nn
 from torch.func import grad, jvp, vjp
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import causal_lower_right
 from torch.utils.checkpoint import checkpoint
 
 import vmesh
@@ -123,7 +124,8 @@ def test_autocast():
             return attend(*qkv, torch.ones(1, 9))
 
     qkv = operands(dtype=torch.float32)
-    assert_close(vmesh.jit(with_gradients(function))(*qkv), with_gradients(function)(*qkv), 3e-2)
+    both = with_gradients(function)
+    assert_close(vmesh.jit(both)(*qkv), eagerly(both, *qkv), 3e-2)
 
 
 def test_a_layer_of_pytorchs_own_needs_memory_linear_in_the_tokens():
@@ -132,7 +134,25 @@ def test_a_layer_of_pytorchs_own_needs_memory_linear_in_the_tokens():
     assert report.temporary_bytes < 4096 * 4096 * 4 / 4
 
 
+def test_heads_that_came_as_a_view_go_back_as_one():
+    def function(x):
+        heads = x.view(2, 11, 4, 6).transpose(1, 2)
+        return attend(heads, heads, heads).transpose(1, 2).view(2, 11, 24)
+
+    x = torch.randn(2, 11, 24)
+    assert_close(vmesh.jit(function)(x), function(x))
+
+
+def test_a_mask_whose_elements_are_not_its_meaning_is_refused():
+    bias = causal_lower_right(11, 13)
+    q, k = torch.randn(2, 11, 6), torch.randn(2, 13, 6)
+    with refused("CausalBias"):
+        vmesh.jit(lambda q, k: attend(q, k, k, bias))(q, k)  # here
+    with refused("CausalBias"):
+        vmesh.jit(attend)(q, k, k, bias)  # here
+
+
 def test_a_bad_call_gets_pytorchs_error():
     q, k, v = operands()
-    with pytest.raises(RuntimeError, match="size|shape"):
+    with pytest.raises(RuntimeError, match=r"size|shape"):
         vmesh.jit(attend)(q, k[..., :2], v)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from sharded import S0, assert_close, loop, put, whole
+from sharded import S0, S1, assert_close, loop, put, whole
 from torch.func import grad
 
 import vmesh
@@ -28,6 +28,12 @@ def test_no_rank_holds_a_whole_tensor(name):
     assert function(split).placements == (S0,)
 
 
+def test_what_is_made_like_an_example_is_split_like_it():
+    for function in (torch.zeros_like, grad(torch.sum), vmesh.vmap(torch.ones_like)):
+        x = put(torch.zeros(3, 7, 5), S1)
+        assert vmesh.jit(vmesh.vmap(function))(x).placements == (S1,)
+
+
 def test_each_token_picks_its_expert_in_place():
     weights, x, ids = torch.randn(6, 64, 96), torch.randn(1001, 64), torch.randint(5, (1001,))
     routed = vmesh.vmap(lambda x, expert, w: x @ w[expert], in_dims=(0, 0, None))
@@ -38,8 +44,9 @@ def test_each_token_picks_its_expert_in_place():
     assert_close(gradient(*args), want, 1e-6)
 
 
-def test_grouped_products_and_their_gradients():
-    x, weights = torch.randn(40, 16).bfloat16(), torch.randn(3, 16, 8).bfloat16()
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_grouped_products_and_their_gradients(dtype):
+    x, weights = torch.randn(40, 16).to(dtype), torch.randn(3, 16, 8).to(dtype)
     ends = torch.tensor([16, 16, 40], dtype=torch.int32)
     got = vmesh.jit(grad(lambda x, w: F.grouped_mm(x, w, offs=ends).square().sum(), (0, 1)))
     want = grad(lambda x, w: torch.cat([x[:16] @ w[0], x[16:] @ w[2]]).square().sum(), (0, 1))

@@ -43,7 +43,7 @@ static Signature describeProduct(Op op) {
 /// `pieceDims` is how many dims its decomposition has for each that slides.
 template <typename Op>
 static LogicalResult verifyProduct(Op op, int64_t pieceDims) {
-  int64_t count = std::max<int64_t>(countSlidingDims(op), 0);
+  int64_t count = std::max<int64_t>(countSlidingDims(op), 1);
   if (failed(Einsum::verify(op, op.getEquation(), count)) || // convolution_c1
       failed(verifySignature(op)) ||                         // convolution_c2
       failed(op.getSliding().verify(op, op.getImage(),

@@ -148,7 +148,7 @@ SmallVector<Value> QrOp::decompose(Builder &b) {
     Expr unit = max(most, first.apply<AbsOp>());
     auto square = [&](Expr x) { return (x / unit) * (x / unit); };
     Expr length = (square(first) + s.reduceRows(square(below))).apply<SqrtOp>() * unit;
-    Expr diagonal = select(isDone, first, -length.apply<CopySignOp>(first));
+    Expr diagonal = select(isDone, first, select(first < 0, length, -length));
     Expr tau = select(isDone, a.scalar(0), (diagonal - first) / diagonal);
     Expr v =
         select(s.i.equals(turn), a.scalar(1), select(isDone, below, below / (first - diagonal)));

@@ -13,7 +13,8 @@ LogicalResult verifyDims(Operation *op, StringRef what, ArrayRef<int64_t> dims, 
     if (dim == kNoDim && allowNone)
       continue;
     if (dim < 0 || dim >= ndim)
-      return op->emitOpError() << "has " << (dim == kNoDim ? "none" : std::to_string(dim))
+      return op->emitOpError() << "has "
+                               << (dim == kNoDim && what != "dim" ? "none" : std::to_string(dim))
                                << " in '" << what << "', which is not a dim of a tensor of rank "
                                << ndim;
     if (llvm::is_contained(dims.take_front(position), dim))

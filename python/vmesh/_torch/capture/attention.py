@@ -58,7 +58,12 @@ def attend(
     with _plainly():
         if is_in_forward_mode():
             return op.write_out(mask, seeds, *qkv)
-        return _Forward.apply(op, mask, seeds, *qkv)[0]
+        result = _Forward.apply(op, mask, seeds, *qkv)[0]
+        # PyTorch's fused op lays its result out as the query is, and a `view` may rely on that.
+        is_fused = result.ndim == 4 and result.shape == query.shape and not dropout_p
+        if is_fused and query.stride(1) < query.stride(2):
+            return result.transpose(1, 2).contiguous().transpose(1, 2)
+        return result
 
 
 def _autocast(x: Tensor) -> Tensor:
@@ -132,7 +137,7 @@ class _Op:
         scaled = of_scores * self.options.scale
         each = scaled @ key, scaled.mT @ query, self._drop(weights, seeds).mT @ gradient
         summed = [
-            (x if x.shape == like.shape else x.unflatten(-3, (like.shape[-3], -1)).sum(-3))
+            (x if x.shape == like.shape else torch.unflatten(x, -3, (like.shape[-3], -1)).sum(-3))
             for x, like in zip(each, operands, strict=False)
         ]
         return [*(x.to(operands[0].dtype) for x in summed), of_scores]
@@ -169,7 +174,7 @@ class _OnRows(torch.autograd.Function):
         ctx.save_for_backward(*(x for x in inputs[1:] if not isinstance(x, int)))
 
     @classmethod
-    def vmap(cls, info: Any, dims: Any, *args: Any) -> Any:  # type: ignore[override]
+    def vmap(cls, info: Any, dims: Any, *args: Any) -> Any:
         def lead(x: Tensor, dim: int | None) -> Tensor:
             return x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
 
@@ -232,14 +237,12 @@ class _Backward(_OnRows):
     def backward(ctx: Any, *gradients: Tensor) -> Any:
         mask, seeds, *operands = ctx.saved_tensors
         # A mask that only an outer level tracks has a gradient here, though it had none before.
-        fixed = [] if ctx.needs_input_grad[1] else [mask]
+        is_tracked = ctx.needs_input_grad[1]
 
-        def written_out(*tracked: Tensor) -> Any:
-            given, *others = *fixed, *tracked
-            return tuple(ctx.op.write_out_gradients(given, seeds, *others)[:3])
+        def written_out(*tensors: Tensor) -> Any:
+            given = tensors[-1] if is_tracked else mask
+            return tuple(ctx.op.write_out_gradients(given, seeds, *tensors[: len(operands)])[:3])
 
         with _plainly():
-            tracked = operands if fixed else [mask, *operands]
-            found = torch.func.vjp(written_out, *tracked)[1](gradients)
-        of_mask, *others = *(None for _ in fixed), *found
-        return None, of_mask, None, *others
+            found = torch.func.vjp(written_out, *operands, *[mask] * is_tracked)[1](gradients)
+        return None, found[-1] if is_tracked else None, None, *found[: len(operands)]

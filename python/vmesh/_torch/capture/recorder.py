@@ -518,6 +518,10 @@ def _composite_kernel(op: OpOverload) -> Callable[..., Any] | None:
 
 
 def _run_fake(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    if op is aten._grouped_mm.default and args[0].dtype == args[1].dtype:
+        # Its fake kernel knows only bf16, though the real one takes any float.
+        halves = [x.to(torch.bfloat16) for x in args[:2]]
+        return op(*halves, *args[2:], **kwargs).to(args[0].dtype)
     try:
         result = op(*args, **kwargs)
     except UnsupportedOperatorException:

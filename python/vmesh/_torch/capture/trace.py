@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vmesh._mesh import Mesh
 from vmesh._torch.aten import TensorType
 from vmesh._torch.capture import settings
 from vmesh._torch.capture.generators import Generators, Seed, identity
 from vmesh._torch.capture.recorder import Recorder, untraced
+from vmesh._torch.capture.state import origins
 from vmesh._torch.capture.state.nodes import Node
 from vmesh._torch.capture.state.symbols import Term
 from vmesh._torch.capture.state.watch import History, Watch
@@ -28,6 +29,7 @@ from vmesh._torch.private import (
     DisableTorchFunction,
     FakeTensor,
     are_transforms_active,
+    disabled_torch_function,
     handle_of,
     maybe_current_level,
 )
@@ -174,6 +176,7 @@ class Trace:
     # Inputs.
 
     def add_input(self, tensor: Tensor, *, is_scratch: bool = False) -> Input:
+        _check_is_its_elements(type(tensor))
         with untraced():
             memory, layout, views = memory_of(tensor)
             is_joined = id(tensor) in self._joined
@@ -320,3 +323,15 @@ def no_shards(location: Location | None = None) -> Exception:
 
 def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
     return torch.empty(shape, device="meta").stride()
+
+
+def _check_is_its_elements(kind: type[Tensor]) -> None:
+    """Some of PyTorch's subclasses mean what their __torch_function__ says, whatever they hold."""
+    own = vars(kind).get("__torch_function__", disabled_torch_function)
+    is_special = own is not disabled_torch_function and kind is not Tensor
+    is_lazy = issubclass(kind, nn.parameter.UninitializedTensorMixin)
+    if is_special and not is_lazy and origins.of_class(kind) is origins.Origin.TORCH:
+        raise refusal(
+            f"a {kind.__name__} cannot be traced, since its elements are not its meaning; use a "
+            "plain tensor, such as a boolean mask"
+        )

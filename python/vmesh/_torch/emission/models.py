@@ -7,27 +7,38 @@ otherwise make all of them.
 import torch
 
 from vmesh._torch.aten import Value, commas, format_dims
-from vmesh._torch.graph.nodes import Var
+from vmesh._torch.graph.nodes import Enter, Exit, Var
 from vmesh._torch.private import OpOverload
 
-_FILLS = frozenset(
-    """bernoulli cauchy empty_like exponential fill full_like geometric log_normal normal_functional
-    ones_like rand_like randint_like randn_like random uniform zero zeros_like""".split()
-)
+_FILLS = """
+    bernoulli cauchy empty_like exponential fill full_like geometric log_normal normal_functional
+    ones_like rand_like randint_like randn_like random uniform zero zeros_like
+"""
 
 
 def find_model(var: Var) -> Var | None:
-    """It is found through the ops that change each element of one tensor."""
+    """It is found through the ops that change each element of one tensor, and through a vmap."""
     model = None
     while var.primal is None and var.node and isinstance(op := var.node.op, OpOverload):
         name = op.overloadpacket.__name__
+        is_fill = name in _FILLS.split()
         tensors = {x for x in var.node.operands if x.type.shape}
-        is_passed_on = name in _FILLS or name == "_to_copy" or torch.Tag.pointwise in op.tags
+        is_passed_on = is_fill or name == "_to_copy" or torch.Tag.pointwise in op.tags
         if not is_passed_on or [x.type.shape for x in tensors] != [var.type.shape]:
             break
         [var] = tensors
-        model = var if name in _FILLS else model
-    return var.primal or model
+        model = var if is_fill else model
+    return var.primal or model or _find_outside(var)
+
+
+def _find_outside(var: Var) -> Var | None:
+    """For a result of a scope: the tensor that its model came in as, if it came in the same way."""
+    if not var.node or not isinstance(leaving := var.node.op, Exit):
+        return None
+    inner = find_model(var.node.operands[0])
+    if inner and inner.node and inner.node.op == Enter(leaving.scope, leaving.form):
+        return inner.node.operands[0]
+    return None
 
 
 def split_like(value: Value, model: Value) -> Value:

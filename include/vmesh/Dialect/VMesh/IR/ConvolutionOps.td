@@ -11,10 +11,12 @@ class VMesh_SlidingProductOp<string mnemonic, string text, string lhs, string rh
     example with a weight of its own. The last dims are the image's, the window's and the output's, along
     each of which `output[p]` is the sum over `t` of `image[p * stride + t * dilation - padding] *
     weight[t]`. The image is zero outside. `strides`, `padding` and `dilations` are 1, 0 and 1 by default.
-    Along a split dim of the image, ranks exchange only its edges.
+    Along a split dim of the image the op is decomposed, and ranks exchange edges. The gradient of the image
+    then stores a term for each tap.
 
     Constraints:
-    - (C1) The equation is that of a `contract`, and leaves out as many last dims of each tensor.
+    - (C1) The equation is that of a `contract`, and leaves out as many last dims of each tensor: at least
+      one.
     - (C2) The dims of one letter have one size.
     - (C3) There is a stride, a padding and a dilation for each last dim, and the window fits.
     - (C4) The output has an element for each window.

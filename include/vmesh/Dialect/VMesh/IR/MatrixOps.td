@@ -44,7 +44,7 @@ def VMesh_QrOp : VMesh_MatrixOp<"qr", "A = Q R, with orthonormal columns in Q, a
     %q, %r = vmesh.qr %a : (tensor<8x6xf32>) -> (tensor<8x6xf32>, tensor<6x6xf32>)
     ```
     The signs are those of Householder's reflections: each turns a column away from its first element's
-    sign, and a column with only zeros below the diagonal is left as it is.}],
+    sign, where a zero is positive, and a column with only zeros below the diagonal is left as it is.}],
     "for an A of m by n, Q is m by k and R is k by n, where k is the lesser.",
     [SameOperandsAndResultElementType]> {
   let arguments = (ins VMesh_Floats:$input);

@@ -1,5 +1,6 @@
 """Short Fourier transforms. Long ones fall back."""
 
+import math
 from collections.abc import Sequence
 
 from vmesh._torch.aten.registry import Call, aten, require, rule
@@ -15,8 +16,8 @@ def transform(x: Value, dim: int, length: int, count: int, forward: bool, norm: 
     y = x.derive(text, x.resized(dim, count), dtype=x.dtype.to_complex())
     if not norm:
         return y
-    real, imag = (part * length ** (-norm / 2) for part in (y.real, y.imag))
-    return real.apply("complex", imag, dtype=y.dtype)
+    scale = math.pow(length, -norm / 2)
+    return (y.real * scale).apply("complex", y.imag * scale, dtype=y.dtype)
 
 
 @rule(aten._fft_c2c, takes_complex=True)

@@ -6,12 +6,15 @@ from vmesh._torch.aten.registry import Call, aten, require, rule
 from vmesh._torch.aten.syntax import TensorType
 from vmesh._torch.aten.value import Value
 
-MAX_SIZE = 16
+#: One matrix is as a rule an example, for which the fallback would be a call of its own. A batch is one
+#: call, which wins sooner.
+MAX_SIZE, MAX_SIZE_IN_BATCH = 16, 8
 
 
 def require_small(a: Value) -> None:
     require(a.dtype in (torch.float32, torch.float64), "its rule is for f32 and f64")
-    require(a.numel and max(a.shape[-2:]) <= MAX_SIZE, "LAPACK is faster at this size")
+    most = MAX_SIZE if a.ndim == 2 else MAX_SIZE_IN_BATCH
+    require(a.numel and max(a.shape[-2:]) <= most, "LAPACK is faster at this size")
 
 
 def transposed(x: Value, is_wanted: bool = True) -> Value:
@@ -32,7 +35,12 @@ def cholesky(call: Call, a: Value, upper: bool = False, check_errors: bool = Fal
     require(not check_errors, "the error is PyTorch's to raise")
     a = transposed(a, upper)
     lower = a.derive(f"cholesky {a}", a.shape)
-    return [transposed(lower, upper), first_on_diagonal(~(lower > 0))]
+    info = first_on_diagonal(~(lower > 0))
+    # From the column that fails on, LAPACK leaves numbers, and not NaN.
+    failed = info.cast(torch.int64).reshape((*info.shape, 1, 1))
+    row, column = a.positions(a.ndim - 2), a.positions(a.ndim - 1)
+    is_left = (failed > 0) & (column + 1 >= failed) & (row >= column)
+    return [transposed(is_left.where(a, lower), upper), info]
 
 
 @rule(aten.linalg_lu_factor_ex)
@@ -57,7 +65,8 @@ def solve_triangular(
 ) -> Value:
     require_small(a)
     require(a.dtype == b.dtype, "the error is PyTorch's to raise")
-    a = transposed(a.expand((*call.shape[:-2], *a.shape[-2:])), not left)
+    require(a.shape[:-2] == call.shape[:-2], "LAPACK copies no matrix for a batch that shares it")
+    a = transposed(a, not left)
     b = transposed(b.expand(call.shape), not left)
     options = " upper" * (upper == left) + " unit" * unitriangular
     return transposed(a.derive(f"triangular_solve {a}, {b}{options}", b.shape, b), not left)
