@@ -68,7 +68,7 @@ static void drawAttention(ProgramBuilder &b, Name op) {
   Tensors operands = first;
   operands.insert(operands.end(), {b.addArgument({element, results[0].type.shape}, {-1, 1}),
                                    results[1], results[2], b.addArgument({wide, rows}, {-1, 1})});
-  Bounds scores = values * static_cast<double>(valueWidth) + Bounds{2};
+  Bounds scores = (values * static_cast<double>(valueWidth) + Bounds{2}).inexact();
   auto readers = static_cast<double>(3 * queries);
   wide = drawAccumulator(b, element);
   emit(op, operands,

@@ -49,8 +49,9 @@ static void drawChain(ProgramBuilder &b, Name part) {
 static void drawFft(ProgramBuilder &b, Name op) {
   ArrayType part{b.choose.oneOf({F32, F64}), b.drawShape(1)};
   int64_t dim = b.choose.below(std::ssize(part.shape)), size = part.shape[dim];
+  bool isSmall = b.getDepth() < 2 && countElements(dropDims(part.shape, {dim})) <= 8;
   // The long ones are cut in two, and 131 is a prime.
-  int64_t length = std::max<int64_t>(size, b.choose.oneOf({1, 1, 20, 131, 140, 262}));
+  int64_t length = std::max<int64_t>(size, isSmall ? b.choose.oneOf({20, 131, 140, 262}) : 1);
   Tensor re = b.addArgument(part), x = re;
   ArrayType type{part.element == F32 ? C64 : C128, part.shape};
   if (b.choose.chance(50))

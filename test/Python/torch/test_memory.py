@@ -46,7 +46,7 @@ def test_each_token_picks_its_expert_in_place():
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 def test_grouped_products_and_their_gradients(dtype):
-    x, weights = torch.randn(40, 16).to(dtype), torch.randn(3, 16, 8).to(dtype)
+    x, weights = torch.randn(40, 16).to(dtype), torch.randn(3, 16, 12).to(dtype)
     ends = torch.tensor([16, 16, 40], dtype=torch.int32)
     got = vmesh.jit(grad(lambda x, w: F.grouped_mm(x, w, offs=ends).square().sum(), (0, 1)))
     want = grad(lambda x, w: torch.cat([x[:16] @ w[0], x[16:] @ w[2]]).square().sum(), (0, 1))

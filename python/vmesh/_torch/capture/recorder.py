@@ -517,11 +517,18 @@ def _composite_kernel(op: OpOverload) -> Callable[..., Any] | None:
     return op.decompose if (is_vague or not has_own_way) and can_decompose(op) else None
 
 
+def _fake_grouped_product(x: Tensor, y: Tensor, ends: Tensor | None = None, *_: Any) -> Any:
+    """PyTorch's fake kernel asks for bf16 and aligned rows, as a GPU does. It words the errors."""
+    counts = {each.shape[0] for each in (x, y, ends) if each is not None and each.ndim != 2}
+    is_valid = {x.ndim, y.ndim} <= {2, 3} and (ends is None) == (x.ndim == y.ndim == 3)
+    if not is_valid or len(counts) != 1 or (x.dtype, x.shape[-1]) != (y.dtype, y.shape[-2]):
+        return None
+    return x.new_empty(*(counts if x.ndim == y.ndim else ()), x.shape[-2], y.shape[-1])
+
+
 def _run_fake(op: OpOverload, args: Any, kwargs: Any) -> Any:
-    if op is aten._grouped_mm.default and args[0].dtype == args[1].dtype:
-        # Its fake kernel knows only bf16, though the real one takes any float.
-        halves = [x.to(torch.bfloat16) for x in args[:2]]
-        return op(*halves, *args[2:], **kwargs).to(args[0].dtype)
+    if op is aten._grouped_mm.default and (result := _fake_grouped_product(*args)) is not None:
+        return result
     try:
         result = op(*args, **kwargs)
     except UnsupportedOperatorException:

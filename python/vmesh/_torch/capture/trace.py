@@ -329,7 +329,7 @@ def _check_is_its_elements(kind: type[Tensor]) -> None:
     """Some of PyTorch's subclasses mean what their __torch_function__ says, whatever they hold."""
     own = vars(kind).get("__torch_function__", disabled_torch_function)
     is_special = own is not disabled_torch_function and kind is not Tensor
-    is_lazy = issubclass(kind, nn.parameter.UninitializedTensorMixin)
+    is_lazy = issubclass(kind, nn.UninitializedParameter | nn.UninitializedBuffer)
     if is_special and not is_lazy and origins.of_class(kind) is origins.Origin.TORCH:
         raise refusal(
             f"a {kind.__name__} cannot be traced, since its elements are not its meaning; use a "

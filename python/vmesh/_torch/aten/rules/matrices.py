@@ -6,8 +6,8 @@ from vmesh._torch.aten.registry import Call, aten, require, rule
 from vmesh._torch.aten.syntax import TensorType
 from vmesh._torch.aten.value import Value
 
-#: One matrix is as a rule an example, for which the fallback would be a call of its own. A batch is one
-#: call, which wins sooner.
+#: One matrix is as a rule an example, for which the fallback would be a call of its own.
+#: A batch is one call, which wins sooner.
 MAX_SIZE, MAX_SIZE_IN_BATCH = 16, 8
 
 
