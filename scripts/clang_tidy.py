@@ -85,7 +85,7 @@ class _Source:
 def _describe(path: Path) -> _Source:
     if path.suffix == ".c":
         return _Source(path, tuple(C_FLAGS), _fingerprint(path, " ".join(C_FLAGS)))
-    if path.parent.name in FLAGS_BY_FOLDER:
+    if path not in _compile_commands():
         flags = ["-std=c++20", *FLAGS_BY_FOLDER[path.parent.name]]
     else:
         words = shlex.split(_compile_commands()[path])

@@ -156,7 +156,8 @@ TEST(OptimalPlan, CostsAtMostFivePercentMoreThanBruteForce) {
 }
 
 TEST(OptimalPlan, HintsRarelyHideACheaperPlan) {
-  uint64_t count = getSettings().programs * 2, numNear = 0;
+  // A smaller sample falls short by chance whenever the table of ops changes.
+  uint64_t count = std::max<uint64_t>(getSettings().programs * 2, 240), numNear = 0;
   double worst = 1;
   forSmallPrograms(count, [&](const PlacementProblem &problem, double chosen, StringRef) {
     PlacementProblem everything = allowEverything(problem);

@@ -124,8 +124,8 @@ def test_autocast():
             return attend(*qkv, torch.ones(1, 9))
 
     qkv = operands(dtype=torch.float32)
-    both = with_gradients(function)
-    assert_close(vmesh.jit(both)(*qkv), eagerly(both, *qkv), 3e-2)
+    want = eagerly(with_gradients(lambda *qkv: attend(*(x.bfloat16() for x in qkv))), *qkv)
+    assert_close(vmesh.jit(with_gradients(function))(*qkv), want, 3e-2)
 
 
 def test_a_layer_of_pytorchs_own_needs_memory_linear_in_the_tokens():
