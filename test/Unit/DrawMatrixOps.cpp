@@ -6,8 +6,9 @@ namespace vmesh::test {
 
 using enum ElementType;
 
-/// Its diagonal outweighs the rest, so no pivot and no sign hangs on a rounding error.
-static Tensor drawDominant(ProgramBuilder &b, int64_t rows, int64_t columns) {
+/// Its diagonal outweighs the rest, so no pivot and no sign hangs on a rounding error. QR needs
+/// `hasTwo`, a second below it, since a column that is zero there is not reflected.
+static Tensor drawDominant(ProgramBuilder &b, int64_t rows, int64_t columns, bool hasTwo = false) {
   ElementType element = b.choose.oneOf({F32, F64});
   Shape shape = b.drawShape(0, 2, rows * columns);
   shape.insert(shape.end(), {rows, columns});
@@ -19,6 +20,12 @@ static Tensor drawDominant(ProgramBuilder &b, int64_t rows, int64_t columns) {
   int64_t weight = 2 * (rows + columns) + 2;
   Bounds bounds{static_cast<double>(2 * weight)};
   Tensor diagonal = b.hide(apply(b, "vmesh.mul", {eye, scalar(b, element, weight)}, bounds));
+  if (hasTwo) {
+    Tensor lower = b.hide(b.emit("vmesh.pad " + diagonal.name + " dim = 0 low = 1", {diagonal},
+                                 {{element, {rows + 1, columns}}, bounds}));
+    lower = b.hide(b.emit("vmesh.slice " + lower.name + " dim = 0", {lower}, {matrix, bounds}));
+    diagonal = b.hide(apply(b, "vmesh.add", {diagonal, lower}, bounds));
+  }
   return b.hide(
       apply(b, "vmesh.add", {b.addArgument({element, shape}, {-1, 1}), diagonal}, bounds));
 }
@@ -32,7 +39,7 @@ static ArrayType withLast(ArrayType type, std::initializer_list<int64_t> sizes) 
 static void drawFactorisation(ProgramBuilder &b, Name op) {
   int64_t rows = b.choose.below(10), columns = op == "vmesh.cholesky" ? rows : b.choose.below(10);
   int64_t lesser = std::min(rows, columns);
-  Tensor a = drawDominant(b, rows, columns);
+  Tensor a = drawDominant(b, rows, columns, /*hasTwo=*/op == "vmesh.qr");
   Tensors results = {{a.type, a.bounds.inexact()}};
   if (op == "vmesh.qr")
     results = {{withLast(a.type, {rows, lesser}), Bounds{1}.inexact()},
