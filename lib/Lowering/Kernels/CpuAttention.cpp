@@ -3,6 +3,7 @@
 #include "OnBuffers.h"
 #include "Targets.h"
 #include "vmesh/Dialect/VMesh/IR/AttentionOps.h"
+#include "vmesh/Dialect/VMesh/IR/Einsum.h"
 
 namespace vmesh {
 
@@ -23,7 +24,7 @@ static void buildAttention(Operation *any, function_ref<bool(Value)> isStoredAny
   auto op = cast<Op>(any);
   Builder b(op.getLoc(), op);
   ArrayRef<int64_t> query = getShape(op.getQuery()), value = getShape(op.getValue()).take_back(2);
-  std::string batch = StringRef("ABCDEFGHIJKLMNOP").take_front(query.size() - 2).str();
+  std::string batch = getBatchLetters(query.size() - 2);
   SmallVector<int64_t> sizes(query.drop_back());
   sizes.append({value[0], query.back(), value[1]});
 

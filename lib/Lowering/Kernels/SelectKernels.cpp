@@ -2,8 +2,7 @@
 //
 // Before: each function is one rank's program, or has no mesh.
 // After:  each op for which the target has a kernel is a kernel.on_buffers, with the ops that lay
-// out
-//         its operands and results around it.
+//         out its operands and results around it.
 //
 // Ops go in order, so that what stands between two products is done once, as the first one stores.
 //

@@ -188,7 +188,7 @@ public:
 
   /// The contraction of two tensors' last dims, which have these letters. Their others are a batch.
   Expr multiply(Expr lhs, Expr rhs, StringRef equation) {
-    std::string batch = StringRef("ABCDEFGHIJKLMNOP").take_front(leading).str();
+    std::string batch = getBatchLetters(leading);
     Einsum own = Einsum::parse(equation);
     if (lhs.element() != rhs.element())
       std::tie(lhs, rhs) = std::pair(lhs.widen(), rhs.widen());

@@ -149,7 +149,7 @@ Signature ConvOp::getSignature() {
 }
 
 SmallVector<Value> ConvOp::toCoreForm(Builder &b) {
-  std::string batch = StringRef("ABCDEFGHIJKLMNOP").take_front(getChannelDim(*this)).str();
+  std::string batch = getBatchLetters(getChannelDim(*this));
   return {ConvolutionOp::create(
       b, dropPlacements(getType()), Einsum{batch + "c", "oc", batch + "o"}.str(), getInput(),
       getWeight(), getStridesAttr(), getPaddingAttr(), getDilationsAttr())};

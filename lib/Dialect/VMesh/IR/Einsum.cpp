@@ -95,6 +95,10 @@ SmallVector<int64_t> locateLetters(StringRef letters, StringRef all) {
   });
 }
 
+std::string getBatchLetters(size_t count) {
+  return StringRef("ABCDEFGHIJKLMNOP").take_front(count).str();
+}
+
 std::string filterLetters(StringRef letters, function_ref<bool(char)> holds) {
   std::string kept = letters.str();
   std::erase_if(kept, [&](char letter) { return !holds(letter); });

@@ -66,7 +66,7 @@ struct Transform {
   Expr run(Expr x, int64_t length, int64_t count) const {
     int64_t last = x.ndim() - 1;
     if (length <= kLongestMatrix || last + 2 >= kMaxNdim) {
-      std::string batch = StringRef("ABCDEFGHIJKLMNOP").take_front(last).str();
+      std::string batch = getBatchLetters(last);
       return contract({batch + "j", "jk", batch + "k"}, x,
                       getMatrix(x.shape().back(), count, length));
     }

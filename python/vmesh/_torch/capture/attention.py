@@ -18,7 +18,7 @@ from torch import Tensor
 from vmesh._torch.aten import TensorType, Value
 from vmesh._torch.aten.attention import Attention
 from vmesh._torch.aten.value import widened
-from vmesh._torch.capture.derivatives import is_in_forward_mode
+from vmesh._torch.capture.derivatives import count_forward_levels
 from vmesh._torch.capture.trace import Trace
 from vmesh._torch.graph.nodes import Primitive
 from vmesh._torch.private import DisableTorchFunction
@@ -56,7 +56,7 @@ def attend(
     scale = query.shape[-1] ** -0.5 if scale is None else scale
     op = _Op(trace, Attention(float(scale), float(dropout_p), is_causal))
     with _plainly():
-        if is_in_forward_mode():
+        if count_forward_levels():
             return op.write_out(mask, seeds, *qkv)
         result = _Forward.apply(op, mask, seeds, *qkv)[0]
         # PyTorch's fused op lays its result out as the query is, and a `view` may rely on that.
@@ -109,14 +109,7 @@ class _Op:
         tensors: Sequence[Tensor | None],
         types: Sequence[TensorType],
     ) -> tuple[Tensor, ...]:
-        are_given = [x is not None for x in tensors]
-
-        def with_gaps(_: object, *values: Value) -> list[Value]:
-            pending = iter(values)
-            return emit(*(next(pending) if is_given else None for is_given in are_given))
-
-        given = [x for x in tensors if x is not None]
-        return tuple(self.trace.recorder.apply(Primitive(with_gaps), given, types))
+        return self.trace.recorder.apply(Primitive(lambda _, *x: emit(*x)), tensors, types)
 
     def write_out(self, mask: Tensor | None, seeds: Tensor | None, *qkv: Tensor) -> Tensor:
         query, key, value = _for_each_head(*qkv)
@@ -219,7 +212,7 @@ class _Forward(_OnRows):
             delta = (gradient.to(peak.dtype) * result.to(peak.dtype)).sum(-1)
             delta = delta if of_total is None else delta - of_total
             operands = mask, seeds, *qkv, gradient, peak, log_total, delta
-            if not ctx.needs_input_grad[1] and not is_in_forward_mode():
+            if not ctx.needs_input_grad[1] and not count_forward_levels():
                 return None, None, None, *_Backward.apply(ctx.op, *operands)
             *gradients, of_scores = ctx.op.write_out_gradients(*operands)
             if not ctx.needs_input_grad[1]:

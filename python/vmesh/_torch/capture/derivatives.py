@@ -55,9 +55,9 @@ def is_at_fault(name: str) -> bool:
     return name.removesuffix("_") in _FORMULAS
 
 
-def is_in_forward_mode() -> bool:
-    levels = get_interpreter_stack() or ()
-    return forward_level() >= 0 or any(level.key() == TransformType.Jvp for level in levels)
+def count_forward_levels() -> int:
+    kinds = [level.key() for level in get_interpreter_stack() or ()]
+    return kinds.count(TransformType.Jvp) or int(forward_level() >= 0)
 
 
 def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any, is_order_open: bool) -> Any:
@@ -66,7 +66,7 @@ def apply(name: str, op: Callable[..., Any], args: Any, kwargs: Any, is_order_op
     """
     formula, tensors = _FORMULAS[stem := name.removesuffix("_")], leaves(Tensor, (args, kwargs))
     kinds = [level.key() for level in get_interpreter_stack() or ()]
-    forward = kinds.count(TransformType.Jvp) or int(forward_level() >= 0)
+    forward = count_forward_levels()
     # Autograd itself may go on to any order, and does not say so beforehand.
     is_tracked = torch.is_grad_enabled() and any(layers(x)[-1].requires_grad for x in tensors)
     order = forward + kinds.count(TransformType.Grad) + is_tracked

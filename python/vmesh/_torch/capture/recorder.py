@@ -221,12 +221,12 @@ class Recorder(TorchDispatchMode):
         return node
 
     def apply(
-        self, op: Primitive, tensors: Sequence[Tensor], types: Sequence[TensorType]
-    ) -> list[Tensor]:
+        self, op: Primitive, tensors: Sequence[Tensor | None], types: Sequence[TensorType]
+    ) -> tuple[Tensor, ...]:
         """Records one of vmesh's own ops. This is for callers above the dispatcher."""
-        values = tuple(map(self.value_of, tensors))
-        node = self.add_node(op, values, types, self.path_for(values, pinned=op.communicates))
-        return list(map(self.new_tensor, node.results))
+        values = map_leaves(self.value_of, Tensor, tuple(tensors))
+        path = self.path_for(leaves(Var, values), pinned=op.communicates)
+        return tuple(map(self.new_tensor, self.add_node(op, values, types, path).results))
 
     def path_for(self, operands: Sequence[Var], *others: Path, pinned: bool = False) -> Path:
         """Where an op stands. Unless it is pinned, it leaves the vmaps that it uses nothing of."""

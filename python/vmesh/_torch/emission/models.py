@@ -10,10 +10,11 @@ from vmesh._torch.aten import Value, commas, format_dims
 from vmesh._torch.graph.nodes import Enter, Exit, Var
 from vmesh._torch.private import OpOverload
 
-_FILLS = """
+_FILL_NAMES = """
     bernoulli cauchy empty_like exponential fill full_like geometric log_normal normal_functional
     ones_like rand_like randint_like randn_like random uniform zero zeros_like
 """
+_FILLS = frozenset(_FILL_NAMES.split())
 
 
 def find_model(var: Var) -> Var | None:
@@ -21,7 +22,7 @@ def find_model(var: Var) -> Var | None:
     model = None
     while var.primal is None and var.node and isinstance(op := var.node.op, OpOverload):
         name = op.overloadpacket.__name__
-        is_fill = name in _FILLS.split()
+        is_fill = name in _FILLS
         tensors = {x for x in var.node.operands if x.type.shape}
         is_passed_on = is_fill or name == "_to_copy" or torch.Tag.pointwise in op.tags
         if not is_passed_on or [x.type.shape for x in tensors] != [var.type.shape]:

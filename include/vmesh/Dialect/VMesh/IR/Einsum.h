@@ -37,4 +37,7 @@ SmallVector<int64_t> locateLetters(StringRef letters, StringRef all);
 /// Those of `letters` for which `holds` is true.
 std::string filterLetters(StringRef letters, function_ref<bool(char)> holds);
 
+/// A capital for each of `count` leading dims, which leaves the small letters to the caller.
+std::string getBatchLetters(size_t count);
+
 } // namespace vmesh
