@@ -1,9 +1,9 @@
 //===- Bufferize.cpp - Fuse one rank's ops into kernels on buffers --------===//
 //
 // Before: each function is one rank's program, or has no mesh. A target has seen its structured
-// ops. After:  each takes a buffer for each argument and each result, and holds only kernels,
-// runtime calls
-//         and the scalar code around them.
+//         ops.
+// After:  each takes a buffer for each argument and each result, and holds only kernels, runtime
+//         calls and the scalar code around them.
 //
 // 1. Give each value the form in which it is stored: a complex tensor is one of pairs.
 // 2. Decide what to fuse (FusionPlan), and what lies in a donated argument (DonationPlan).
