@@ -4,6 +4,7 @@ vmesh_library(VMeshBase Base NO_MLIR)
 vmesh_library(VMeshRuntime Runtime Runtime/Files Runtime/Threads Runtime/Wires Runtime/Ranks
               Runtime/Kernels NO_MLIR LINK VMeshBase Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(VMeshRuntime PRIVATE -O3)
+add_subdirectory(Runtime/Vectors)
 add_subdirectory(Runtime/Cuda)
 vmesh_library(VMeshRuntimeCAPI Runtime/CAPI NO_MLIR LINK VMeshRuntime)
 include(RuntimeLibraries)
@@ -23,7 +24,7 @@ vmesh_library(VMeshTransforms
 vmesh_library(VMeshLowering Lowering/Rewrites Lowering/Kernels Lowering/Fusion Lowering/Buffers
               LINK VMeshTransforms)
 vmesh_library(VMeshCodegen Codegen LINK VMeshKernelDialect)
-vmesh_library(VMeshCodegenCPU Codegen/CPU LINK VMeshCodegen)
+vmesh_library(VMeshCodegenCPU Codegen/CPU LINK VMeshCodegen VMeshRuntime)
 vmesh_library(VMeshCodegenGPU Codegen/GPU LINK VMeshCodegen ${CMAKE_DL_LIBS})
 vmesh_library(VMeshPipelines Pipelines LINK VMeshLowering VMeshCodegenCPU VMeshCodegenGPU)
 vmesh_library(VMeshExecutionEngine ExecutionEngine LINK VMeshPipelines VMeshCudaRuntime)

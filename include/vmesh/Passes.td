@@ -137,6 +137,10 @@ def WidenScattersPass : VMesh_Pass<"vmesh-widen-scatters"> {
   let summary = "Have scatters into f16 and bf16 accumulate in f32";
 }
 
+def NarrowUpdatesPass : VMesh_Pass<"vmesh-narrow-updates"> {
+  let summary = "Make a scatter of a select that changes a few slices, so that it can run in place";
+}
+
 def HoistSquaresPass : VMesh_Pass<"vmesh-hoist-squares"> {
   let summary = "Take a variance across ranks in one reading of its input";
 }
@@ -173,6 +177,10 @@ def TileKernelsPass : VMesh_Pass<"vmesh-tile-kernels"> {
   let summary = "On a CPU, run kernels that share a large buffer one cache-sized tile at a time";
 }
 
+def ShareKernelsPass : VMesh_Pass<"vmesh-share-kernels"> {
+  let summary = "On a CPU, make kernels the same that differ only in where they read and write";
+}
+
 def PlanMemoryPass : VMesh_Pass<"vmesh-plan-memory"> {
   let summary = "Place every temporary buffer in one arena";
 }
@@ -183,6 +191,10 @@ def GenerateCpuPass : VMesh_Pass<"vmesh-generate-cpu"> {
     Option<"vectorBits", "vector-bits", "unsigned", "256", "The width of a vector register">,
     Option<"vectorRegisters", "vector-registers", "unsigned", "16", "How many there are">,
     Option<"streamStores", "stream-stores", "bool", "true", "Write large results past the caches">,
+    Option<"mathBits", "math-bits", "unsigned", "0",
+           "The width of the vectors for glibc's libmvec, or 0 to call libm for each lane">,
+    Option<"bf16Unit", "bf16-unit", "std::string", "\"none\"",
+           "What multiplies bf16: none, pairs (AVX-512's dot products) or tiles (AMX)">,
   ];
   let dependentDialects = [
     "::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"

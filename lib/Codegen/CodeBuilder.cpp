@@ -96,11 +96,34 @@ Value CodeBuilder::window(Value first, Value second, int64_t start, int64_t coun
                                    llvm::to_vector(llvm::seq(start, start + count)));
 }
 
+Value CodeBuilder::concatenate(ArrayRef<Value> parts, int64_t count) {
+  if (parts.size() <= 2)
+    return window(parts.front(), parts.back(), 0, count);
+  int64_t length = cast<VectorType>(parts[0].getType()).getNumElements();
+  SmallVector<Value> pairs;
+  for (size_t i = 0; i < parts.size(); i += 2)
+    pairs.push_back(window(parts[i], parts[std::min(i + 1, parts.size() - 1)], 0, 2 * length));
+  return concatenate(pairs, count);
+}
+
 Value CodeBuilder::interleave(Value even, Value odd, int64_t start, int64_t count) {
   int64_t length = cast<VectorType>(even.getType()).getNumElements();
   auto lanes = llvm::map_to_vector(llvm::seq(start, start + count),
                                    [&](int64_t lane) { return lane / 2 + lane % 2 * length; });
   return vector::ShuffleOp::create(*this, even, odd, lanes);
+}
+
+Value CodeBuilder::interleave(ArrayRef<Value> parts) {
+  auto type = cast<VectorType>(parts[0].getType());
+  int64_t length = type.getNumElements(), count = std::ssize(parts);
+  Value all = concatenate(
+      llvm::map_to_vector(parts, [&](Value x) { return reinterpret(x, getMovedType(type)); }),
+      length * count);
+  auto lanes = llvm::map_to_vector(llvm::seq(length * count), [&](int64_t lane) {
+    return lane % count * length + lane / count;
+  });
+  return reinterpret(vector::ShuffleOp::create(*this, all, all, lanes),
+                     VectorType::get(length * count, type.getElementType()));
 }
 
 /// Each round of interleaving rotates the bits of an element's place in the square by one.
@@ -131,6 +154,33 @@ Value CodeBuilder::load(Type type, Value pointer, Value position, Value mask, Va
   if (!otherwise)
     otherwise = arith::ConstantOp::create(*this, getZeroAttr(type));
   return LLVM::MaskedLoadOp::create(*this, type, address, mask, otherwise, getAlignment(type));
+}
+
+Value CodeBuilder::loadStrided(VectorType type, Value pointer, Value position, int64_t stride,
+                               int64_t most) {
+  if (auto moved = cast<VectorType>(getMovedType(type)); moved != type)
+    return reinterpret(loadStrided(moved, pointer, position, stride, most), type);
+  int64_t lanes = type.getNumElements(), span = (lanes - 1) * std::abs(stride) + 1;
+  if (span > 2 * most) {
+    int64_t half = static_cast<int64_t>(llvm::PowerOf2Ceil(lanes)) / 2;
+    Value first =
+        loadStrided(VectorType::get(half, type.getElementType()), pointer, position, stride, most);
+    Value rest = loadStrided(VectorType::get(lanes - half, type.getElementType()), pointer,
+                             add(position, half * stride), stride, most);
+    auto padded = llvm::map_to_vector(
+        llvm::seq(half), [&](int64_t lane) { return lane < lanes - half ? lane : -1; });
+    return window(first, vector::ShuffleOp::create(*this, rest, rest, padded), 0, lanes);
+  }
+  int64_t width = std::min<int64_t>(most, llvm::bit_floor<uint64_t>(span));
+  int64_t least = std::min<int64_t>(0, (lanes - 1) * stride);
+  auto part = VectorType::get(width, type.getElementType());
+  Value low = load(part, pointer, add(position, least));
+  Value high = load(part, pointer, add(position, least + span - width));
+  return vector::ShuffleOp::create(*this, low, high,
+                                   llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
+                                     int64_t place = lane * stride - least;
+                                     return place < width ? place : place + 2 * width - span;
+                                   }));
 }
 
 void CodeBuilder::store(Value value, Value pointer, Value position, Value mask) {

@@ -29,6 +29,9 @@ static llvm::StringMap<void *> getRuntimeSymbols() {
       VMESH_SYMBOL(vmesh_rt_receive),
       VMESH_SYMBOL(vmesh_rt_scan),
       VMESH_SYMBOL(vmesh_rt_sort),
+      VMESH_SYMBOL(vmesh_rt_select),
+      VMESH_SYMBOL(vmesh_rt_transform),
+      VMESH_SYMBOL(vmesh_rt_matrices),
       VMESH_SYMBOL(vmesh_rt_is_running),
       VMESH_SYMBOL(vmesh_rt_must_stop),
 #ifdef VMESH_HAVE_CUDA
@@ -81,7 +84,7 @@ Result<std::unique_ptr<Executable>> Executable::load(const ObjectCode &object,
     symbols[(kCustomCallPrefix + name).str()] = reinterpret_cast<void *>(body);
   }
 
-  // This also registers the host's target with LLVM, which the JIT needs.
+  // This also registers the host's target with LLVM, and gets the process what its code may use.
   if (auto host = cpu::createTargetMachine("native"); !host)
     return Error{llvm::toString(host.takeError())};
   // The code has no static constructors, and so needs no platform.

@@ -113,6 +113,13 @@ static llvm::Expected<std::string> emitObject(ModuleOp module, llvm::TargetMachi
   if (Operation *kernels = findKernels(module))
     kernels->erase();
 
+  // A vector that is wider than a register would be passed in another way.
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    for (int64_t bits = 512; bits > cpu::getVectorUnit(target).bits; bits /= 2)
+      if (function.getSymName().starts_with(cpu::getVectorMathPrefix(bits)))
+        return llvm::createStringError("the module is lowered for a CPU with wider vectors than '" +
+                                       target.getTargetCPU() + "'; start from an earlier stage");
+
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
   if (!code)

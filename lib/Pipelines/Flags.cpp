@@ -60,8 +60,12 @@ static cpu::VectorUnit chooseVectorUnit(const CpuFlags &flags) {
   cpu::VectorUnit unit{128, 16};
   if (auto host = llvm::expectedToOptional(cpu::createTargetMachine("native")))
     unit = cpu::getVectorUnit(**host);
-  return {flags.vectorBits ? flags.vectorBits : unit.bits,
-          flags.vectorRegisters ? flags.vectorRegisters : unit.registers, unit.streams};
+  unit.bits = flags.vectorBits ? flags.vectorBits : unit.bits;
+  unit.registers = flags.vectorRegisters ? flags.vectorRegisters : unit.registers;
+  unit.mathBits = std::min(unit.mathBits, unit.bits);
+  if (unit.bits != 512)
+    unit.bf16 = cpu::Bf16Unit::None;
+  return unit;
 }
 
 /// Each runs one phase. Those before partitioning take a source module, which they first bring to

@@ -50,6 +50,7 @@ void addLowering(OpPassManager &passes, bool isForGpu, const std::string &kernel
   passes.addPass(createRaisePass());
   passes.addPass(createDecomposeStructuredPass({isForGpu, kernels}));
   passes.addPass(createWidenScattersPass());
+  passes.addPass(createNarrowUpdatesPass());
   passes.addPass(createHoistSquaresPass());
   passes.addPass(createSelectKernelsPass({isForGpu, kernels}));
   passes.addPass(createBufferizePass({isForGpu}));

@@ -71,8 +71,11 @@ void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit, const std::st
   addLowering(passes, /*isForGpu=*/false, kernels);
   passes.addPass(createTileKernelsPass());
   passes.addPass(createPlanMemoryPass());
+  passes.addPass(createShareKernelsPass());
   passes.addPass(createGenerateCpuPass(
-      {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers), unit.streams}));
+      {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers), unit.streams,
+       static_cast<unsigned>(unit.mathBits),
+       cpu::kBf16UnitNames[static_cast<size_t>(unit.bf16)].str()}));
   expandToBranches(passes);
   convertToLlvm(passes);
 }

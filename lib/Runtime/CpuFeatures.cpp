@@ -7,6 +7,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace vmesh::rt {
@@ -19,7 +21,7 @@ enum class Register : uint8_t { Eax, Ebx, Ecx, Edx };
 using enum Register;
 
 /// The registers that the system must save for a feature, as bits of XCR0.
-constexpr uint32_t kYmm = 0x6, kZmm = 0xe6, kApx = 1 << 19;
+constexpr uint32_t kYmm = 0x6, kZmm = 0xe6, kTiles = 3 << 17, kApx = 1 << 19;
 constexpr uint32_t kExtended = 0x80000001;
 
 struct Feature {
@@ -31,7 +33,7 @@ struct Feature {
   uint32_t state = 0;
 };
 
-// Those that LLVM may select for arithmetic, and none that only an intrinsic can ask for.
+// Those that LLVM may select for arithmetic, and those that vmesh asks for by an intrinsic.
 constexpr auto kFeatures = std::to_array<Feature>({
     {"sse3", 1, 0, Ecx, 1 << 0},
     {"ssse3", 1, 0, Ecx, 1 << 9},
@@ -63,6 +65,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avx512vpopcntdq", 7, 0, Ecx, 1 << 14, kZmm},
     {"avx512fp16", 7, 0, Edx, 1 << 23, kZmm},
     {"avx512bf16", 7, 1, Eax, 1 << 5, kZmm},
+    {"amx-bf16", 7, 0, Edx, 1 << 22, kTiles},
     {"avx10.2", 0x24, 0, Ebx, 0xfe, kZmm}, // The low byte is the version.
     {"egpr", 7, 1, Edx, 1 << 21, kApx},
     {"lzcnt", kExtended, 0, Ecx, 1 << 5},
@@ -87,6 +90,12 @@ static uint32_t getSavedState() {
   return low;
 }
 
+/// Linux gives the tiles' registers only to a process that has asked for them.
+static bool isGrantedTiles() {
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+
 std::vector<std::string_view> listCpuFeatures() {
   std::vector<std::string_view> names(kFeatures.size());
   std::ranges::transform(kFeatures, names.begin(), &Feature::name);
@@ -96,7 +105,8 @@ std::vector<std::string_view> listCpuFeatures() {
 bool hasCpuFeature(std::string_view name) {
   const auto *feature = std::ranges::find(kFeatures, name, &Feature::name);
   return feature != kFeatures.end() && (getSavedState() & feature->state) == feature->state &&
-         (askCpu(feature->leaf, feature->subleaf, feature->answer) & feature->bits) != 0;
+         (askCpu(feature->leaf, feature->subleaf, feature->answer) & feature->bits) != 0 &&
+         (feature->state != kTiles || isGrantedTiles());
 }
 
 #else

@@ -305,6 +305,19 @@ Result<Expectation> runReference(const Program &program, uint64_t seed) {
   return Expectation{std::move(arguments), std::move(*expected)};
 }
 
+static FailureOr<std::unique_ptr<Executable>> compile(ModuleOp module,
+                                                      const CompileOptions &options) {
+  if (!getSettings().hasStandIn)
+    return Executable::compile(module, "main", options);
+  FailureOr<ObjectCode> object = compileToObject(module, "main", options);
+  if (failed(object))
+    return failure();
+  Result<std::unique_ptr<Executable>> loaded = Executable::load(*object, options.lookupSymbol);
+  if (!loaded)
+    return emitError(module.getLoc(), loaded.getError().message);
+  return std::move(*loaded);
+}
+
 Outcome runAgainstReference(const Program &program, uint64_t seed, const char *kernels) {
   llvm::PrettyStackTraceString onCrash(program.text.c_str());
   Diagnostics held;
@@ -319,7 +332,7 @@ Outcome runAgainstReference(const Program &program, uint64_t seed, const char *k
       getSettings().isEmulated ? CompileTarget::CudaEmulated : CompileTarget::Cpu;
   CompileOptions options{{.fallback = "ignore"}, getSettings().cpu, lookupSymbol, target};
   options.kernels = kernels;
-  auto compiled = Executable::compile(*lowered, "main", options);
+  auto compiled = compile(*lowered, options);
   if (failed(compiled))
     return {"does not compile: " + diagnostics};
   const rt::Program &code = (*compiled)->getProgram();

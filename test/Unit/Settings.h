@@ -17,6 +17,8 @@ struct Settings {
   bool isExhaustive = false;
   /// LLVM's name for the CPU to generate code for.
   std::string cpu;
+  /// `cpu` may have instructions that this one lacks, since something stands in for them.
+  bool hasStandIn = false;
   /// Programs are compiled for CUDA, and run on emulated devices.
   bool isEmulated = false;
 };

@@ -32,8 +32,12 @@ public:
   Value ramp(Value first, int64_t stride, int64_t lanes);
   /// `count` lanes from `start` on, of two vectors end to end.
   Value window(Value first, Value second, int64_t start, int64_t count);
-  /// The same of two vectors of one length, whose lanes take turns.
+  /// The first `count` lanes of vectors of one length, end to end.
+  Value concatenate(ArrayRef<Value> parts, int64_t count);
+  /// `count` lanes from `start` on, of two vectors of one length, whose lanes take turns.
   Value interleave(Value even, Value odd, int64_t start, int64_t count);
+  /// The lanes of vectors of one length, which take turns.
+  Value interleave(ArrayRef<Value> parts);
   /// As many vectors as each has lanes, which is a power of two.
   SmallVector<Value> transpose(SmallVector<Value> square);
 
@@ -42,6 +46,9 @@ public:
   /// `type` is a scalar, or a vector that is contiguous in memory. A null mask is all lanes.
   /// The others are those of `otherwise`, or zeros.
   Value load(Type type, Value pointer, Value position, Value mask = {}, Value otherwise = {});
+  /// Elements that are a short `stride` apart, by plain loads of at most `most` lanes, which stay
+  /// between the first and the last.
+  Value loadStrided(VectorType type, Value pointer, Value position, int64_t stride, int64_t most);
   void store(Value value, Value pointer, Value position, Value mask = {});
   /// Stores a vector past the caches, if its address has the alignment that this needs.
   void stream(Value value, Value pointer, Value position, int64_t alignment);

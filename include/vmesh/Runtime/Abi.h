@@ -22,7 +22,7 @@ using EntryFn = void (*)(Rank *rank, void *const *buffers);
 /// Runs tasks `begin` to `end` of a kernel. `scratch` is kScratchBytes that no other thread uses.
 using KernelFn = void (*)(void *const *operands, int64_t begin, int64_t end, void *scratch);
 /// The first kPackingBytes serve one kernel, and the rest the buffers of a tile.
-constexpr int64_t kPackingBytes = int64_t{1} << 20, kScratchBytes = int64_t{4} << 20;
+constexpr int64_t kPackingBytes = int64_t{3} << 20, kScratchBytes = int64_t{6} << 20;
 
 enum class CollectiveKind : int64_t {
   AllReduce,
@@ -63,6 +63,32 @@ struct Lines {
   int64_t outer, length, inner;
 };
 
+/// Fourier transforms along lines. A task is kTransformLines lines that share their outer index,
+/// or any that many if `inner` is 1.
+struct Transform {
+  /// The widest vectors to use, and the size of a real number.
+  int64_t vectorBits, realBytes;
+  int64_t outer, inner;
+  int64_t inputLength, length, outputLength;
+  int64_t isInputReal, isInverse;
+};
+constexpr int64_t kTransformLines = 16;
+
+enum class MatrixRoutine : int64_t { Cholesky, Lu, Qr, Solve };
+
+/// A batch of matrices of `rows` by `columns`. Those of a solve are its right-hand sides.
+struct Matrices {
+  struct Strides {
+    int64_t offset, batch, row, column;
+  };
+  int64_t vectorBits, realBytes;
+  MatrixRoutine routine;
+  int64_t batch, rows, columns;
+  int64_t isUpper, isUnit;
+  /// Only a solve has a triangle. The results are row-major.
+  Strides input, triangle;
+};
+
 } // namespace vmesh::rt
 
 extern "C" {
@@ -85,6 +111,16 @@ void vmesh_rt_scan(vmesh::rt::Rank *rank, const vmesh::rt::Lines *lines, int64_t
 /// `buffers` holds the keys, the labels, and room for the first `kept` of each line of both.
 void vmesh_rt_sort(vmesh::rt::Rank *rank, const vmesh::rt::Lines *lines, int64_t kept,
                    int64_t descending, void *const *buffers);
+/// The same, for a program that reads none of the first `skipped` of a line.
+void vmesh_rt_select(vmesh::rt::Rank *rank, const vmesh::rt::Lines *lines, int64_t skipped,
+                     int64_t kept, int64_t descending, void *const *buffers);
+/// The body of a kernel. `roots` has the real and imaginary part of exp(-2 pi i j / length) for
+/// each j.
+void vmesh_rt_transform(const vmesh::rt::Transform *transform, const void *roots, const void *input,
+                        void *output, int64_t begin, int64_t end, void *scratch);
+/// `buffers` holds the input, the triangle if there is one, and the results.
+void vmesh_rt_matrices(vmesh::rt::Rank *rank, const vmesh::rt::Matrices *matrices,
+                       void *const *buffers);
 /// 0 once any rank has failed.
 int64_t vmesh_rt_is_running(vmesh::rt::Rank *rank);
 /// Stops the run with `message`, in which `{}` stands for `witness`.

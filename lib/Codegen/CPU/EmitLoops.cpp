@@ -6,6 +6,9 @@
 //    order and the other would not. A value that is the same in all lanes, or grows by a constant
 //    from lane to lane, stays a scalar. So a load is a broadcast, a plain vector load or a gather.
 //
+// Two kinds of loop run within each vector: an innermost one of a few turns, whose results are
+// interleaved, and one along which a transposed input lies, a block of rows at a time.
+//
 // Vectors are several registers wide, which unrolls the loop. Sizes are static, so the last few
 // iterations are one narrower vector, and nothing needs a mask.
 //
@@ -34,6 +37,8 @@ static double countWork(Block &block, ArrayRef<int64_t> sizes) {
 namespace {
 
 constexpr int64_t kLineBytes = 64;
+/// Up to this, plain loads and shuffles beat a gather.
+constexpr int64_t kLongestStride = 8;
 /// Beside so much work, a question to the runtime costs nothing.
 constexpr double kWorkWorthAsking = 1 << 18;
 
@@ -78,8 +83,15 @@ public:
     Nest loops = collapse(ArrayRef(all).take_front(kernel.getParallel()), scope);
     size_t parallel = loops.size();
     llvm::append_range(loops, collapse(ArrayRef(all).drop_front(kernel.getParallel()), scope));
-    if (!loops.empty() && shouldVectorise(loops.back().index))
+    if (loops.size() == parallel && mayInterleave(loops)) {
+      interleaved = loops.pop_back_val();
+      --parallel;
+      width = unit.bits / 32;
+    } else if (!loops.empty() && shouldVectorise(loops.back().index)) {
       width = chooseWidth(body);
+      if (loops.size() == parallel)
+        chooseTransposed(loops);
+    }
 
     emitReady(body, scope);
     if (parallel == 0) {
@@ -120,10 +132,56 @@ private:
     return merged;
   }
 
-  bool shouldVectorise(Value loop) const {
+  /// Whether the innermost loop is so short that the one around it is a better vector.
+  bool mayInterleave(ArrayRef<Loop> loops) const {
+    constexpr int64_t kLongest = 4, kFewestLanes = 8;
+    if (loops.size() < 2 || loops.back().size > kLongest || loops.end()[-2].size < kFewestLanes)
+      return false;
+    return llvm::all_of(body.getOps<kernel::StoreOp>(),
+                        [&](kernel::StoreOp store) {
+                          return !store.getCombiner() && !store.getCondition() &&
+                                 dependence.getStride(store.getPosition(), loops.back().index) == 1;
+                        }) &&
+           body.getOps<kernel::RandomBitsOp>().empty() &&
+           shouldVectorise(loops.end()[-2].index, loops.back().size);
+  }
+
+  /// If some loads would gather, and another loop reads them in order, that loop goes in blocks. A
+  /// loop over those, which has no index of its own, takes its place next to the innermost.
+  void chooseTransposed(Nest &loops) {
+    constexpr int64_t kFewestRows = 4;
+    constexpr size_t kMostStaged = 16;
+    if (!body.getOps<kernel::ReductionOpInterface>().empty() || loops.back().size < kFewestRows)
+      return;
+    for (const Loop &loop : llvm::reverse(ArrayRef(loops).drop_back())) {
+      for (auto load : body.getOps<kernel::LoadOp>())
+        if (loop.size >= kFewestRows && staged.size() < kMostStaged &&
+            dependence.getStride(load.getPosition(), loop.index) == 1 &&
+            std::abs(dependence.getStride(load.getPosition(), loops.back().index).value_or(0)) >
+                kLongestStride)
+          staged.push_back(load);
+      if (staged.empty())
+        continue;
+      transposed = loop;
+      loops.erase(&loop);
+      loops.insert(&loops.back(),
+                   {nullptr, llvm::divideCeilSigned(transposed->size, getSquare()), {}});
+      return;
+    }
+  }
+
+  /// The side of a square that is transposed in registers.
+  int64_t getSquare() const {
+    unsigned widest = 32;
+    for (kernel::LoadOp load : staged)
+      widest = std::max(widest, load.getType().getIntOrFloatBitWidth());
+    return unit.bits / widest;
+  }
+
+  bool shouldVectorise(Value loop, int64_t storeStride = 1) const {
     constexpr int64_t kShortReduction = 4;
     for (auto store : body.getOps<kernel::StoreOp>())
-      if (dependence.getStride(store.getPosition(), loop) != 1 ||
+      if (dependence.getStride(store.getPosition(), loop) != storeStride ||
           (store.getCondition() && dependence.dependsOn(store.getCondition(), loop)))
         return false;
     return llvm::none_of(
@@ -154,8 +212,9 @@ private:
     constexpr int64_t kUncachedBytes = 12 << 20;
     Value buffer = store.getBuffer();
     int64_t bytes = getElementType(buffer).getIntOrFloatBitWidth() / 8;
-    return unit.streams && !store.getCombiner() && !store.getCondition() && buffer.hasOneUse() &&
-           width * bytes % kLineBytes == 0 && getNumElements(buffer) * bytes >= kUncachedBytes;
+    return unit.streams && !interleaved && !store.getCombiner() && !store.getCondition() &&
+           buffer.hasOneUse() && width * bytes % kLineBytes == 0 &&
+           getNumElements(buffer) * bytes >= kUncachedBytes;
   }
 
   /// Whether so much work is to end early when the run does. A scatter into a donated argument is
@@ -226,11 +285,73 @@ private:
     int64_t whole = loop.size / width, rest = loop.size % width;
     if (whole > 0)
       b.loop(begin, b.min(end, whole), 1, [&](Value step) {
-        emitNest({}, scope.withVector(loop.index, b.mul(step, width), width));
+        emitVector(scope.withVector(loop.index, b.mul(step, width), width));
       });
     if (rest > 0)
       b.branch(b.less(b.sub(b.index(whole), end), 0),
-               [&] { emitNest({}, scope.withVector(loop.index, b.index(whole * width), rest)); });
+               [&] { emitVector(scope.withVector(loop.index, b.index(whole * width), rest)); });
+  }
+
+  void emitVector(const Scope &scope) {
+    if (interleaved)
+      emitInterleaved(*interleaved, scope);
+    else if (transposed)
+      emitTransposed(*transposed, scope);
+    else
+      emitNest({}, scope);
+  }
+
+  void emitInterleaved(const Loop &loop, Scope scope) {
+    emitReady(body, scope);
+    auto turns = llvm::map_to_vector<0>(llvm::seq(loop.size), [&](int64_t turn) {
+      Scope inner = scope;
+      inner.values[loop.index] = b.index(turn);
+      emitReady(body, inner);
+      return inner;
+    });
+    auto write = [&] {
+      for (auto store : body.getOps<kernel::StoreOp>())
+        b.store(b.interleave(llvm::map_to_vector(
+                    turns, [&](const Scope &turn) { return getVector(store.getValue(), turn); })),
+                scope.values.at(store.getBuffer()), turns[0].values.at(store.getPosition()));
+    };
+    turns.back().isWhole ? b.branch(turns.back().isWhole, write) : write();
+  }
+
+  /// One vector of each row of a block. What the rows would gather goes by way of the scratch
+  /// memory.
+  void emitTransposed(const Loop &loop, Scope scope) {
+    int64_t square = getSquare();
+    Value firstRow = b.mul(scope.values.at(nullptr), square);
+    Value mask = loop.size % square ? b.less(b.ramp(firstRow, 1, square), loop.size) : Value();
+    auto getRoom = [&](size_t nth) {
+      return b.offset(frame.scratch, b.getI64Type(),
+                      b.index(static_cast<int64_t>(nth) * square * width));
+    };
+    emitReady(body, scope);
+    Scope corner = scope.with(loop, firstRow);
+    for (auto [nth, load] : llvm::enumerate(staged)) {
+      auto type = VectorType::get(square, b.getMovedType(load.getType()));
+      Value position = emitOnly(load.getPosition(), corner), room = getRoom(nth);
+      int64_t stride = getLaneStride(load.getPosition(), scope).value_or(0);
+      b.loop(b.index(0), b.index(scope.lanes), square, [&, load = load](Value first) mutable {
+        auto columns = llvm::map_to_vector(llvm::seq(square), [&](int64_t column) {
+          Value lane = b.add(first, column);
+          lane = scope.lanes % square ? b.min(lane, scope.lanes - 1) : lane;
+          return b.load(type, scope.values.at(load.getBuffer()),
+                        b.add(position, b.mul(lane, stride)), mask);
+        });
+        for (auto [row, vector] : llvm::enumerate(b.transpose(columns)))
+          b.store(vector, room, b.add(first, static_cast<int64_t>(row) * width));
+      });
+    }
+    b.loop(firstRow, b.min(b.add(firstRow, square), loop.size), 1, [&](Value row) {
+      Scope inner = scope.with(loop, row);
+      for (auto [nth, load] : llvm::enumerate(staged))
+        inner.values[load] = b.load(VectorType::get(scope.lanes, load.getType()), getRoom(nth),
+                                    b.mul(b.sub(row, firstRow), width));
+      emitNest({}, inner);
+    });
   }
 
   //===--------------------------------------------------------------------===//
@@ -271,6 +392,11 @@ private:
     bool hasOuterLanes = varies(op->getResult(0), scope);
     Reduction r{op, {}, 1};
     if (!hasOuterLanes) {
+      constexpr int64_t kFewestLanes = 4;
+      for (Loop &loop : loops)
+        if (loop.size >= kFewestLanes && dependence.countScatteredLoads(op, loop.index) <
+                                             dependence.countScatteredLoads(op, loops.back().index))
+          std::swap(loop, loops.back());
       scope.vectorLoop = nullptr;
       r.ownWidth =
           std::min<int64_t>(chooseWidth(op.getTerms()), llvm::PowerOf2Ceil(loops.back().size));
@@ -387,6 +513,17 @@ private:
     }
   }
 
+  /// `value` and what it needs, which is no reduction.
+  Value emitOnly(Value value, Scope &scope) {
+    if (!scope.values.contains(value)) {
+      for (Value operand : value.getDefiningOp()->getOperands())
+        emitOnly(operand, scope);
+      Value emitted = emitOp(value.getDefiningOp(), scope);
+      scope.values[value] = emitted;
+    }
+    return scope.values.at(value);
+  }
+
   Value emitOp(Operation *op, const Scope &scope) {
     if (auto load = dyn_cast<kernel::LoadOp>(op))
       return emitLoad(load.getBuffer(), load.getPosition(), scope);
@@ -426,6 +563,9 @@ private:
     if (stride == 0)
       return b.load(element, pointer, scope.values.at(position));
     auto type = VectorType::get(scope.lanes, element);
+    if (stride && stride != 1 && *stride >= -kLongestStride && *stride <= kLongestStride)
+      return b.loadStrided(type, pointer, scope.values.at(position), *stride,
+                           unit.bits / std::max(16U, element.getIntOrFloatBitWidth()));
     if (stride != 1)
       return b.gather(type, pointer, getVector(position, scope));
     prefetchLookup(buffer, position, scope);
@@ -491,6 +631,10 @@ private:
   bool writesDonor;
   /// The width at which the kernel's innermost loop runs.
   int64_t width = 1;
+  /// The loop that runs within each vector, if there is one: unrolled, or a block at a time.
+  std::optional<Loop> interleaved, transposed;
+  /// The loads that `transposed` reads in order.
+  SmallVector<kernel::LoadOp> staged;
 };
 
 } // namespace

@@ -1,9 +1,9 @@
 //===- ExpandMath.cpp - Math functions as vector code or libm calls -------===//
 //
-// In f32, exp, log, tanh and erf become polynomials, which work on whole vectors and give the same
-// bits at every width. All but exp's are upstream's. The other functions call libm for each lane:
-// most through an LLVM intrinsic, and directly where LLVM has none, or MLIR would go through a
-// formula that cancels.
+// exp, and in f32 log, tanh and erf, become polynomials, which need no call and give the same bits
+// at every width. All but exp's are upstream's. The other functions call libmvec. Without that they
+// call libm for each lane: most through an LLVM intrinsic, and directly where LLVM has none, or
+// MLIR would go through a formula that cancels.
 //
 //===----------------------------------------------------------------------===//
 
@@ -60,24 +60,53 @@ static Type withElement(Type like, Type element) {
   return vector ? vector.clone(element) : element;
 }
 
+namespace {
+
+struct ExpFormat {
+  /// Below the first the result rounds to zero, and above the second to infinity.
+  double least, greatest;
+  /// The first part of ln 2 is so short that its product with n is exact.
+  double shortLn2, restOfLn2;
+  int fractionBits, bias;
+  /// (exp(r) - 1 - r) / r^2, fitted on |r| <= ln 2 / 2. The highest power comes first.
+  SmallVector<double> coefficients;
+};
+
+} // namespace
+
+static ExpFormat getExpFormat(Type element) {
+  if (element.isF32())
+    return {-104,
+            89,
+            0x1.63p-1,
+            std::numbers::ln2 - 0x1.63p-1,
+            23,
+            127,
+            {1.982646063e-04, 1.394613413e-03, 8.333430625e-03, 4.166626930e-02, 1.666666567e-01,
+             5.000000000e-01}};
+  return {-746,
+          710,
+          0x1.62e42ffp-1,
+          -4.2009150726810846e-11,
+          52,
+          1023,
+          {2.5100472505694996e-08, 2.7620201591031547e-07, 2.7557268276905696e-06,
+           2.4801521057868204e-05, 0.00019841269863171557, 0.0013888888917367081,
+           0.008333333333330039, 0.041666666666623824, 0.16666666666666669, 0.5000000000000001}};
+}
+
 /// exp(x) = 2^n exp(r), with r = x - n ln 2 near zero. Upstream's has no subnormal results, since
 /// it needs 2^n as one float. Here that is two, and only the last product rounds.
 static void expandExp(math::ExpOp exp) {
-  Type type = exp.getType();
-  if (!getElementTypeOrSelf(type).isF32())
+  Type type = exp.getType(), element = getElementTypeOrSelf(type);
+  if (!element.isF32() && !element.isF64())
     return;
-  // Below the first the result rounds to zero, and above the second to infinity.
-  constexpr double kLeast = -104, kGreatest = 89;
+  const ExpFormat format = getExpFormat(element);
   // A sum with this is rounded to a whole number, which stands in its lowest bits.
-  constexpr double kRounder = 0x1.8p23;
-  constexpr double kShortLn2 = 0x1.63p-1;
-  constexpr int kFractionBits = 23, kBias = 127;
-  // (exp(r) - 1 - r) / r^2, fitted on |r| <= ln 2 / 2. The highest power comes first.
-  constexpr std::array kCoefficients = {1.982646063e-04, 1.394613413e-03, 8.333430625e-03,
-                                        4.166626930e-02, 1.666666567e-01, 5.000000000e-01};
+  double rounder = std::ldexp(1.5, format.fractionBits) + 2 * format.bias;
 
   Builder b(exp.getLoc(), exp);
-  Type bits = withElement(type, b.getI32Type());
+  Type bits = withElement(type, b.getIntegerType(element.getIntOrFloatBitWidth()));
   auto real = [&](double number) { return scalar::real(b, type, number); };
   auto integer = [&](int number) { return scalar::integer(b, bits, number); };
   auto fma = [&](Value x, Value y, Value z) -> Value { return math::FmaOp::create(b, x, y, z); };
@@ -85,29 +114,29 @@ static void expandExp(math::ExpOp exp) {
     return arith::CmpFOp::create(b, predicate, x, real(limit));
   };
   Value x = exp.getOperand();
-  for (auto [predicate, limit] : {std::pair(arith::CmpFPredicate::OGT, kGreatest),
-                                  std::pair(arith::CmpFPredicate::OLT, kLeast)})
+  for (auto [predicate, limit] : {std::pair(arith::CmpFPredicate::OGT, format.greatest),
+                                  std::pair(arith::CmpFPredicate::OLT, format.least)})
     x = arith::SelectOp::create(b, holds(predicate, x, limit), real(limit), x);
 
-  Value shifted = fma(x, real(std::numbers::log2e), real(kRounder + 2 * kBias));
-  Value n = arith::SubFOp::create(b, shifted, real(kRounder + 2 * kBias));
-  Value r = fma(n, real(kShortLn2 - std::numbers::ln2), fma(n, real(-kShortLn2), x));
-  Value y = real(kCoefficients.front());
-  for (double coefficient : llvm::drop_begin(kCoefficients))
+  Value shifted = fma(x, real(std::numbers::log2e), real(rounder));
+  Value n = arith::SubFOp::create(b, shifted, real(rounder));
+  Value r = fma(n, real(-format.restOfLn2), fma(n, real(-format.shortLn2), x));
+  Value y = real(format.coefficients.front());
+  for (double coefficient : llvm::drop_begin(format.coefficients))
     y = fma(y, r, real(coefficient));
   y = fma(y, arith::MulFOp::create(b, r, r), r);
 
   // Shifting an exponent into place drops the rounder's own bits.
   auto getPower = [&](Value exponent) -> Value {
-    return arith::BitcastOp::create(b, type,
-                                    arith::ShLIOp::create(b, exponent, integer(kFractionBits)));
+    return arith::BitcastOp::create(
+        b, type, arith::ShLIOp::create(b, exponent, integer(format.fractionBits)));
   };
   Value both = arith::BitcastOp::create(b, bits, shifted);
   Value half = arith::ShRUIOp::create(b, both, integer(1));
   Value first = getPower(half), second = getPower(arith::SubIOp::create(b, both, half));
   // A product that underflows is slow on some chips, so a masked score is multiplied by zero.
-  second = arith::SelectOp::create(b, holds(arith::CmpFPredicate::OLT, exp.getOperand(), kLeast),
-                                   real(0), second);
+  second = arith::SelectOp::create(
+      b, holds(arith::CmpFPredicate::OLT, exp.getOperand(), format.least), real(0), second);
   exp.replaceAllUsesWith(arith::MulFOp::create(b, fma(y, first, first), second).getResult());
   exp.erase();
 }
@@ -133,7 +162,7 @@ static void expandRoundingToBf16(arith::TruncFOp op) {
   op.erase();
 }
 
-LogicalResult expandMath(ModuleOp module) {
+LogicalResult expandMath(ModuleOp module, int64_t mathBits) {
   module.walk(expandRoundingToBf16);
   module.walk(expandExp);
   module.walk(rescaleSubnormals);
@@ -145,6 +174,8 @@ LogicalResult expandMath(ModuleOp module) {
                getElementTypeOrSelf(op->getResult(0)).isF32();
       })))
     return failure();
+  if (mathBits)
+    callVectorMath(module, mathBits);
   return rewriteOps(module, std::move(calls), [](Operation *op) {
     return isa<math::ExpM1Op, math::Log1pOp, math::ErfOp, math::ErfcOp>(op);
   });

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
+#include "RuntimeKernels.h"
 #include "vmesh/Codegen/HostEmitter.h"
 #include "vmesh/Passes.h"
 
@@ -48,19 +49,26 @@ private:
     Value result;
     bool isKnown = true;
     TypeSwitch<Operation *>(original)
-        .Case<kernel::LoopsOp, kernel::ContractOp, kernel::AttentionOp, kernel::TilesOp>(
-            [&](Operation *op) { launch(op, operands); })
+        .Case<kernel::LoopsOp, kernel::ContractOp, kernel::AttentionOp, kernel::FftOp,
+              kernel::TilesOp>([&](Operation *op) { launch(op, operands); })
         .Case([&](kernel::ScanOp op) {
           call("vmesh_rt_scan",
                {addStruct(getLines(op.getInputType(), op.getDim())),
                 b.index(static_cast<int64_t>(op.getCombiner())), operands[0], operands[1]});
         })
         .Case([&](kernel::SortOp op) {
-          call("vmesh_rt_sort",
-               {addStruct(getLines(op.getInputType(), op.getDim())), b.index(op.getKept()),
-                b.index(op.getDescending()), pack(operands)});
+          SmallVector<Value> arguments = {addStruct(getLines(op.getInputType(), op.getDim())),
+                                          b.index(op.getKept()), b.index(op.getDescending()),
+                                          pack(operands)};
+          if (op.getSkipped())
+            arguments.insert(&arguments[1], b.index(op.getSkipped()));
+          call(op.getSkipped() ? "vmesh_rt_select" : "vmesh_rt_sort", arguments);
+        })
+        .Case([&](kernel::MatricesOp op) {
+          call("vmesh_rt_matrices", {addStruct(describeMatrices(op, unit)), pack(operands)});
         })
         .Case([&](kernel::CallOp op) { emitCustomCall("vmesh_rt_custom_call", op, operands); })
+        .Case([&](kernel::ViewOp op) { result = emitView(op, operands); })
         .Case([&](kernel::LoadOp op) { result = b.load(op.getType(), operands[0], operands[1]); })
         .Default([&](Operation *) { isKnown = false; });
     if (!isKnown)
@@ -106,6 +114,7 @@ private:
             .Case([&](kernel::LoopsOp op) { return emitLoops(b, op, frame, unit); })
             .Case([&](kernel::ContractOp op) { return emitContraction(b, op, frame, unit); })
             .Case([&](kernel::AttentionOp op) { return emitAttention(b, op, frame, unit); })
+            .Case([&](kernel::FftOp op) { return emitTransform(op, frame); })
             .Case([&](kernel::TilesOp op) { return emitTiles(op, frame); });
     LLVM::ReturnOp::create(b, ValueRange());
     return {function, size};
@@ -116,6 +125,19 @@ private:
     auto work = static_cast<int64_t>(std::min(size.work, 1e18));
     call("vmesh_rt_launch", {LLVM::AddressOfOp::create(b, function), pack(operands),
                              b.index(size.tasks), b.index(work)});
+  }
+
+  KernelSize emitTransform(kernel::FftOp op, const KernelFrame &frame) {
+    SmallVector<Value> arguments = {addStruct(describeTransform(op, unit)),
+                                    addConstant(listRoots(op)),
+                                    frame.operands[0],
+                                    frame.operands[1],
+                                    frame.begin,
+                                    frame.end,
+                                    frame.scratch};
+    auto types = llvm::to_vector(ValueRange(arguments).getTypes());
+    LLVM::CallOp::create(b, declare("vmesh_rt_transform", types, {}), arguments);
+    return measureTransform(op);
   }
 
   /// A task is a tile, and calls the kernels in it for all their tasks.
@@ -130,7 +152,7 @@ private:
       for (Operation &op : body) {
         auto operands = llvm::map_to_vector(op.getOperands(),
                                             [&](Value operand) { return mapping.lookup(operand); });
-        if (isa<kernel::LoopsOp, kernel::ContractOp>(op)) {
+        if (isa<kernel::LoopsOp, kernel::ContractOp, kernel::FftOp>(op)) {
           Kernel inner = outline(&op);
           auto run = [&] {
             LLVM::CallOp::create(b, inner.function,
@@ -184,11 +206,17 @@ struct GenerateCpuPass : impl::GenerateCpuPassBase<GenerateCpuPass> {
     if (!llvm::is_contained({128U, 256U, 512U}, vectorBits) || vectorRegisters < 8 ||
         vectorRegisters > 32)
       return emitError(module.getLoc()) << "needs 8 to 32 vector registers of 128, 256 or 512 bits";
+    const auto *bf16 = llvm::find(cpu::kBf16UnitNames, bf16Unit.getValue());
+    if (!llvm::is_contained({0U, 128U, 256U, 512U}, mathBits) ||
+        bf16 == cpu::kBf16UnitNames.end() || (bf16Unit != "none" && vectorBits != 512))
+      return emitError(module.getLoc()) << "needs math-bits of 0, 128, 256 or 512, and a bf16-unit "
+                                           "of none, or with 512 bits of pairs or tiles";
+    cpu::VectorUnit unit{vectorBits, vectorRegisters, streamStores, mathBits,
+                         static_cast<cpu::Bf16Unit>(bf16 - cpu::kBf16UnitNames.begin())};
     kernel::ContractOp::replaceMatmuls(module);
-    return failure(
-        failed(cpu::refuseOtherStages(module)) ||
-        failed(cpu::CpuEmitter(module, {vectorBits, vectorRegisters, streamStores}).emitModule()) ||
-        failed(cpu::expandMath(module)));
+    return failure(failed(cpu::refuseOtherStages(module)) ||
+                   failed(cpu::CpuEmitter(module, unit).emitModule()) ||
+                   failed(cpu::expandMath(module, mathBits)));
   }
 
   void runOnOperation() override {

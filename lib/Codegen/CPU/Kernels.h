@@ -34,6 +34,8 @@ Value emitRandomRun(CodeBuilder &b, Value key, Value first, int64_t lanes);
 Value emitRandomLanes(CodeBuilder &b, Value keys, Value positions);
 
 /// Replaces the math ops that LLVM would not vectorise, or would get wrong.
-LogicalResult expandMath(ModuleOp module);
+LogicalResult expandMath(ModuleOp module, int64_t mathBits);
+/// Replaces with calls on vectors of `bits` those that glibc's libmvec has.
+void callVectorMath(ModuleOp module, int64_t bits);
 
 } // namespace vmesh::cpu

@@ -34,6 +34,15 @@ Value Side::getPosition(CodeBuilder &b, Value index) const {
   return position;
 }
 
+bool Side::repeatsEvery(int64_t count) const {
+  for (int64_t size : llvm::reverse(sizes)) {
+    if (count % size != 0)
+      return size % count == 0;
+    count /= size;
+  }
+  return count == 1;
+}
+
 //===----------------------------------------------------------------------===//
 // Run
 //===----------------------------------------------------------------------===//
@@ -131,10 +140,27 @@ const Side &Source::getSide(size_t side, size_t other) const {
   return std::ranges::min_element(inputs, {}, countConstant)->sides[side];
 }
 
+int64_t Source::getSize(size_t side) const {
+  return pairing && pairing->side == side ? pairing->size : inputs[0].sides[side].getSize();
+}
+
 Source Source::at(CodeBuilder &b, size_t side, Value index) const {
   Source fixed = *this;
-  for (Input &input : fixed.inputs)
-    input.pointer = b.offset(input.pointer, input.element, input.sides[side].getPosition(b, index));
+  bool isPaired = fixed.pairing && fixed.pairing->side == side;
+  if (isPaired)
+    fixed.pairing->fixedAt = index;
+  for (Input &input : fixed.inputs) {
+    const Side &own = input.sides[side];
+    auto locate = [&](int64_t nth) {
+      Value element = b.add(b.mul(index, 2), nth);
+      return own.getPosition(
+          b, 2 * getSize(side) == own.getSize() ? element : b.min(element, own.getSize() - 1));
+    };
+    Value position = isPaired ? locate(0) : own.getPosition(b, index);
+    if (isPaired)
+      input.gap = b.sub(locate(1), position);
+    input.pointer = b.offset(input.pointer, input.element, position);
+  }
   return fixed;
 }
 
@@ -146,7 +172,43 @@ SmallVector<Value> Source::read(CodeBuilder &b, size_t side, Value first, int64_
 }
 
 Value Source::load(CodeBuilder &b, size_t side, Value first, int64_t width, Value end) const {
+  if (pairing)
+    return loadPairs(b, *pairing, side, first, width, end);
   return b.splat(compute(read(b, side, first, width, end)), width);
+}
+
+/// The numbers are those of bf16 already, so their upper halves are all of them.
+Value Source::loadPairs(CodeBuilder &b, const Pairing &pairs, size_t side, Value first,
+                        int64_t width, Value end) const {
+  constexpr int kHalf = 16;
+  bool isPadded = 2 * pairs.size != pairs.elements;
+  auto loadHalves = [&](const Source &source, Value start, int64_t count, Value limit,
+                        Value index) -> Value {
+    auto type = VectorType::get(count, b.getI32Type());
+    Value bits = arith::BitcastOp::create(
+        b, type, b.splat(compute(source.read(b, side, start, count, limit)), count));
+    if (isPadded)
+      bits = arith::SelectOp::create(b, b.less(index, pairs.elements), bits,
+                                     scalar::integer(b, type, 0));
+    return arith::ShRUIOp::create(b, bits, scalar::integer(b, type, kHalf));
+  };
+  Value both;
+  if (side == pairs.side) {
+    Value start = b.mul(first, 2);
+    Value halves = loadHalves(*this, start, 2 * width, isPadded ? b.index(pairs.elements) : Value(),
+                              b.ramp(start, 1, 2 * width));
+    both = arith::TruncIOp::create(b, VectorType::get(2 * width, b.getI16Type()), halves);
+  } else {
+    Source second = *this;
+    for (Input &input : second.inputs)
+      input.pointer = b.offset(input.pointer, input.element, input.gap);
+    Value even = b.mul(pairs.fixedAt, 2),
+          odd = loadHalves(second, first, width, end, b.add(even, 1));
+    both = arith::OrIOp::create(
+        b, loadHalves(*this, first, width, end, even),
+        arith::ShLIOp::create(b, odd, scalar::integer(b, odd.getType(), kHalf)));
+  }
+  return LLVM::BitcastOp::create(b, VectorType::get(width, b.getF32Type()), both);
 }
 
 //===----------------------------------------------------------------------===//
@@ -156,19 +218,51 @@ Value Source::load(CodeBuilder &b, size_t side, Value first, int64_t width, Valu
 RegisterTile::RegisterTile(VectorUnit unit, Type element, int64_t rows, int64_t columns)
     : element(element), bytes(element.getIntOrFloatBitWidth() / 8), lanes(unit.bits / 8 / bytes) {
   // The sums, a row of the panel and one broadcast value must all fit in registers.
-  constexpr int64_t kMostRows = 6;
-  this->rows = std::min(kMostRows, rows);
+  constexpr int64_t kUsualRows = 6;
+  this->rows = std::min(kUsualRows, rows);
   vectors = splitEvenly(llvm::divideCeilSigned(columns, lanes),
-                        (unit.registers - 1) / (kMostRows + 1), 1);
+                        (unit.registers - 1) / (kUsualRows + 1), 1);
+}
+
+void RegisterTile::fit(VectorUnit unit, int64_t m, int64_t n) {
+  // In the time of one multiply-add. A panel comes from the L2 cache, and so few sums cannot hide
+  // their latency. With one vector, each multiply-add waits for a load.
+  constexpr double kPanelLoad = 0.9, kBroadcast = 0.5, kLatency = 9, kOneVector = 1.2;
+  double best = INFINITY;
+  for (int64_t across : llvm::seq<int64_t>(1, unit.registers / 4)) {
+    for (int64_t down = 1; down <= std::min(m, kMostRows) && (down + 1) * across < unit.registers;
+         ++down) {
+      auto tiles = static_cast<double>(llvm::divideCeilSigned(m, down)) *
+                   static_cast<double>(llvm::divideCeilSigned(n, across * lanes));
+      auto sums = static_cast<double>(down * across);
+      double cost = (across == 1 ? kOneVector : 1) * tiles *
+                    (std::max(sums, kLatency) + kPanelLoad * static_cast<double>(across) +
+                     kBroadcast * static_cast<double>(down));
+      if (cost < best)
+        std::tie(best, rows, vectors) = std::tuple(cost, down, across);
+    }
+  }
+}
+
+/// To each sum, the products of two bf16 with two others.
+static Value addProductsOfPairs(CodeBuilder &b, Value left, Value right, Value sums) {
+  auto halves =
+      VectorType::get(2 * cast<VectorType>(sums.getType()).getNumElements(), b.getBF16Type());
+  return LLVM::CallIntrinsicOp::create(b, sums.getType(),
+                                       b.getStringAttr("llvm.x86.avx512bf16.dpbf16ps.512"),
+                                       ValueRange{sums, LLVM::BitcastOp::create(b, halves, left),
+                                                  LLVM::BitcastOp::create(b, halves, right)})
+      .getResult(0);
 }
 
 void RegisterTile::pack(CodeBuilder &b, const Source &source, size_t major, Range range,
                         size_t minor, Value first, Value panel, int64_t stride) const {
   const Side &majors = source.getSide(major, minor), &minors = source.getSide(minor, major);
+  int64_t count = source.getSize(minor);
   stride = stride ? stride : getColumns();
   auto getRow = [&](Value index) { return b.mul(b.sub(index, range.begin), stride); };
   if (minors.isInOrder() || minors.isConstant() || !majors.isInOrder()) {
-    Value end = minors.getSize() % getColumns() ? b.index(minors.getSize()) : Value();
+    Value end = count % getColumns() ? b.index(count) : Value();
     return b.loop(range.begin, range.end, 1, [&](Value index) {
       Source line = source.at(b, major, index);
       for (int64_t skip = 0; skip < getColumns(); skip += lanes)
@@ -176,10 +270,10 @@ void RegisterTile::pack(CodeBuilder &b, const Source &source, size_t major, Rang
                 b.add(getRow(index), skip));
     });
   }
-  Value end = majors.getSize() % lanes || !range.isAligned ? range.end : Value();
+  Value end = source.getSize(major) % lanes || !range.isAligned ? range.end : Value();
   b.loop(b.index(0), b.index(getColumns()), lanes, [&](Value within) {
     auto lines = llvm::map_to_vector<0>(llvm::seq(lanes), [&](int64_t line) {
-      return source.at(b, minor, b.min(b.add(b.add(first, within), line), minors.getSize() - 1));
+      return source.at(b, minor, b.min(b.add(b.add(first, within), line), count - 1));
     });
     b.loop(range.begin, range.end, lanes, [&](Value index) {
       auto square = llvm::map_to_vector(
@@ -209,7 +303,8 @@ SmallVector<Value> RegisterTile::sum(CodeBuilder &b, Value depth, int64_t unroll
       for (int64_t row : llvm::seq(rows)) {
         Value factor = b.splat(left(row, step), lanes);
         for (Value other : rights) {
-          *total = vector::FMAOp::create(b, factor, other, *total);
+          *total = multipliesPairs ? addProductsOfPairs(b, factor, other, *total)
+                                   : vector::FMAOp::create(b, factor, other, *total);
           ++total;
         }
       }

@@ -24,8 +24,12 @@ public:
   /// Whether neighbouring indices are, but for a few jumps, neighbours in memory.
   bool isInOrder() const { return !strides.empty() && strides.back() == 1; }
   bool isContiguous() const { return isInOrder() && strides.size() == 1; }
+  /// How many neighbours in memory it has between two jumps.
+  int64_t getRunLength() const { return isInOrder() ? sizes.back() : 1; }
   bool isConstant() const { return llvm::count(strides, 0) == std::ssize(strides); }
   Value getPosition(CodeBuilder &b, Value index) const;
+  /// Whether it is whole groups of `count` indices, which all lie alike.
+  bool repeatsEvery(int64_t count) const;
 
 private:
   friend class Run;
@@ -64,26 +68,45 @@ struct Source {
     Type element;
     Value pointer;
     SmallVector<Side, 4> sides;
+    /// Once a paired side is fixed: from the first element of the pair to the second.
+    Value gap;
+  };
+  /// Index i of `side` stands for its elements 2 i and 2 i + 1, as two bf16 in the bits of an f32.
+  /// Zeros follow its `elements`, up to `size` pairs.
+  struct Pairing {
+    size_t side;
+    int64_t elements, size;
+    Value fixedAt;
   };
   SmallVector<Input, 1> inputs;
   std::function<Value(ValueRange)> compute;
+  std::optional<Pairing> pairing;
 
   /// `counts` says how many of the loops `sizes` each side has.
   void addInput(CodeBuilder &b, Type element, Value pointer, const Layout &layout,
                 ArrayRef<int64_t> sizes, ArrayRef<int64_t> counts);
   /// A side of the input that has the most to do with it and with `other`.
   const Side &getSide(size_t side, size_t other) const;
+  int64_t getSize(size_t side) const;
   /// The same, with `side` fixed at `index`.
   Source at(CodeBuilder &b, size_t side, Value index) const;
   /// The elements of a run of `side`, as they are stored. The other sides must be fixed.
   SmallVector<Value> read(CodeBuilder &b, size_t side, Value first, int64_t width, Value end) const;
   Value load(CodeBuilder &b, size_t side, Value first, int64_t width, Value end) const;
+
+private:
+  Value loadPairs(CodeBuilder &b, const Pairing &pairs, size_t side, Value first, int64_t width,
+                  Value end) const;
 };
 
 /// The sums that a product keeps in registers, and the panels that it reads for them.
 struct RegisterTile {
   /// For matrices of `rows` by `columns` sums of the type `element`.
   RegisterTile(VectorUnit unit, Type element, int64_t rows, int64_t columns);
+
+  static constexpr int64_t kMostRows = 8;
+  /// Takes the shape that wastes the least on a product of `m` by `n`.
+  void fit(VectorUnit unit, int64_t m, int64_t n);
 
   int64_t getColumns() const { return vectors * lanes; }
   VectorType getType() const { return VectorType::get(lanes, element); }
@@ -103,6 +126,8 @@ struct RegisterTile {
 
   Type element;
   int64_t bytes, lanes, rows, vectors;
+  /// Whether each element of the panels is a pair of bf16.
+  bool multipliesPairs = false;
 };
 
 } // namespace vmesh::cpu

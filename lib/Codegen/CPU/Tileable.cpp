@@ -155,10 +155,44 @@ public:
   }
 
 private:
-  /// The batch, and the rows unless those may add to one place.
+  /// The batch, and the rows unless those may add to one place, or must keep their numbers.
   static ArrayRef<int64_t> getLeadingSizes(kernel::ContractOp op) {
     return op.getSizes().take_front(op.getCounts()[0] +
-                                    (op.getAccumulates() ? 0 : op.getCounts()[1]));
+                                    (op.getAccumulates() || op.getUpper() ? 0 : op.getCounts()[1]));
+  }
+};
+
+class TileableTransform final : public Tileable {
+public:
+  explicit TileableTransform(kernel::FftOp op) : Tileable(op, op.getSizes().front()) {
+    int64_t outer = op.getSizes()[0], inner = op.getSizes()[2];
+    for (Value buffer : op->getOperands())
+      accesses.push_back({buffer, {getNumElements(buffer) / outer}, buffer == op.getOutput()});
+    // The last vector of a tile's lines may be nearly empty.
+    constexpr int64_t kManyLines = 8 * rt::kTransformLines;
+    bool fillsBuffers =
+        accesses[0].strides[0] == op.getSizes()[1] * inner * (op.getReal() ? 1 : 2) &&
+        accesses[1].strides[0] == op.getCount() * inner * 2;
+    findCounts([&](Cut cut) {
+      return fillsBuffers &&
+             (inner > 1 || cut.run >= kManyLines || cut.run % rt::kTransformLines == 0);
+    });
+  }
+
+  void emitTile(CodeBuilder &b, Value tile, int64_t count, const IRMapping &operands,
+                ArrayRef<Value> slices) const override {
+    auto whole = cast<kernel::FftOp>(getOp());
+    SmallVector<int64_t> sizes(whole.getSizes());
+    sizes[0] /= count;
+    auto buffers = llvm::map_to_vector(accesses, [&](const Access &access) -> Value {
+      Value buffer = operands.lookup(access.buffer);
+      if (llvm::is_contained(slices, access.buffer))
+        return buffer;
+      int64_t length = sizes[0] * access.strides[0].value_or(0);
+      return kernel::ViewOp::create(b, MemRefType::get(length, getElementType(buffer)), buffer,
+                                    b.mul(tile, length));
+    });
+    cast<kernel::FftOp>(OpRebuild{b, buffers, {}}.clone(whole)).setSizes(sizes);
   }
 };
 
@@ -169,6 +203,8 @@ std::unique_ptr<Tileable> Tileable::match(Operation *op) {
     return std::make_unique<TileableLoops>(loops);
   if (auto product = dyn_cast<kernel::ContractOp>(op); product && !product.getStarts())
     return std::make_unique<TileableContraction>(product);
+  if (auto transform = dyn_cast<kernel::FftOp>(op))
+    return std::make_unique<TileableTransform>(transform);
   return nullptr;
 }
 

@@ -33,7 +33,8 @@ static void lowerSort(Device &device, kernel::SortOp op) {
 
 static LogicalResult refuseCpuKernels(func::FuncOp function) {
   WalkResult walked = function.walk([](Operation *op) -> WalkResult {
-    if (!isa<kernel::ContractOp, kernel::AttentionOp, kernel::FoldOp>(op))
+    if (!isa<kernel::ContractOp, kernel::AttentionOp, kernel::FftOp, kernel::MatricesOp,
+             kernel::FoldOp>(op))
       return success();
     return op->emitOpError() << "is for a CPU; compile it for one, or start from an earlier stage";
   });

@@ -3,6 +3,9 @@
 #include "OpLowering.h"
 #include "SplitComplex.h"
 #include "vmesh/Dialect/Comm/IR/CommOps.h"
+#include "vmesh/Dialect/VMesh/IR/Scalars.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace vmesh {
 namespace {
@@ -57,17 +60,77 @@ struct Barrier {
 
 struct BlackBox {
   static void lower(CustomCallOp op, BufferLowering &lowering) {
-    Builder &b = lowering.getBuilder();
     SmallVector<Value> buffers;
     for (Value input : op.getInputs())
       buffers.push_back(lowering.getBuffer(input));
     for (Value result : op.getResults())
       buffers.push_back(lowering.define(result));
-    kernel::CallOp::create(b, op.getCallee(), buffers, getCalleeType(op));
+    call(op, lowering, buffers, getCalleeType(op), {});
+  }
+
+  /// `counts` are the host's scalars.
+  static void call(CustomCallOp op, BufferLowering &lowering, SmallVector<Value> buffers,
+                   FunctionType type, ArrayRef<Value> counts) {
+    Builder &b = lowering.getBuilder();
+    if (op.takesBatches()) {
+      Type list = RankedTensorType::get(std::ssize(counts), b.getI64Type());
+      Value buffer =
+          *buffers.insert(buffers.begin() + type.getNumInputs(), lowering.allocate(list));
+      type = type.getWithArgsAndResults(type.getNumInputs(), list, {}, {});
+      for (auto [place, count] : llvm::enumerate(counts))
+        lowering.addKernel({}, 0, [&, place = place, count = count](KernelBuilder &kernel) {
+          kernel.store(kernel.capture(count), b.getI64Type(), buffer,
+                       scalar::index(kernel.getBuilder(), static_cast<int64_t>(place)));
+        });
+    }
+    kernel::CallOp::create(b, op.getCallee(), buffers, type);
   }
 };
 
 } // namespace
+
+static Type prependDims(Type example, ArrayRef<int64_t> sizes) {
+  auto type = cast<RankedTensorType>(example);
+  return type.clone(llvm::to_vector(llvm::concat<const int64_t>(sizes, type.getShape())));
+}
+
+bool lowerAsOneCall(Operation *any, BufferLowering &lowering) {
+  auto loop = cast<BatchLoopOp>(any);
+  Block &body = *loop.getBody();
+  auto op = dyn_cast<CustomCallOp>(body.front());
+  if (!op || !op.takesBatches() || op->getNextNode() != body.getTerminator() ||
+      !llvm::equal(op.getResults(), body.getTerminator()->getOperands()) ||
+      llvm::any_of(llvm::seq(body.getNumArguments()),
+                   [&](unsigned input) { return !llvm::is_sorted(loop.getLoopsOf(input)); }))
+    return false;
+
+  Builder &b = lowering.getBuilder();
+  FunctionType example = getCalleeType(op);
+  SmallVector<Value> buffers, counts;
+  SmallVector<Type> inputs, results;
+  for (auto [input, type] : llvm::zip_equal(op.getInputs(), example.getInputs())) {
+    unsigned number = cast<BlockArgument>(input).getArgNumber();
+    SmallVector<int64_t> sizes(loop.getSizes().size(), 1);
+    for (int64_t own : loop.getLoopsOf(number))
+      sizes[own] = loop.getSizes()[own];
+    buffers.push_back(lowering.getBuffer(loop.getInputs()[number]));
+    inputs.push_back(prependDims(type, sizes));
+  }
+  for (auto [result, type] : llvm::zip_equal(loop.getResults(), example.getResults())) {
+    buffers.push_back(lowering.define(result));
+    results.push_back(prependDims(type, loop.getSizes()));
+  }
+  for (auto [position, size] : llvm::enumerate(loop.getSizes())) {
+    Value &count = counts.emplace_back(scalar::index(b, size));
+    if (loop.getCounts().empty())
+      continue;
+    Value real =
+        lowering.loadScalar(lowering.getBuffer(loop.getCounts()[position]), b.getI64Type());
+    count = arith::MaxSIOp::create(b, arith::MinSIOp::create(b, count, real), scalar::index(b, 0));
+  }
+  BlackBox::call(op, lowering, buffers, b.getFunctionType(inputs, results), counts);
+  return true;
+}
 
 void attachCallLowering(MLIRContext &context) {
   attachLowering<Collective, comm::AllReduceOp, comm::AllGatherOp, comm::ReduceScatterOp,

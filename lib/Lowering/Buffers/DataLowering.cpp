@@ -13,57 +13,86 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace vmesh {
+
+/// Writes a box of `shape` into `result`, with its first element at `corner`.
+static void writeBox(BufferLowering &lowering, Value result, ArrayRef<int64_t> shape,
+                     ArrayRef<int64_t> corner, function_ref<Value(KernelBuilder &)> compute) {
+  lowering.addKernel(shape, std::ssize(shape), [&](KernelBuilder &kernel) {
+    Builder &b = kernel.getBuilder();
+    Value element = compute(kernel);
+    SmallVector<Value> target(kernel.getIndex());
+    for (auto [index, start] : llvm::zip_equal(target, corner))
+      index = start ? b.createOrFold<arith::AddIOp>(index, scalar::index(b, start)) : index;
+    kernel.store(element, getElementType(result), lowering.getBuffer(result),
+                 scalar::linearize(b, target, getShape(result)));
+  });
+}
+
+static void writeBox(BufferLowering &lowering, Value result, Value input,
+                     ArrayRef<int64_t> corner) {
+  writeBox(lowering, result, getShape(input), corner,
+           [&](KernelBuilder &kernel) { return kernel.read(input, kernel.getIndex()); });
+}
+
 namespace {
 
 /// Each input gets a kernel that writes its part. One kernel for the whole would have to test, for
 /// every element, which input it comes from.
-struct Pieces {
-  static void describeReads(Operation *op, Reads &reads) {
-    for (Value input : op->getOperands())
+struct Concat {
+  static void describeReads(ConcatOp op, Reads &reads) {
+    for (Value input : op.getInputs())
       reads.byElement(input);
-  }
-
-  /// Writes a box of `shape` into `result`, from `start` along `dim`.
-  static void write(BufferLowering &lowering, Value result, ArrayRef<int64_t> shape, int64_t dim,
-                    int64_t start, function_ref<Value(KernelBuilder &)> compute) {
-    lowering.addKernel(shape, std::ssize(shape), [&](KernelBuilder &kernel) {
-      Builder &b = kernel.getBuilder();
-      Value element = compute(kernel);
-      SmallVector<Value> target(kernel.getIndex());
-      target[dim] = b.createOrFold<arith::AddIOp>(target[dim], scalar::index(b, start));
-      kernel.store(element, getElementType(result), lowering.getBuffer(result),
-                   scalar::linearize(b, target, getShape(result)));
-    });
-  }
-
-  static void write(BufferLowering &lowering, Value result, Value input, int64_t dim,
-                    int64_t start) {
-    write(lowering, result, getShape(input), dim, start,
-          [&](KernelBuilder &kernel) { return kernel.read(input, kernel.getIndex()); });
   }
 
   static void lower(ConcatOp op, BufferLowering &lowering) {
     lowering.define(op);
-    int64_t start = 0;
+    SmallVector<int64_t> corner(getNdim(op));
     for (Value input : op.getInputs()) {
-      write(lowering, op, input, op.getDim(), start);
-      start += getShape(input)[op.getDim()];
+      writeBox(lowering, op, input, corner);
+      corner[op.getDim()] += getShape(input)[op.getDim()];
     }
   }
+};
 
-  static void lower(PadOp op, BufferLowering &lowering) {
-    Builder &b = lowering.getBuilder();
-    lowering.define(op);
-    write(lowering, op, op.getInput(), op.getDim(), op.getLow());
-    SmallVector<int64_t> margin(getShape(op));
-    int64_t end = margin[op.getDim()] - op.getHigh();
-    for (auto [start, size] : {std::pair(int64_t{0}, op.getLow()), std::pair(end, op.getHigh())}) {
-      margin[op.getDim()] = size;
-      write(lowering, op, margin, op.getDim(), start, [&](KernelBuilder &kernel) {
-        return scalar::constant(kernel.getBuilder(), getElementType(op),
-                                op.getValue().value_or(b.getI64IntegerAttr(0)));
-      });
+/// One that is only padded again has no buffer: the last writes the margins of all.
+struct Pad {
+  static PadOp getIfInner(Value value) {
+    auto op = value.getDefiningOp<PadOp>();
+    Operation *user = op && op->hasOneUse() ? *op->user_begin() : nullptr;
+    return isa_and_present<PadOp>(user) && user->getBlock() == op->getBlock() ? op : nullptr;
+  }
+
+  static void describeReads(PadOp op, Reads &reads) {
+    if (getIfInner(op))
+      return;
+    while (PadOp inner = getIfInner(op.getInput()))
+      op = inner;
+    reads.byElement(op.getInput());
+  }
+
+  static void lower(PadOp last, BufferLowering &lowering) {
+    if (getIfInner(last))
+      return;
+    lowering.define(last);
+    SmallVector<int64_t> corner(getNdim(last));
+    Value input;
+    for (PadOp op = last; op; op = getIfInner(input)) {
+      input = op.getInput();
+      int64_t dim = op.getDim(), end = getShape(op)[dim] - op.getHigh();
+      SmallVector<int64_t> margin(getShape(op)), at(corner);
+      for (auto [start, size] :
+           {std::pair(int64_t{0}, op.getLow()), std::pair(end, op.getHigh())}) {
+        margin[dim] = size;
+        at[dim] = corner[dim] + start;
+        writeBox(lowering, last, margin, at, [&](KernelBuilder &kernel) {
+          Builder &b = kernel.getBuilder();
+          return scalar::constant(b, getElementType(op),
+                                  op.getValue().value_or(b.getI64IntegerAttr(0)));
+        });
+      }
+      corner[dim] += op.getLow();
     }
+    writeBox(lowering, last, input, corner);
   }
 };
 
@@ -173,9 +202,17 @@ struct Lines {
     Builder &b = lowering.getBuilder();
     Value keys = lowering.define(op.getSortedKeys()),
           labels = lowering.define(op.getSortedLabels());
-    kernel::SortOp::create(b, lowering.getBuffer(op.getKeys()), lowering.getBuffer(op.getLabels()),
-                           keys, labels, op.getDim(), getShape(op.getSortedKeys())[op.getDim()],
-                           op.getDescending(), cast<RankedTensorType>(op.getKeys().getType()));
+    auto sort = kernel::SortOp::create(
+        b, lowering.getBuffer(op.getKeys()), lowering.getBuffer(op.getLabels()), keys, labels,
+        op.getDim(), getShape(op.getSortedKeys())[op.getDim()], op.getDescending(),
+        cast<RankedTensorType>(op.getKeys().getType()));
+    int64_t skipped = sort.getKept();
+    for (Operation *user : op->getUsers()) {
+      auto slice = dyn_cast<SliceOp>(user);
+      skipped = slice && slice.getDim() == op.getDim() ? std::min(skipped, slice.getStart()) : 0;
+    }
+    if (skipped > 0)
+      sort->setAttr(kernel::SortOp::kSkippedAttr, b.getI64IntegerAttr(skipped));
   }
 };
 
@@ -194,7 +231,8 @@ struct OnBuffers {
 } // namespace
 
 void attachDataLowering(MLIRContext &context) {
-  attachLowering<Pieces, ConcatOp, PadOp>(context);
+  attachLowering<Concat, ConcatOp>(context);
+  attachLowering<Pad, PadOp>(context);
   attachLowering<Scatter, ScatterOp>(context);
   attachLowering<Check, CheckOp>(context);
   attachLowering<Constant, ConstantOp>(context);

@@ -33,6 +33,9 @@ void attachLowering(MLIRContext &context) {
   (Ops::template attachInterface<OpLowering<Ops, Rule>>(context), ...);
 }
 
+/// Lowers a batch_loop as one call, if all that it does is call a black box that takes batches.
+bool lowerAsOneCall(Operation *loop, BufferLowering &lowering);
+
 void attachDataLowering(MLIRContext &context);
 void attachCallLowering(MLIRContext &context);
 void attachRegionLowering(MLIRContext &context);

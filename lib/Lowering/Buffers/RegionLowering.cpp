@@ -17,6 +17,8 @@ namespace {
 
 struct BatchLoop {
   static LogicalResult lower(BatchLoopOp op, BufferLowering &lowering) {
+    if (lowerAsOneCall(op, lowering))
+      return success();
     Builder &b = lowering.getBuilder();
     SmallVector<Value> outputs, index;
     for (Value result : op.getResults())

@@ -77,7 +77,7 @@ private:
   }
 
   void collect(Operation *op) {
-    if (isa<kernel::KernelDialect>(op->getDialect()) || op->getParentOfType<kernel::OnBuffersOp>())
+    if (op->getParentOfType<kernel::OnBuffersOp>())
       return;
     for (Region &region : op->getRegions())
       for (Value argument : region.getArguments())

@@ -11,6 +11,8 @@
 #include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 namespace vmesh {
 namespace {
 
@@ -35,6 +37,13 @@ struct Term {
     return views;
   }
 
+  /// Whether they are the same function of their views.
+  bool isAlike(const Term &other) const {
+    return element == other.element && number == other.number && op == other.op &&
+           view.has_value() == other.view.has_value() &&
+           llvm::equal(operands, other.operands, std::mem_fn(&Term::isAlike));
+  }
+
   /// Adds an argument to the region that is being built for each view.
   Value emit(Builder &b, Value sum) {
     if (view)
@@ -56,7 +65,9 @@ public:
 
   void build() {
     Value result = product;
-    std::array<Term, 3> terms = {describeOperand(0), describeOperand(1), describeResult(result)};
+    std::array<Term, 3> terms = {describeOperand(0), describeOperand(1)};
+    bool isHalved = repaysMirroring(terms[0], terms[1]);
+    terms[2] = describeResult(result, /*mayReadOthers=*/!isHalved);
     std::array<std::string, 3> letters = {layout.letters[0], layout.letters[1],
                                           product.getEinsum().result};
     Builder b(product.getLoc(), result.getDefiningOp());
@@ -77,7 +88,9 @@ public:
               b, buffers.take_front(left), buffers.slice(left, right),
               buffers.drop_front(left + right).drop_back(), buffers.back(), /*starts=*/nullptr,
               layout.sizes, layout.getCounts(), kernel::toAttribute(b.getContext(), layouts),
-              /*accumulates=*/false, int64_t{0});
+              /*accumulates=*/false, int64_t{0},
+              getElementType(product).isF32() && llvm::all_of(layout.operands, holdsBf16),
+              isHalved);
           for (auto [region, term] : llvm::zip_equal(op->getRegions(), terms)) {
             Block *body = b.createBlock(&region);
             bool isLast = &term == &terms.back();
@@ -85,11 +98,56 @@ public:
                 b, isLast ? body->addArgument(getElementType(product), b.getLoc()) : Value());
             kernel::YieldOp::create(b, isLast ? scalar::toStorage(b, value, term.element) : value);
           }
+          if (isHalved) {
+            b.setInsertionPointAfter(op);
+            mirror(b, buffers.back(), countIn(layout.rows));
+          }
         }).front());
   }
 
 private:
   static constexpr int kMostOps = 8;
+
+  int64_t countIn(StringRef group) const {
+    int64_t count = 1;
+    for (char letter : group)
+      count *= layout.sizes[layout.getLoops().find(letter)];
+    return count;
+  }
+
+  /// Whether it is `x x^T`, and so large that half of it costs more than a transposed copy.
+  bool repaysMirroring(Term &left, Term &right) const {
+    constexpr int64_t kLeastSide = 32, kLeastDepth = 256;
+    if (!left.isAlike(right) || countIn(layout.rows) < kLeastSide ||
+        countIn(layout.depth) < kLeastDepth)
+      return false;
+    auto getSizes = [&](StringRef group) {
+      return llvm::map_to_vector(group, [&](char letter) { return countIn({&letter, 1}); });
+    };
+    return getSizes(layout.rows) == getSizes(layout.columns) &&
+           llvm::equal(left.listViews(), right.listViews(), [&](View *x, View *y) {
+             return x->base == y->base &&
+                    x->forLoops(layout.batch + layout.rows + layout.depth, layout.letters[0]) ==
+                        y->forLoops(layout.batch + layout.columns + layout.depth,
+                                    layout.letters[1]);
+           });
+  }
+
+  /// Fills in what lies below the diagonals of square matrices.
+  static void mirror(Builder &b, Value buffer, int64_t side) {
+    std::array sizes = {getNumElements(buffer) / side / side, side, side};
+    buildLoops(b, sizes, buffer, [&](ValueRange at, ValueRange own) {
+      auto load = [&](Value position) {
+        return kernel::LoadOp::create(b, getElementType(buffer), own[0], position);
+      };
+      Value here = scalar::linearize(b, at, sizes);
+      Value above = load(scalar::linearize(b, {at[0], at[2], at[1]}, sizes)), old = load(here);
+      Value isBelow = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, at[1], at[2]);
+      kernel::StoreOp::create(b, /*combiner=*/nullptr,
+                              arith::SelectOp::create(b, isBelow, above, old), own[0], here,
+                              /*condition=*/nullptr);
+    });
+  }
 
   /// Whether reading `view` for each element of `whole` moves much less than that.
   static bool isSmall(const View &view, Value whole) {
@@ -180,7 +238,7 @@ private:
 
   /// Takes in the ops that follow for as long as each is the only user of the last, and stores
   /// nothing more by it. Leaves `result` at the last one's.
-  Term describeResult(Value &result) {
+  Term describeResult(Value &result, bool mayReadOthers) {
     std::string letters = product.getEinsum().result;
     Term term{getElementType(product)};
     for (int count = 0; count < kMostOps && result.hasOneUse(); ++count) {
@@ -192,7 +250,7 @@ private:
       for (Value operand : user->getOperands()) {
         next.operands.push_back(operand == result ? term : describeView(operand));
         if (const std::optional<View> &view = next.operands.back().view)
-          gains &= (isSmall(*view, result) || isStoredAnyway(view->base)) &&
+          gains &= mayReadOthers && (isSmall(*view, result) || isStoredAnyway(view->base)) &&
                    (hasStep(*view, layout.columns, letters, 0) ||
                     hasStep(*view, layout.columns, letters, 1));
       }

@@ -91,7 +91,8 @@ static void buildInputGrad(Operation *any, function_ref<bool(Value)> isStoredAny
                   fillWithZeros(b, buffers[2]);
                   kernel::ContractOp::create(b, buffers[0], buffers[1], ValueRange(), buffers[2],
                                              /*starts=*/nullptr, loops.sizes, loops.counts, layouts,
-                                             /*accumulates=*/true, int64_t{0})
+                                             /*accumulates=*/true, int64_t{0},
+                                             llvm::all_of(op->getOperands(), holdsBf16))
                       .fillPlainRegions(getElementType(op));
                 }).front());
   for (auto [i, margin] : llvm::enumerate(sliding.padding))

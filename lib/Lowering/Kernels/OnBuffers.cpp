@@ -1,6 +1,7 @@
 //===- OnBuffers.cpp - Building the op that runs kernels on tensors -------===//
 
 #include "OnBuffers.h"
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 namespace vmesh {
@@ -23,6 +24,14 @@ Layout View::forLoops(StringRef loops, StringRef letters) const {
   return {layout.offset, llvm::map_to_vector(loops, [&](char letter) -> int64_t {
             return letters.contains(letter) ? layout.strides[letters.find(letter)] : 0;
           })};
+}
+
+bool holdsBf16(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  if (getElementType(tensor).isBF16())
+    return true;
+  return getElementType(tensor).isF32() && isa_and_present<ViewOpInterface, CastOp>(op) &&
+         holdsBf16(op->getOperand(0));
 }
 
 ValueRange runOnBuffers(Builder &b, ValueRange inputs, TypeRange results,

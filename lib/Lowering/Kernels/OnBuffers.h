@@ -19,6 +19,9 @@ struct View {
   Layout forLoops(StringRef loops, StringRef letters) const;
 };
 
+/// Whether it is of bf16, or only widens and moves the elements of one that is.
+bool holdsBf16(Value tensor);
+
 /// `fill` gets the buffers of the inputs and then of the results, and builds kernels.
 ValueRange runOnBuffers(Builder &b, ValueRange inputs, TypeRange results,
                         function_ref<void(ValueRange buffers)> fill);

@@ -15,10 +15,15 @@ static const llvm::StringMap<TargetKernel> &getCpuKernels() {
   static const llvm::StringMap<TargetKernel> kTable = {
       {"vmesh.attention", kCpuAttention},
       {"vmesh.attention_grad", kCpuAttentionGrad},
+      {"vmesh.cholesky", kCpuMatrices},
       {"vmesh.contract", kCpuContraction},
       {"vmesh.convolution_input_grad", kCpuConvolutionInputGrad},
       {"vmesh.extremum", kCpuExtremum},
+      {"vmesh.fft", kCpuFourier},
+      {"vmesh.lu", kCpuMatrices},
+      {"vmesh.qr", kCpuMatrices},
       {"vmesh.ragged_contract", kCpuRaggedContraction},
+      {"vmesh.triangular_solve", kCpuMatrices},
   };
   return kTable;
 }

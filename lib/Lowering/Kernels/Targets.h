@@ -35,6 +35,6 @@ private:
 };
 
 extern const TargetKernel kCpuContraction, kCpuRaggedContraction, kCpuConvolutionInputGrad,
-    kCpuAttention, kCpuAttentionGrad, kCpuExtremum, kGpuContraction;
+    kCpuAttention, kCpuAttentionGrad, kCpuExtremum, kCpuFourier, kCpuMatrices, kGpuContraction;
 
 } // namespace vmesh

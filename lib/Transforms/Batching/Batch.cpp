@@ -50,7 +50,10 @@ public:
       diag << callee;
     else
       diag << "'" << op->getName() << "'";
-    diag << ", so a fallback runs it once for each example, which is slow";
+    auto call = dyn_cast<CustomCallOp>(op);
+    diag << ", so a fallback runs it "
+         << (call && call.takesBatches() ? "for each rank's examples, outside the compiled code"
+                                         : "once for each example, which is slow");
     if (!isError)
       diag << "; --fallback=ignore silences this";
     return failure(isError);

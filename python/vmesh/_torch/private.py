@@ -57,6 +57,10 @@ qualified_name_of: Callable[[OpOverloadPacket], str] = operator.attrgetter("_qua
 can_decompose: Callable[[OpOverload], bool] = operator.methodcaller("_can_decompose")
 
 
+def has_batching_rule(op: OpOverload) -> bool:
+    return _C._dispatch_has_kernel_for_dispatch_key(op.name(), "FuncTorchBatched")
+
+
 def run_composite(op: OpOverload, args: Any, kwargs: Any) -> Any:
     """Runs the kernel that PyTorch has for all back ends, which calls other ops."""
     return op._op_dk(_C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)

@@ -7,6 +7,8 @@ import torch
 from sharded import S0, S1, R, assert_close, assert_names_marked_line, loop, put, refused, whole
 
 import vmesh
+from vmesh._torch.emission import fallback
+from vmesh._torch.graph.aliasing import run_op
 
 CALLS = []
 
@@ -74,6 +76,14 @@ class TestQuietly:
         )
         x = torch.randn(5, 3, 3)
         assert_close(vmesh.vmap(function)(put(x, S0, S1)), loop(function, x), 1e-3)
+
+    def test_an_op_that_pytorch_can_batch_runs_once_for_each_rank(self, monkeypatch):
+        calls = []
+        monkeypatch.setattr(fallback, "run_op", lambda *call: calls.append(call) or run_op(*call))
+        x, y = torch.randn(5, 6, 3).double(), torch.rand(6, 3).double() + 1
+        function = vmesh.vmap(vmesh.vmap(torch.nextafter), in_dims=(0, None))
+        assert_close(function(put(x, S0), put(y, R)), x.nextafter(y), 0)
+        assert len(calls) == 3
 
     def test_an_op_that_writes(self):
         x = torch.randn(5, 3).bfloat16()

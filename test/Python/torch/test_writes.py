@@ -111,3 +111,46 @@ def test_swaps_and_captured_counters():
         swap(a, b)
     assert_close((a, b, calls), (torch.ones(5), torch.zeros(5), torch.tensor(3.0)))
     assert (a.placements, b.placements) == ((S0,), (R,))
+
+
+def append_rows(cache, row):
+    cache[:, 100:102] = row
+    cache[:, 7] = cache[:, 100] + 1
+    cache[:, -1, :5] = 3
+    cache[:, 5:1900][:, 8] = row[:, 0]
+
+
+@pytest.mark.parametrize("placement", [S0, S1])
+def test_a_few_rows_of_a_sharded_cache_need_no_copy_of_it(placement):
+    cache, row = torch.randn(4, 2001, 64), torch.randn(4, 2, 64)
+    sharded, function = put(cache, placement), vmesh.jit(append_rows)
+    if placement == S0:
+        assert function.explain(sharded, put(row, S0)).temporary_bytes < cache[0].nbytes / 8
+    function(sharded, put(row, S0))
+    append_rows(cache, row)
+    assert_close(sharded, cache, 0)
+
+
+def test_a_plain_tensor_is_written_where_it_lies():
+    cache, row = torch.randn(4, 2001, 64), torch.randn(4, 2, 64)
+    want, view, version = cache.clone(), cache[1], cache._version
+
+    def write(cache, row):
+        append_rows(cache, row)
+        cache[1, 9] = row[0, 0]
+        cache[:3, 11:13, 1] = row[1:, :, 0]
+
+    function = vmesh.jit(write)
+    function(cache, row)
+    write(want, row)
+    assert_close([cache, view], [want, want[1]], 0)
+    assert cache._version > version
+    assert "vmesh.donate" in function.mlir()
+    assert function.explain(cache, row).temporary_bytes < cache.nbytes / 32
+
+
+def test_a_transposed_tensor_is_read_where_it_lies():
+    x, function = torch.randn(3, 5, 7).permute(2, 0, 1), vmesh.jit(lambda x: x.mul_(2).cumsum(1))
+    want = x * 2
+    assert_close([function(x), x], [want.cumsum(1), want])
+    assert "tensor<3x5x7xf32>" in function.mlir()

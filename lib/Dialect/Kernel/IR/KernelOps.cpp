@@ -44,6 +44,8 @@ bool isBuffer(Type type) {
 
 MemRefType getBufferType(Type tensor) {
   auto shaped = cast<ShapedType>(tensor);
+  if (auto pair = dyn_cast<ComplexType>(shaped.getElementType()))
+    return MemRefType::get(2 * shaped.getNumElements(), pair.getElementType());
   return MemRefType::get(shaped.getNumElements(), scalar::getStorageType(shaped.getElementType()));
 }
 
@@ -143,8 +145,8 @@ LogicalResult ReduceOp::verifyRegions() {
 
 LogicalResult TilesOp::verifyRegions() {
   for (Operation &op : *getBody())
-    if (!isa<LoopsOp, MatmulOp, ContractOp, ViewOp, ScratchOp, memref::AllocOp, memref::ViewOp>(
-            op) &&
+    if (!isa<LoopsOp, MatmulOp, ContractOp, FftOp, ViewOp, ScratchOp, memref::AllocOp,
+             memref::ViewOp>(op) &&
         !isArithmetic(op, /*mayUseIndex=*/true))
       return op.emitOpError() << "cannot be part of a tile";
   return verifyLoopRegion(*this, getCount(), getOperandTypes());
@@ -236,6 +238,8 @@ LogicalResult SortOp::verify() {
     return failure();
   if (getKept() < 0 || getKept() > cast<ShapedType>(getInputType()).getDimSize(getDim()))
     return emitOpError() << "cannot keep " << getKept() << " elements of a line";
+  if (getSkipped() < 0)
+    return emitOpError() << "cannot skip " << getSkipped() << " elements of a line";
   if (getElementType(getSortedKeys()) != getElementType(getKeys()) ||
       !getElementType(getLabels()).isInteger(64) ||
       !getElementType(getSortedLabels()).isInteger(64))

@@ -62,14 +62,11 @@ LogicalResult OnBuffersOp::verifyRegions() {
   auto tensors = llvm::to_vector(llvm::concat<Type>(getOperandTypes(), getResultTypes()));
   if (failed(verifyTensorTypes(*this, tensors)))
     return failure();
-  auto isHeldBy = [](Type tensor, Type buffer) {
-    return !isa<ComplexType>(cast<ShapedType>(tensor).getElementType()) &&
-           getBufferType(tensor) == buffer;
-  };
+  auto isHeldBy = [](Type tensor, Type buffer) { return getBufferType(tensor) == buffer; };
   if (!llvm::equal(tensors, getBody()->getArgumentTypes(), isHeldBy))
-    return emitOpError() << "needs real tensors, and a region that takes the buffer of each";
+    return emitOpError() << "needs a region that takes the buffer of each tensor";
   for (Operation &op : *getBody())
-    if (!isa<LoopsOp, MatmulOp, ContractOp, AttentionOp>(op))
+    if (!isa<LoopsOp, MatmulOp, ContractOp, AttentionOp, FftOp, MatricesOp>(op))
       return op.emitOpError() << "is not a kernel";
   return success();
 }
@@ -98,6 +95,9 @@ LogicalResult ContractOp::verifyRegions() {
     return failure();
   if ((getAccumulates() || getStarts()) && !storesSums())
     return emitOpError() << "must store its sums as they are, since it accumulates or is ragged";
+  if ((getInBf16() && !getSumType().isF32()) || (getUpper() && (getAccumulates() || getStarts())))
+    return emitOpError()
+           << "can be in bf16 only with sums of f32, and upper only if it stores them";
   if (getStarts() &&
       (counts[Batch] != 1 || (getRagged() != Rows && getRagged() != Depth) ||
        counts[getRagged()] != 1 || !getElementType(getStarts()).isInteger(64) ||
@@ -172,6 +172,69 @@ LogicalResult AttentionOp::verify() {
   }
   if (double p = getDropout().convertToDouble(); !(p >= 0 && p < 1))
     return emitOpError() << "needs a dropout from 0 up to 1";
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// fft and matrices
+//===----------------------------------------------------------------------===//
+
+/// Whether `buffer` has room for a row-major tensor of this shape.
+static bool holds(Value buffer, ArrayRef<int64_t> shape) {
+  return isCountable(shape) && countElements(shape) <= getNumElements(buffer);
+}
+
+bool FftOp::takes(int64_t length, bool isReal) {
+  constexpr int64_t kLongest = 4096, kLongestFactor = 127;
+  if (length < 1 || length > kLongest * (isReal && length % 2 == 0 ? 2 : 1))
+    return false;
+  for (int64_t factor = 2; factor <= kLongestFactor; ++factor)
+    while (length % factor == 0)
+      length /= factor;
+  return length == 1;
+}
+
+LogicalResult FftOp::verify() {
+  ArrayRef<int64_t> sizes = getSizes();
+  if (sizes.size() != 3 || *llvm::min_element(sizes) < 1 || getCount() < 1 ||
+      std::max(sizes[1], getCount()) > getLength() || !takes(getLength(), getReal()))
+    return emitOpError()
+           << "needs three sizes, and a length that it can take and that no line exceeds";
+  if (!isSumType(getElementType(getInput())) ||
+      !holds(getInput(), {sizes[0], sizes[1], sizes[2], getReal() ? 1 : 2}) ||
+      !holds(getOutput(), {sizes[0], getCount(), sizes[2], 2}))
+    return emitOpError() << "needs buffers of f32 or f64, which hold its lines";
+  return success();
+}
+
+LogicalResult MatricesOp::verify() {
+  StringRef routine = getRoutine();
+  bool solves = routine == kRoutines.back();
+  if (!llvm::is_contained(kRoutines, routine) || getSizes().size() != 3 ||
+      getInputs().size() != (solves ? 2 : 1) || getLayouts().size() != getInputs().size())
+    return emitOpError()
+           << "needs a routine that it knows, three sizes, and that routine's inputs, "
+              "each with a layout";
+  int64_t batch = getSizes()[0], rows = getSizes()[1], columns = getSizes()[2];
+  if (failed(verifyLayouts(*this, ArrayAttr::get(getContext(), getLayouts()[0]), 1, getSizes())))
+    return failure();
+  ArrayRef<int64_t> last = cast<DenseI64ArrayAttr>(getLayouts().getValue().back());
+  if (solves && (last.size() != 4 ||
+                 !staysWithin(getInputs()[1], {batch, rows, rows}, last.drop_front(), last[0])))
+    return emitOpError() << "reaches past the end of a buffer";
+
+  int64_t diagonal = std::min(rows, columns);
+  SmallVector<std::array<int64_t, 3>> shapes = {
+      {batch, rows, routine == "qr" ? diagonal : columns}};
+  if (routine == "qr" || routine == "lu")
+    shapes.push_back({batch, diagonal, routine == "qr" ? columns : 1});
+  SmallVector<Type> types(getInputs().size() + shapes.size(), getElementType(getInputs()[0]));
+  if (routine == "lu")
+    types.back() = IntegerType::get(getContext(), 64);
+  if (!isSumType(types[0]) || getElementTypes(getOperands()) != types ||
+      !llvm::equal(getOutputs(), shapes, holds) || rows > kMostRows ||
+      (routine == "cholesky" && rows != columns))
+    return emitOpError() << "needs matrices of f32 or f64, and outputs that hold its results";
   return success();
 }
 

@@ -1,5 +1,6 @@
 //===- DialectAttributes.cpp - The vmesh.* attributes of a function -------===//
 
+#include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 #include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 #include "vmesh/Dialect/VMesh/IR/VMeshDialect.h"
 
@@ -65,8 +66,14 @@ static LogicalResult verifyGlobalType(Operation *op, NamedAttribute attribute, T
 
 LogicalResult VMeshDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   auto mesh = dyn_cast<FlatSymbolRefAttr>(attribute.getValue());
+  if (auto function = dyn_cast<func::FuncOp>(op);
+      function && function.isExternal() && attribute.getName() == CustomCallOp::kTakesBatchesAttr &&
+      isa<UnitAttr>(attribute.getValue()))
+    return success();
   if (attribute.getName() != kPerRankAttr || !mesh || !isa<FunctionOpInterface>(op))
-    return emitUnknown(op, attribute, "'vmesh.per_rank = @mesh', on a function");
+    return emitUnknown(op, attribute,
+                       "'vmesh.per_rank = @mesh', on a function, and 'vmesh.takes_batches', on one "
+                       "with no body");
   if (!lookupMesh(op, mesh))
     return op->emitOpError() << "uses the mesh " << mesh << ", which the module does not define";
   return success();

@@ -62,26 +62,32 @@ struct Transform {
         llvm::to_vector(llvm::concat<const int64_t>(x.shape().drop_back(count), sizes)));
   }
 
-  /// The first `count` terms.
-  Expr run(Expr x, int64_t length, int64_t count) const {
+  /// The first `count` terms, by an op of their own, for which a target may have a kernel.
+  Expr run(Expr x, int64_t dim, int64_t length, int64_t count) const {
+    SmallVector<int64_t> shape(x.shape());
+    shape[dim] = count;
+    return {b, FftOp::create(b, RankedTensorType::get(shape, element), x, dim, length, isInverse)};
+  }
+
+  Expr decompose(Expr x, int64_t length, int64_t count) const {
     int64_t last = x.ndim() - 1;
     if (length <= kLongestMatrix || last + 2 >= kMaxNdim) {
       std::string batch = getBatchLetters(last);
-      return contract({batch + "j", "jk", batch + "k"}, x,
+      return contract({batch + "j", "jk", batch + "k"}, x.cast(element),
                       getMatrix(x.shape().back(), count, length));
     }
     auto rows = static_cast<int64_t>(std::sqrt(length));
     while (length % rows != 0)
       --rows;
     if (rows == 1)
-      return convolve(x, length, count);
+      return convolve(x.cast(element), length, count);
     // Cooley and Tukey: down the columns, a twist, and then along the rows.
     int64_t columns = length / rows;
-    Expr down =
-        run(reshapeLast(resize(x, length), 1, {rows, columns}).moveDim(last, last + 1), rows, rows);
-    Expr along =
-        run((down * getMatrix(columns, rows, length)).moveDim(last, last + 1), columns, columns);
-    return resize(reshapeLast(along.moveDim(last, last + 1), 2, length), count);
+    Expr down = run(reshapeLast(resize(x, length), 1, {rows, columns}), last, rows, rows);
+    Expr along = run(down * getMatrix(rows, columns, length), last + 1, columns,
+                     llvm::divideCeilSigned(count, rows));
+    return resize(reshapeLast(along.moveDim(last, last + 1), 2, rows * along.shape().back()),
+                  count);
   }
 
   /// Bluestein: since 2 j k = j^2 + k^2 - (k - j)^2, a prime length is a convolution of any other.
@@ -91,12 +97,13 @@ struct Transform {
       return getRoots(j * j, 2 * length, isConjugate);
     };
     Transform forward{b, element, false}, backward{b, element, true};
+    int64_t last = x.ndim() - 1;
     Expr j = Expr::arange(b, room);
-    Expr filter = forward.run(getChirp(min(j, j.scalar(room) - j), !isInverse), room, room);
+    Expr filter = forward.run(getChirp(min(j, j.scalar(room) - j), !isInverse), 0, room, room);
     Expr terms =
-        forward.run(x * getChirp(Expr::arange(b, x.shape().back()), isInverse), room, room);
-    return backward.run(terms * filter, room, count) * getChirp(Expr::arange(b, count), isInverse) *
-           (1.0 / static_cast<double>(room));
+        forward.run(x * getChirp(Expr::arange(b, x.shape().back()), isInverse), last, room, room);
+    return backward.run(terms * filter, last, room, count) *
+           getChirp(Expr::arange(b, count), isInverse) * (1.0 / static_cast<double>(room));
   }
 
   Builder &b;
@@ -108,9 +115,9 @@ struct Transform {
 
 SmallVector<Value> FftOp::decompose(Builder &b) {
   int64_t last = getNdim(*this) - 1;
-  Expr x = Expr(b, getInput()).cast(getElementType(*this)).moveDim(getDim(), last);
-  Transform transform{b, x.element(), getInverse()};
-  return {transform.run(x, getLength(), getShape(*this)[getDim()]).moveDim(last, getDim())};
+  Expr x = Expr(b, getInput()).moveDim(getDim(), last);
+  Transform transform{b, getElementType(*this), getInverse()};
+  return {transform.decompose(x, getLength(), getShape(*this)[getDim()]).moveDim(last, getDim())};
 }
 
 } // namespace vmesh

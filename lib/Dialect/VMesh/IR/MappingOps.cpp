@@ -112,6 +112,11 @@ SmallVector<Value> InChunksOp::rebuild(const Batch &batch) { return rebuildWithD
 
 Signature CustomCallOp::getSignature() { return SignatureBuilder(*this).opaque().build(); }
 
+bool CustomCallOp::takesBatches() {
+  Operation *callee = SymbolTable::lookupNearestSymbolFrom(*this, getCalleeAttr());
+  return callee && callee->hasAttr(kTakesBatchesAttr);
+}
+
 LogicalResult CustomCallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto callee = symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getCalleeAttr());
   if (!callee) {

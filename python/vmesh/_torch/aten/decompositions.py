@@ -1,4 +1,4 @@
-"""The ops that are traced as other ops, by PyTorch's own decompositions.
+"""The ops that are traced as other ops, mostly by PyTorch's own decompositions.
 
 They are named one by one. A decomposition that folds dims, computes indices or loses precision is
 left out for a rule, and an op whose parts would fall back is better off falling back whole.
@@ -7,6 +7,9 @@ left out for a rule, and an op whose parts would fall back is better off falling
 import functools
 from collections.abc import Callable
 from typing import Any
+
+import torch
+from torch import Tensor
 
 from vmesh._torch.aten.registry import aten, overloads
 from vmesh._torch.private import OpOverload, decomposition_table
@@ -39,8 +42,33 @@ MOVEMENT = """
 """
 
 
+def _factor(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The sign of the trades, the factors and the pivots. The backward expects those of the
+    transpose if `a` is contiguous, which only its fake tensor knows.
+    """
+    factors, pivots, _ = torch.linalg.lu_factor_ex(a.mT if a.is_contiguous() else a)
+    is_kept = pivots == torch.arange(1, a.shape[-1] + 1)
+    return torch.where(is_kept, 1, -1).prod(-1).to(a.dtype), factors, pivots
+
+
+def _determinant(a: Tensor) -> Any:
+    if a.is_complex():
+        return NotImplemented
+    sign, factors, pivots = _factor(a)
+    return sign * factors.diagonal(0, -2, -1).prod(-1), factors, pivots
+
+
+def _log_determinant(a: Tensor) -> Any:
+    if a.is_complex():
+        return NotImplemented
+    sign, factors, pivots = _factor(a)
+    diagonal = factors.diagonal(0, -2, -1)
+    return sign * diagonal.sign().prod(-1), diagonal.abs().log().sum(-1), factors, pivots
+
+
 @functools.cache
 def decompositions() -> dict[OpOverload, Callable[..., Any]]:
     names = (ACTIVATIONS + ARITHMETIC + LAYERS + LOSSES + MOVEMENT).split()
     ops = [op for name in names for op in overloads(getattr(aten, name))]
-    return {op: decomposition_table[op] for op in ops if op in decomposition_table}
+    own = {aten._linalg_det.default: _determinant, aten._linalg_slogdet.default: _log_determinant}
+    return {op: decomposition_table[op] for op in ops if op in decomposition_table} | own

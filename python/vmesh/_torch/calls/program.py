@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import re
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
 
+from vmesh._array import ShardedArray
 from vmesh._compile import Compiled, compile
 from vmesh._forking import cached_property
 from vmesh._mesh import Mesh
@@ -19,7 +21,9 @@ from vmesh._torch.capture.trace import Input, Trace
 from vmesh._torch.emission.assignments import with_assignments
 from vmesh._torch.emission.emit import Module, Slot, emit_module
 from vmesh._torch.graph.nodes import Node, Var, escaped, needed_nodes
+from vmesh._torch.private import storage_address
 from vmesh._torch.tensors import boundary
+from vmesh._torch.tensors.dense import order_in_memory
 
 
 @dataclass(frozen=True)
@@ -64,15 +68,32 @@ class Program:
             n for n, x in enumerate(inputs) if n in self.used or (x.is_owner and x.layout.mesh)
         ]
         self._donated_to = {
-            n: result for result, n in enumerate(updated, len(outputs)) if inputs[n].layout.mesh
+            n: result
+            for result, n in enumerate(updated, len(outputs))
+            if inputs[n].layout.mesh or self._may_lend(n)
+        }
+        #: The plain tensors whose own memory the program writes to.
+        self._lent = [n for n in self.read if n in self._donated_to and not inputs[n].layout.mesh]
+        self._orders = {
+            n: order for n in self.read if (order := order_in_memory(inputs[n].layout.strides))
         }
         donated = {inputs[n].buffer: k for k, n in enumerate(self.read) if n in self._donated_to}
         self._nodes = with_assignments(self._nodes, trace.recorder.writes, used, donated)
 
+    def _may_lend(self, position: int) -> bool:
+        """On a mesh, every rank has a copy of its own."""
+        layout = self.inputs[position].layout
+        return not (self.mesh or self._is_on_gpu or layout.strides)
+
     @cached_property
     def module(self) -> Module:
         arguments = [
-            Slot(self.inputs[n].value, self.inputs[n].layout.placements, self._donated_to.get(n))
+            Slot(
+                self.inputs[n].value,
+                self.inputs[n].layout.placements,
+                self._donated_to.get(n),
+                self._orders.get(n),
+            )
             for n in self.read
         ]
         return emit_module(self.mesh, self._nodes, arguments, self._results, self._location)
@@ -109,15 +130,25 @@ class Program:
         donors = [(n, self.read[x]) for n, x in enumerate(self.compiled.donors) if x is not None]
         return [(result, donor) for result, donor in donors if own.get(result) != donor]
 
+    def _lend(self, tensors: Sequence[Tensor]) -> dict[int, ShardedArray]:
+        """Another input that shares a tensor's memory must keep its values, so that is copied."""
+        memories = {n: storage_address(tensors[n]) for n in self.read}
+        users = Counter(memories.values())
+        arrays = {n: boundary.lend(tensors[n]) for n in self._lent if users[memories[n]] == 1}
+        return {n: array for n, array in arrays.items() if array is not None}
+
     def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        arrays: Any = self.compiled(*[boundary.unwrap(tensors[n]) for n in self.read])
+        arguments = {n: boundary.unwrap(tensors[n], self._orders.get(n)) for n in self.read}
+        lent = self._lend(tensors) if self._lent else {}
+        arrays: Any = self.compiled(*(arguments | lent).values())
         if self._updated:
             arrays = list(arrays)
             for result, donor in self._strays:
-                if boundary.is_exposed(tensors[donor]):
+                if donor in lent or boundary.is_exposed(tensors[donor]):
                     arrays[result] = arrays[result].copy()
             for result, position in enumerate(self._updated, len(self._outputs)):
-                boundary.store(tensors[position], arrays[result])
+                if arrays[result] is not lent.get(position):
+                    boundary.store(tensors[position], arrays[result])
         return list(map(boundary.wrap, arrays, self._layouts))
 
 

@@ -38,6 +38,15 @@ class Slot:
     placements: Placements | None = None
     #: For a donated argument, the result that is its new value.
     donated_to: int | None = None
+    #: For an argument that is passed with its dims in another order, that order.
+    order: tuple[int, ...] | None = None
+
+    @property
+    def type(self) -> TensorType:
+        type_ = placed(self.var.type, self.placements)
+        if not self.order:
+            return type_
+        return replace(type_, shape=tuple(type_.shape[dim] for dim in self.order))
 
 
 @dataclass(frozen=True)
@@ -80,8 +89,12 @@ def emit_module(
         axes = commas(f"{format_axis(name)} = {size}" for name, size in mesh.shape.items())
         builder.declare(f"vmesh.mesh @mesh <{axes}>")
 
-    with builder.region([placed(slot.var.type, slot.placements) for slot in arguments]) as body:
-        emitter.values.update(zip((slot.var for slot in arguments), body.arguments, strict=True))
+    with builder.region([slot.type for slot in arguments]) as body:
+        builder.location = format_location(*location)
+        for slot, value in zip(arguments, body.arguments, strict=True):
+            emitter.values[slot.var] = (
+                value.broadcast(slot.var.type.shape, slot.order) if slot.order else value
+            )
         emitter.emit_items(schedule(nodes))
         builder.location = format_location(*location)
         returned = [emitter.place(slot, has_mesh=bool(mesh and mesh.shape)) for slot in results]
@@ -161,16 +174,18 @@ class _Emitter:
 
     def _emit_fallback(self, node: Node, operands: list[Value], seeded: bool) -> None:
         kept = [n for n, var in enumerate(node.results) if var in self._used]
-        types = [node.results[n].type for n in kept] or [TensorType((), torch.bool)]
-        callee = self._declare(Fallback.of(node, kept, seeded), operands, types)
+        body = Fallback.of(node, kept, seeded)
+        callee, types = self._declare(body, operands), body.results
         results = self.builder.op(
             f"vmesh.custom_call {callee}({commas(operands)})", operands, types
         )
         self.values.update(zip((node.results[n] for n in kept), results, strict=False))
 
-    def _declare(self, body: Fallback, operands: list[Value], results: list[TensorType]) -> str:
+    def _declare(self, body: Fallback, operands: list[Value]) -> str:
         """Equal uses of an op share a callee, so that a model's layers warn once between them."""
-        signature = f"({commas(placed(x.type, None) for x in operands)}) -> ({commas(results)})"
+        signature = (
+            f"({commas(placed(x.type, None) for x in operands)}) -> ({commas(body.results)})"
+        )
         key = f"{body}{signature}"
         if key not in self._callees:
             name = stem = _name_of(body.op)
@@ -178,7 +193,9 @@ class _Emitter:
                 name = f"{stem}.{len(self.fallbacks)}"
             self.fallbacks[name] = body
             self._callees[key] = f"@{format_string(name)}"
-            self.builder.declare(f"func.func private {self._callees[key]}{signature}")
+            self.builder.declare(
+                f"func.func private {self._callees[key]}{signature} attributes {{vmesh.takes_batches}}"
+            )
         return self._callees[key]
 
 

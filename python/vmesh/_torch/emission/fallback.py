@@ -1,6 +1,7 @@
 """Runs an ATen op that has no translation in PyTorch, on the examples that a rank holds."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,11 @@ import torch
 from torch import Tensor
 
 from vmesh._forking import Lock
+from vmesh._torch.aten import TensorType
 from vmesh._torch.graph.aliasing import run_op
 from vmesh._torch.graph.leaves import map_leaves
 from vmesh._torch.graph.nodes import Node, Var
-from vmesh._torch.private import OpOverload
+from vmesh._torch.private import OpOverload, has_batching_rule, schema_of
 from vmesh._torch.tensors.dense import with_own_elements
 
 # Ranks are threads, and PyTorch has one default generator.
@@ -33,16 +35,73 @@ class Fallback:
     kept: tuple[int, ...]
     #: Whether a last operand, uniform in [0, 1), seeds the op.
     seeded: bool
+    #: The types of one example's results.
+    results: tuple[TensorType, ...]
 
     @staticmethod
     def of(node: Node, kept: Sequence[int], seeded: bool) -> "Fallback":
         assert isinstance(node.op, OpOverload)
         positions = iter(range(len(node.operands)))
         arguments = map_leaves(lambda _: _Operand(next(positions)), Var, (node.args, node.kwargs))
-        return Fallback(node.op, arguments, tuple(kept), seeded)
+        types = tuple(node.results[n].type for n in kept)
+        return Fallback(
+            node.op, arguments, tuple(kept), seeded, types or (TensorType((), torch.bool),)
+        )
 
     def __call__(self, *arrays: Any) -> list[Tensor]:
-        tensors = [torch.from_dlpack(array) for array in arrays]
+        """The operands have a leading dim for each vmap, and the last counts the real examples."""
+        *tensors, counts = (torch.from_dlpack(array) for array in arrays)
+        real = tuple(map(slice, counts.tolist()))
+        if not real:
+            return list(map(with_own_elements, self._run_one(*tensors)))
+        sizes = torch.broadcast_shapes(*(x.shape[: len(real)] for x in tensors))
+        results = [torch.zeros(sizes + x.shape, dtype=x.dtype) for x in self.results]
+        if counts.all():
+            tensors, targets = ([x[real] for x in each] for each in (tensors, results))
+            if not (self._has_batching_rule and self._run_together(tensors, targets, len(real))):
+                self._run_in_turn(tensors, targets, len(real))
+        return results
+
+    @property
+    def _has_batching_rule(self) -> bool:
+        """Only PyTorch's own rules are used, since the conformance tests have checked those."""
+        is_plain = not (self.seeded or schema_of(self.op).is_mutable)
+        return is_plain and self.op.namespace == "aten" and has_batching_rule(self.op)
+
+    def _run_together(self, tensors: list[Tensor], targets: list[Tensor], depth: int) -> bool:
+        """False if that fails. Then the examples are run in turn, and say why if they do too."""
+        run: Callable[..., list[Tensor]] = self._run_one
+        for dim in reversed(range(depth)):
+            in_dims = tuple(0 if x.shape[dim] == targets[0].shape[dim] else None for x in tensors)
+            run = torch.vmap(run, in_dims)
+            tensors = [
+                x.squeeze(dim) if d is None else x for x, d in zip(tensors, in_dims, strict=True)
+            ]
+        try:
+            values = run(*tensors)
+        except RuntimeError:
+            return False
+        if any(
+            (x.shape, x.dtype) != (y.shape, y.dtype) for x, y in zip(values, targets, strict=True)
+        ):
+            return False
+        for target, value in zip(targets, values, strict=True):
+            target.copy_(value)
+        return True
+
+    def _run_in_turn(self, tensors: list[Tensor], targets: list[Tensor], depth: int) -> None:
+        sizes = targets[0].shape[:depth]
+        tensors = [x.expand(sizes + x.shape[depth:]) for x in tensors]
+        for index in itertools.product(*map(range, sizes)):
+            values = self._run_one(*(x[index] for x in tensors))
+            for target, value, type_ in zip(targets, values, self.results, strict=True):
+                if TensorType.of(value) != type_:
+                    raise TypeError(
+                        f"{self.op} returned {TensorType.of(value)}, but its fake kernel gives {type_}"
+                    )
+                target[index] = value
+
+    def _run_one(self, *tensors: Tensor) -> list[Tensor]:
         args, kwargs = map_leaves(lambda slot: tensors[slot.position], _Operand, self.arguments)
         try:
             if self.seeded:
@@ -54,9 +113,8 @@ class Fallback:
                 f"{self.op} failed in PyTorch: {type(error).__name__}: {error}; "
                 "call the function on one example, without vmesh, to debug it"
             ) from error
-        dense = [with_own_elements(results[n]) for n in self.kept]
         # A call needs a result, even if it only checks its operands.
-        return dense or [torch.tensor(True)]
+        return [results[n] for n in self.kept] or [torch.tensor(True)]
 
     def _draw(self, seed: int, args: Any, kwargs: Any) -> list[Tensor]:
         with _GENERATOR_LOCK.hold(), torch.random.fork_rng(devices=[]):

@@ -35,7 +35,7 @@ from vmesh._torch.private import (
     storage_address,
 )
 from vmesh._torch.tensors import dtensor
-from vmesh._torch.tensors.dense import has_own_dispatch, with_own_elements
+from vmesh._torch.tensors.dense import has_memory, has_own_dispatch, with_own_elements
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,13 +212,27 @@ def difference(now: tuple[Any, ...], before: tuple[Any, ...]) -> str:
     return "other views of its memory, or other tensors that share that"
 
 
-def unwrap(tensor: Tensor) -> Any:
-    """The argument that a compiled program takes for the memory of `tensor`."""
+def unwrap(tensor: Tensor, order: tuple[int, ...] | None = None) -> Any:
+    """The argument that a compiled program takes for the memory of `tensor`. That of a plain one
+    may have its dims in another `order`.
+    """
     if isinstance(tensor, OnMesh):
         return tensor._storage.array
     if dtensor.is_dtensor(tensor):
         return dtensor.to_array(tensor)
-    return with_own_elements(tensor.trigger_wait() if dtensor.is_pending(tensor) else tensor)  # type: ignore[attr-defined]
+    if dtensor.is_pending(tensor):
+        tensor = tensor.trigger_wait()  # type: ignore[attr-defined]
+    return with_own_elements(tensor.detach().permute(order) if order else tensor)
+
+
+def lend(tensor: Tensor) -> ShardedArray | None:
+    """A contiguous plain tensor's own memory, for a program to write to, if it can be had."""
+    is_writable = torch.is_inference_mode_enabled() or not tensor.is_inference()
+    is_usual = type(tensor) in _PLAIN and not (tensor.is_conj() or tensor.is_neg())
+    if not (is_writable and is_usual and has_memory(tensor)) or tensor.data_ptr() % tensor.itemsize:
+        return None
+    torch.autograd.graph.increment_version(tensor)
+    return ShardedArray.from_local([tensor.detach()], Mesh(), [], tensor.shape)
 
 
 def wrap(array: ShardedArray, kind: Layout) -> Tensor:

@@ -58,6 +58,14 @@ def with_own_elements(tensor: Tensor) -> Tensor:
     return tensor.detach().resolve_conj().resolve_neg().contiguous()
 
 
+def order_in_memory(strides: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    """The dims from the longest stride to the shortest, unless that is how they stand."""
+    if not strides or 0 in strides:
+        return None
+    order = tuple(sorted(range(len(strides)), key=lambda dim: -strides[dim]))
+    return order if order != tuple(range(len(strides))) else None
+
+
 def whole_storage(tensor: Tensor) -> Tensor:
     """All the elements in the memory of `tensor`, in one dim."""
     count = tensor.untyped_storage().nbytes() // tensor.itemsize

@@ -195,11 +195,19 @@ def Kernel_ScanOp : Kernel_Op<"scan"> {
 
 def Kernel_SortOp : Kernel_Op<"sort"> {
   let summary = "A vmesh.sort_by";
+  let description = "An integer `skipped` says that nothing reads so many at the start of a line.";
   let arguments = (ins Kernel_Buffer:$keys, Kernel_Buffer:$labels, Kernel_Buffer:$sorted_keys,
                        Kernel_Buffer:$sorted_labels, VMesh_Int:$dim, VMesh_Int:$kept,
                        UnitAttr:$descending, TypeAttrOf<AnyRankedTensor>:$input_type);
   let assemblyFormat = "$keys `,` $labels `into` $sorted_keys `,` $sorted_labels" # operandTypes;
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kSkippedAttr = "skipped";
+    int64_t getSkipped() {
+      auto count = (*this)->getAttrOfType<::mlir::IntegerAttr>(kSkippedAttr);
+      return count ? count.getValue().trySExtValue().value_or(-1) : 0;
+    }
+  }];
 }
 
 def Kernel_IsRunningOp : Kernel_Op<"is_running"> {

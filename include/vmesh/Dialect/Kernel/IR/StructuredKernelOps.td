@@ -10,7 +10,7 @@ def Kernel_OnBuffersOp
   let description = [{
     What a structured op becomes when a target has a kernel for it. The region takes a buffer for
     each operand and then for each result, and fills those of the results. Its function has the
-    attribute `kernel.selected`.
+    attribute `kernel.selected`. The buffer of a complex tensor holds pairs.
   }];
   let arguments = (ins Variadic<AnyStaticShapeTensor>:$inputs);
   let results = (outs Variadic<AnyStaticShapeTensor>:$outputs);
@@ -32,6 +32,9 @@ def Kernel_ContractOp
     element of `out` from a sum and one of each `extras` buffer. With `accumulates` it yields the sum
     as it is, which is added to `out`, and different rows and columns may then lead to one place.
 
+    With `in_bf16`, both regions yield only numbers that bf16 holds, so a unit for that type may multiply
+    them. With `upper`, the elements whose column is before their row may be left as anything.
+
     With `starts`, the one loop of group `ragged`, which is 1 for the rows or 3 for the depth, runs
     from `starts[i]` to `starts[i + 1]` for matrix `i`.
   }];
@@ -39,7 +42,7 @@ def Kernel_ContractOp
                        Variadic<Kernel_Buffer>:$extras, Kernel_Buffer:$out,
                        Optional<Kernel_Buffer>:$starts, DenseI64ArrayAttr:$sizes,
                        DenseI64ArrayAttr:$counts, Kernel_Layouts:$layouts, UnitAttr:$accumulates,
-                       VMesh_IntOr<"0">:$ragged);
+                       VMesh_IntOr<"0">:$ragged, UnitAttr:$in_bf16, UnitAttr:$upper);
   let regions = (region SizedRegion<1>:$lhs_region, SizedRegion<1>:$rhs_region,
                         SizedRegion<1>:$out_region);
   let assemblyFormat = [{
@@ -83,5 +86,44 @@ def Kernel_AttentionOp : Kernel_Op<"attention", [AttrSizedOperandSegments]> {
   let extraClassDeclaration = [{
     /// The most that the two widths may add up to, which a thread's scratch memory has room for.
     static constexpr int64_t kMostWidth = 1024;
+  }];
+}
+
+def Kernel_FftOp : Kernel_Op<"fft", [AllElementTypesMatch<["input", "output"]>]> {
+  let summary = "On a CPU: a vmesh.fft";
+  let description = [{
+    `sizes` is the shape of the input around the dim, as outer, length and inner. The output holds `count`
+    pairs along it, and the input pairs too unless it is `real`.
+  }];
+  let arguments = (ins Kernel_Buffer:$input, Kernel_Buffer:$output, DenseI64ArrayAttr:$sizes,
+                       VMesh_Int:$length, VMesh_Int:$count, UnitAttr:$real, UnitAttr:$inverse);
+  let assemblyFormat = "$input `into` $output" # operandTypes;
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Whether a thread's scratch memory has room for a vector of such lines, and no factor is long.
+    static bool takes(int64_t length, bool isReal);
+  }];
+}
+
+def Kernel_MatricesOp : Kernel_Op<"matrices", [AttrSizedOperandSegments]> {
+  let summary = "On a CPU: a vmesh.cholesky, lu, qr or triangular_solve, as `routine` names it";
+  let description = [{
+    `sizes` is the batch, and the rows and columns of the first input. For a solve those are the right-hand
+    sides, and the second input is the triangles. Each input has a layout, which is an offset and then a
+    stride for each of the three. The outputs are row-major.
+  }];
+  let arguments = (ins StrAttr:$routine, Variadic<Kernel_Buffer>:$inputs,
+                       Variadic<Kernel_Buffer>:$outputs, DenseI64ArrayAttr:$sizes,
+                       Kernel_Layouts:$layouts, UnitAttr:$upper, UnitAttr:$unit);
+  let assemblyFormat = [{
+    $routine `(` $inputs `:` type($inputs) `)` `into` `(` $outputs `:` type($outputs) `)` attr-dict
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// In the order of rt::MatrixRoutine.
+    static constexpr std::array<::llvm::StringRef, 4> kRoutines = {"cholesky", "lu", "qr",
+                                                                   "triangular_solve"};
+    /// A pivot is counted in the matrix's own type.
+    static constexpr int64_t kMostRows = 1 << 24;
   }];
 }

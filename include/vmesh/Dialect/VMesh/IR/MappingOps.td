@@ -69,10 +69,19 @@ def VMesh_CustomCallOp : VMesh_Op<"custom_call",
     ```
     The callee is a function of the module, or, if it has no body, the C symbol of that name. Under
     vmap it falls back to a loop over the examples, with a warning.
+
+    A C symbol whose declaration has the attribute `vmesh.takes_batches` is called once for all of a rank's
+    examples. Each operand and result then has a leading dim for each vmap, of size one in an operand that
+    is the same along it. One more operand, an i64 vector, says how many examples along each dim are real,
+    and is empty outside a vmap. What the results hold for the others does not matter.
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<VMesh_Tensor>:$inputs);
   let results = (outs Variadic<VMesh_Tensor>:$outputs);
   let assemblyFormat = "$callee `(` $inputs `)`" # functionalType;
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kTakesBatchesAttr = "vmesh.takes_batches";
+    bool takesBatches();
+  }];
 }
 
 def VMesh_BatchLoopOp : VMesh_Op<"batch_loop", [RecursiveMemoryEffects, IsolatedFromAbove,

@@ -1,4 +1,4 @@
-"""Short Fourier transforms. Long ones fall back."""
+"""Fourier transforms."""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from vmesh._torch.aten.registry import Call, aten, require, rule
 from vmesh._torch.aten.value import Value
 
-MAX_LENGTH = 128
+MAX_LENGTH = 1 << 24
 
 
 def transform(x: Value, dim: int, length: int, count: int, forward: bool, norm: int) -> Value:
     """The first `count` terms of a transform of `length`, over `length ** (norm / 2)`."""
-    require(length <= MAX_LENGTH, "PyTorch's own transform is faster at this length")
+    require(length <= MAX_LENGTH, "vmesh.fft takes no such length")
     text = f"fft {x} dim = {dim} length = {length}" + " inverse" * (not forward)
     y = x.derive(text, x.resized(dim, count), dtype=x.dtype.to_complex())
     if not norm:

@@ -1,5 +1,7 @@
 """Sorting, selection and search. Ties go to the first index, even those PyTorch leaves open."""
 
+import math
+
 import torch
 
 from vmesh._torch.aten.arguments import common_dtype, with_dim
@@ -8,6 +10,9 @@ from vmesh._torch.aten.syntax import TensorType
 from vmesh._torch.aten.tables import elements, ravel, slices
 from vmesh._torch.aten.value import Value, reduced_shape
 from vmesh._torch.private import OpOverloadPacket
+
+#: Up to so many, comparing with each is faster than a binary search.
+MOST_COMPARED = 256
 
 
 def first_in_order(x: Value, dim: int, count: int, descending: bool = False) -> list[Value]:
@@ -52,16 +57,16 @@ def define_median(op: OpOverloadPacket, skips_nan: bool) -> None:
     def median_along(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
         x, dim = with_dim(x, dim)
         size = x.shape[dim]
-        # NaNs sort last, so the first of them follows the numbers.
+        if not skips_nan:
+            # The greatest is the first NaN, if there is one.
+            greatest, middle = find_extreme("max", x, dim), kthvalue(call, x, (size + 1) // 2, dim)
+            greatest = shaped(call, greatest)
+            return [greatest[0].isnan().where(*pair) for pair in zip(greatest, middle, strict=True)]
+        # NaNs sort last.
         numbers = x.eq(x).cast(torch.int64).sum([dim], keepdim=True)
-        if skips_nan:
-            middle = (numbers.eq(0).where(size, numbers) - 1) // 2
-        else:
-            middle = (numbers < size).where(numbers, (size - 1) // 2)
+        place = (numbers.eq(0).where(size, numbers) - 1) // 2
         ordered = first_in_order(x, dim, size)
-        return shaped(
-            call, [elements(each, dim, middle, unchecked=True).read() for each in ordered]
-        )
+        return shaped(call, [elements(each, dim, place, unchecked=True).read() for each in ordered])
 
     @rule(op.default)
     def median(call: Call, x: Value) -> Value:
@@ -141,5 +146,15 @@ def isin(
 ) -> Value:
     dtype = common_dtype(x, among)
     x, among = call.convert(x, dtype), call.convert(among, dtype)
-    found = x.unsqueeze(x.ndim).eq(among.reshape((among.numel,))).reduce("max", [x.ndim])
+    among = among.reshape((among.numel,))
+    if among.numel <= MOST_COMPARED or dtype == torch.bool:
+        found = x.unsqueeze(x.ndim).eq(among).reduce("max", [x.ndim])
+    else:
+        # With NaNs among the bounds the search would go past them.
+        numbers = among.isnan().where(math.inf, among) if dtype.is_floating_point else among
+        bounds = first_in_order(numbers, 0, among.numel)[0]
+        place = search(bounds, x, right=False).minimum(among.numel - 1)
+        found = slices(bounds, 0, place, unchecked=True).read().eq(x)
+        if dtype.is_floating_point:
+            found = found & (x.ne(math.inf) | among.eq(math.inf).reduce("max", [0]))
     return ~found if invert else found

@@ -1,4 +1,4 @@
-//===- EmitContraction.cpp - A packed, register-tiled matrix product ------===//
+//===- EmitPacked.cpp - A packed, register-tiled matrix product -----------===//
 //
 // The scheme of Goto and van de Geijn. A task is a block of columns, for a run of rows, of one
 // matrix of the batch. For each slab of the depth:
@@ -10,9 +10,12 @@
 // Only packing and storing know strides, edges and the op's regions, so the inner loop is the same
 // for every shape and layout. The order of each sum is fixed, however the tasks are shared out.
 //
+// A unit for bf16 takes two steps of the depth at once, so a pair of them is packed as one element.
+//
 //===----------------------------------------------------------------------===//
 
-#include "Panels.h"
+#include "Amx.h"
+#include "Contraction.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Runtime/Abi.h"
 
@@ -21,38 +24,40 @@
 namespace vmesh::cpu {
 namespace {
 
-using enum kernel::ContractOp::Group;
-
-class ContractionEmitter {
+class PackedEmitter : Contraction {
 public:
-  ContractionEmitter(CodeBuilder &b, kernel::ContractOp op, const KernelFrame &frame,
-                     VectorUnit unit)
-      : b(b), op(op), frame(frame), element(op.getSumType()), m(countLoops(Rows)),
-        n(countLoops(Columns)), k(countLoops(Depth)), tile(unit, element, m, n) {
-    SmallVector<Layout> layouts = kernel::toLayouts(op.getLayouts());
-    size_t next = 0;
-    for (auto [source, count] : {std::pair(&lhs, op.getLhs().size()),
-                                 {&rhs, op.getRhs().size()},
-                                 {&extras, op.getExtras().size()},
-                                 {&out, 1}})
-      for (size_t end = next + count; next < end; ++next)
-        source->addInput(b, getElementType(op->getOperand(next)), frame.operands[next],
-                         layouts[next], op.getSizes(), op.getCounts());
-    for (auto [source, region] : {std::pair(&lhs, &op.getLhsRegion()), {&rhs, &op.getRhsRegion()}})
-      source->compute = [&b, region](ValueRange x) { return b.apply(region->front(), x)[0]; };
+  explicit PackedEmitter(const Contraction &contraction)
+      : Contraction(contraction), tile(unit, element, m, n), work(countWork()),
+        bf16(op.getInBf16() && !op.getStarts() ? unit.bf16 : Bf16Unit::None) {
+    int64_t depthUnit = tile.lanes, slabBytes = kSlabRowBytes;
+    int64_t blockBytes = unit.bits >= 512 ? kWideBlockBytes : kBlockBytes;
+    tile.fit(unit, m, n);
+    if (bf16 == Bf16Unit::Tiles) {
+      tile.rows = depthUnit = amx::kSide;
+      tile.vectors = amx::kSide / tile.lanes;
+      slabBytes = kTileSlabRowBytes;
+      blockBytes = kTileBlockBytes;
+    }
+    if (bf16 != Bf16Unit::None) {
+      auto pairs = static_cast<int64_t>(llvm::alignTo(k, 2 * depthUnit)) / 2;
+      lhs.pairing = rhs.pairing = {Depth, k, pairs, nullptr};
+      k = llvm::alignTo(llvm::divideCeilSigned(k, 2), bf16 == Bf16Unit::Tiles ? amx::kSteps : 1);
+      tile.multipliesPairs = true;
+    }
 
     int64_t columns = tile.getColumns();
-    slabDepth = splitEvenly(k, kSlabRowBytes / tile.bytes, tile.lanes);
-    int64_t blockBytes = unit.bits >= 512 ? kWideBlockBytes : kBlockBytes;
+    slabDepth = splitEvenly(k, slabBytes / tile.bytes, depthUnit);
     blockColumns = splitEvenly(n, blockBytes / tile.bytes / slabDepth / columns * columns, columns);
     int64_t blocks = countLoops(Batch) * llvm::divideCeilSigned(n, blockColumns);
     int64_t longestRun = blocks >= kEnoughTasks ? kLongRun : kShortRun;
-    const Source::Input &result = out.inputs[0];
-    isDirect = op.storesSums() && result.sides[Columns].isContiguous();
+    if (bf16 == Bf16Unit::Tiles)
+      longestRun = blocks >= kEnoughTasks ? kLongTileRun : kLongTileRun / 4;
+    isDirect =
+        op.storesSums() && out.inputs[0].sides[Columns].isContiguous() && bf16 != Bf16Unit::Tiles;
     keepsSums = k > slabDepth && !op.storesSums();
     if (keepsSums)
-      longestRun =
-          std::min(longestRun, kSumsBytes / tile.bytes / blockColumns / tile.rows * tile.rows);
+      longestRun = std::min(longestRun, std::min(kSumsBytes, blockBytes) / tile.bytes /
+                                            blockColumns / tile.rows * tile.rows);
     runRows = isRagged(Rows) ? m : splitEvenly(m, longestRun, tile.rows);
   }
 
@@ -60,47 +65,48 @@ public:
     auto getScratch = [&](int64_t start) {
       return b.offset(frame.scratch, b.getI8Type(), b.index(start));
     };
+    int64_t rhsBytes = blockColumns * slabDepth * tile.bytes;
     packedRhs = frame.scratch;
-    packedLhs = getScratch(kWideBlockBytes);
-    staged = getScratch(rt::kPackingBytes - kSumsBytes);
+    packedLhs = getScratch(rhsBytes);
+    staged = getScratch(rhsBytes + kLhsBytes);
     std::array<int64_t, 3> parts = {countLoops(Batch), llvm::divideCeilSigned(m, runRows),
                                     llvm::divideCeilSigned(n, blockColumns)};
     // Parts that may add to one place must not run at once.
     int64_t inTurn = op.getAccumulates() && !op.getStarts() ? parts[1] * parts[2] : 1;
     b.loop(b.mul(frame.begin, inTurn), b.mul(frame.end, inTurn), 1, [&](Value part) {
       SmallVector<Value> at = scalar::delinearize(b, part, parts);
-      for (Source *source : {&lhs, &rhs, &extras, &out})
-        *source = source->at(b, Batch, at[0]);
+      fixBatch(at[0]);
       Range run = isRagged(Rows) ? getSegment(at[0], m)
                                  : getRange(b.mul(at[1], runRows), runRows, b.index(m));
       Range depth = isRagged(Depth) ? getSegment(at[0], k) : Range{b.index(0), b.index(k)};
-      auto emit = [&] {
-        emitPart(run, getRange(b.mul(at[2], blockColumns), blockColumns, b.index(n)), depth);
-      };
-      if (isRagged(Rows))
+      Range block = getRange(b.mul(at[2], blockColumns), blockColumns, b.index(n));
+      if (op.getUpper())
+        run.end = b.min(run.end, block.end);
+      auto emit = [&] { emitPart(run, block, depth); };
+      if (isRagged(Rows) || op.getUpper())
         b.branch(b.less(run.begin, run.end), emit);
       else
         inTurn > 1 ? b.branch(frame.askToGoOn(), emit) : emit();
     });
-    double matrices = op.getStarts() ? 1 : static_cast<double>(parts[0]);
-    return {countElements(parts) / inTurn,
-            matrices * static_cast<double>(m * n) * static_cast<double>(k) / 4};
+    return {countElements(parts) / inTurn, work};
   }
 
 private:
   static constexpr int64_t kUnrolledSteps = 4, kPrefetchedSteps = 12, kPrefetchedRows = 2;
+  static constexpr int64_t kStripTiles = 8, kPrefetchedLines = 8;
   static constexpr int64_t kSlabRowBytes = 2048, kLineBytes = 64;
   /// Half the least L2 cache of the chips that have 512-bit vectors, and of most others.
   static constexpr int64_t kWideBlockBytes = 512 << 10, kBlockBytes = 256 << 10;
-  /// What the two packed operands leave of the scratch memory.
-  static constexpr int64_t kSumsBytes = rt::kPackingBytes - kWideBlockBytes - 16 * kSlabRowBytes;
+  /// The chips that have tiles have twice that cache, and repay packing only over long runs.
+  static constexpr int64_t kTileSlabRowBytes = 3072, kTileBlockBytes = 1 << 20, kLongTileRun = 2048;
+  /// The packed left operand, and what the two leave of the scratch memory.
+  static constexpr int64_t kLhsBytes =
+      kStripTiles * (RegisterTile::kMostRows * kSlabRowBytes + kLineBytes);
+  static_assert(kLhsBytes >= amx::kSide * kTileSlabRowBytes);
+  static constexpr int64_t kSumsBytes = rt::kPackingBytes - kTileBlockBytes - kLhsBytes;
   /// A longer run packs the right operand less often, and a shorter one gives more tasks.
   static constexpr int64_t kLongRun = 1020, kShortRun = 192, kEnoughTasks = 4;
 
-  int64_t countLoops(size_t group) {
-    return countElements(
-        op.getSizes().slice(llvm::sum_of(op.getCounts().take_front(group)), op.getCounts()[group]));
-  }
   bool isRagged(int64_t group) { return op.getStarts() && op.getRagged() == group; }
 
   Range getRange(Value begin, int64_t size, Value limit, bool isAligned = true) {
@@ -133,35 +139,63 @@ private:
 
   void emitSlab(Range run, Range block, Range slab) {
     packRhs(slab, block);
-    b.loop(run.begin, run.end, tile.rows, [&](Value row) {
-      packLhs(row, slab);
-      b.loop(block.begin, block.end, tile.getColumns(), [&](Value column) {
-        if (!keepsSums)
-          prefetchTile(row, column);
-        Value within = b.sub(column, block.begin);
-        SmallVector<Value> sums =
-            sumTile(getPanel(column, block), slab, getRowsToPrefetch(row, within));
-        if (isDirect)
-          return storeTile(sums, {row, run.end}, column, slab);
-        Value place =
-            keepsSums ? b.add(b.mul(b.sub(row, run.begin), blockColumns), b.mul(within, tile.rows))
-                      : b.index(0);
-        finishTile(sums, b.offset(staged, element, place), {row, run.end}, column, slab);
+    auto emitRun = [&] {
+      b.loop(run.begin, run.end, tile.rows, [&](Value row) {
+        packLhs({row, run.end}, run.begin, slab);
+        Value first = block.begin;
+        if (op.getUpper())
+          first = arith::MaxSIOp::create(
+              b, first, b.sub(row, arith::RemUIOp::create(b, row, b.index(tile.getColumns()))));
+        b.loop(first, block.end, tile.getColumns(),
+               [&](Value column) { emitTile(run, row, block, column, slab); });
       });
-    });
+    };
+    bf16 == Bf16Unit::Tiles ? amx::withTiles(b, packedLhs, emitRun) : emitRun();
+  }
+
+  void emitTile(Range run, Value row, Range block, Value column, Range slab) {
+    if (!keepsSums)
+      prefetchTile(row, column);
+    Value within = b.sub(column, block.begin), panel = getPanel(column, block);
+    Value place = b.offset(
+        staged, element,
+        keepsSums ? b.add(b.mul(b.sub(row, run.begin), blockColumns), b.mul(within, tile.rows))
+                  : b.index(0));
+    auto prefetch = [&, ahead = getRowsToPrefetch(row, within)](Value step) {
+      prefetchLhs(ahead, b.add(slab.begin, step));
+    };
+    if (bf16 == Bf16Unit::Tiles) {
+      amx::multiply(b, packedLhs, panel, b.sub(slab.end, slab.begin), place,
+                    b.less(b.index(0), keepsSums ? slab.begin : b.index(0)), prefetch);
+    } else {
+      SmallVector<Value> sums = sumTile(
+          isInStrips() ? b.offset(packedLhs, element, getPlaceInStrip(row, run.begin)) : packedLhs,
+          panel, slab, prefetch);
+      if (isDirect)
+        return storeTile(sums, {row, run.end}, column, slab);
+      stageTile(sums, place, slab);
+    }
+    finishTile(place, {row, run.end}, column, slab);
   }
 
   //===--------------------------------------------------------------------===//
   // Packing
   //===--------------------------------------------------------------------===//
 
-  /// As wide as a tile, from where the sides of `source` have been fixed.
+  /// From where the other sides of `source` have been fixed.
+  void prefetchRun(const Source &source, size_t side, Value first, int64_t count) {
+    for (const Source::Input &input : source.inputs) {
+      int64_t perLine = kLineBytes * 8 / input.element.getIntOrFloatBitWidth();
+      for (int64_t skip = 0; input.sides[side].isContiguous() && skip < count; skip += perLine) {
+        b.prefetch(input.pointer, input.element, b.add(first, skip));
+        if (input.gap)
+          b.prefetch(input.pointer, input.element, b.add(b.add(first, skip), input.gap));
+      }
+    }
+  }
+
   void prefetchRow(const Source &source, Value column) {
-    for (const Source::Input &input : source.inputs)
-      if (input.sides[Columns].isContiguous())
-        for (int64_t skip = 0; skip < tile.getColumns();
-             skip += kLineBytes * 8 / input.element.getIntOrFloatBitWidth())
-          b.prefetch(input.pointer, input.element, b.add(column, skip));
+    prefetchRun(source, Columns, column, tile.getColumns());
   }
 
   /// It follows the operand's memory.
@@ -202,14 +236,62 @@ private:
     });
   }
 
+  bool isInStrips() { return isPackedByRows() && bf16 != Bf16Unit::Tiles; }
+
+  /// Of the tile that starts at `row`.
+  Value getPlaceInStrip(Value row, Value runBegin) {
+    Value within =
+        arith::RemUIOp::create(b, b.sub(row, runBegin), b.index(kStripTiles * tile.rows));
+    return b.mul(arith::DivUIOp::create(b, within, b.index(tile.rows)), getTileSpan());
+  }
+  int64_t getTileSpan() {
+    return slabDepth * static_cast<int64_t>(llvm::PowerOf2Ceil(tile.rows)) +
+           kLineBytes / tile.bytes;
+  }
+
+  /// Each step of the depth may lie in a page of its own, so one visit serves several tiles.
+  void packStrip(Range rows, Range slab) {
+    Value last = b.min(b.add(rows.begin, kStripTiles * tile.rows), rows.end);
+    auto width = static_cast<int64_t>(llvm::PowerOf2Ceil(tile.rows));
+    // A run of several loops starts at a multiple of its width.
+    if (llvm::any_of(lhs.inputs, [](const Source::Input &input) {
+          return !input.sides[Rows].isContiguous() && !input.sides[Rows].isConstant();
+        }))
+      width = tile.rows;
+    b.loop(slab.begin, slab.end, 1, [&](Value depth) {
+      Source line = lhs.at(b, Depth, depth);
+      prefetchRun(lhs.at(b, Depth, b.add(depth, kPrefetchedLines)), Rows, rows.begin,
+                  kStripTiles * tile.rows + tile.lanes);
+      auto packTile = [&](Value row, Value end) {
+        b.store(line.load(b, Rows, row, width, end), packedLhs,
+                b.add(getPlaceInStrip(row, rows.begin),
+                      getPackedPosition(0, b.sub(depth, slab.begin))));
+      };
+      b.branch(
+          b.less(b.add(rows.begin, (kStripTiles - 1) * tile.rows + width), m + 1),
+          [&] {
+            for (int64_t nth : llvm::seq(kStripTiles))
+              b.store(line.load(b, Rows, b.add(rows.begin, nth * tile.rows), width, nullptr),
+                      packedLhs,
+                      b.add(getPackedPosition(0, b.sub(depth, slab.begin)), nth * getTileSpan()));
+          },
+          [&] {
+            b.loop(rows.begin, last, tile.rows, [&](Value row) { packTile(row, b.index(m)); });
+          });
+    });
+  }
+
   /// Past the last row it packs that row again, or anything. Those sums are never stored.
-  void packLhs(Value firstRow, Range slab) {
-    if (isPackedByRows())
-      return b.loop(slab.begin, slab.end, 1, [&](Value depth) {
-        Value end = m % tile.rows || isRagged(Rows) ? b.index(m) : Value();
-        b.store(lhs.at(b, Depth, depth).load(b, Rows, firstRow, tile.rows, end), packedLhs,
-                getPackedPosition(0, b.sub(depth, slab.begin)));
+  void packLhs(Range rows, Value runBegin, Range slab) {
+    Value firstRow = rows.begin;
+    if (bf16 == Bf16Unit::Tiles)
+      return b.loop(slab.begin, slab.end, amx::kSide, [&](Value depth) {
+        tile.pack(b, lhs, Rows, getRange(firstRow, tile.rows, rows.end), Depth, depth,
+                  b.offset(packedLhs, element, b.mul(b.sub(depth, slab.begin), amx::kSide)));
       });
+    if (isPackedByRows())
+      return b.branch(b.less(getPlaceInStrip(rows.begin, runBegin), 1),
+                      [&] { packStrip(rows, slab); });
     SmallVector<Source, 0> lines = getLines(firstRow, tile.rows);
     Value end = k % tile.lanes || !slab.isAligned ? slab.end : Value();
     b.loop(slab.begin, slab.end, tile.lanes, [&](Value depth) {
@@ -224,9 +306,10 @@ private:
   //===--------------------------------------------------------------------===//
 
   void prefetchTile(Value firstRow, Value column) {
-    for (int64_t row : llvm::seq(tile.rows))
+    b.loop(firstRow, b.add(firstRow, tile.rows), 1, [&](Value row) {
       for (const Source *source : {&out, &extras})
-        prefetchRow(source->at(b, Rows, b.add(firstRow, row)), column);
+        prefetchRow(source->at(b, Rows, row), column);
+    });
   }
 
   /// The next tile's rows of the left operand are shared out among the panels. In one burst their
@@ -240,12 +323,21 @@ private:
     return getLines(b.add(b.add(firstRow, tile.rows), row), share);
   }
 
-  SmallVector<Value> sumTile(Value panel, Range slab, ArrayRef<Source> nextRows) {
+  /// A little of what the next tile of rows will pack.
+  void prefetchLhs(ArrayRef<Source> nextRows, Value step) {
+    for (const Source &row : nextRows)
+      for (const Source::Input &input : row.inputs)
+        if (input.sides[Depth].isContiguous())
+          b.prefetch(input.pointer, input.element, b.mul(step, lhs.pairing ? 2 : 1));
+  }
+
+  SmallVector<Value> sumTile(Value rows, Value panel, Range slab,
+                             function_ref<void(Value step)> prefetch) {
     int64_t unrolled = slab.isAligned ? std::gcd(std::gcd(k, slabDepth), kUnrolledSteps) : 1;
     return tile.sum(
         b, b.sub(slab.end, slab.begin), unrolled,
         [&](int64_t row, Value step) {
-          return b.load(element, packedLhs, getPackedPosition(row, step));
+          return b.load(element, rows, getPackedPosition(row, step));
         },
         [&](Value step, int64_t nth) {
           Value position = b.add(b.mul(step, tile.getColumns()), nth * tile.lanes);
@@ -253,12 +345,7 @@ private:
             b.prefetch(panel, element, b.add(position, kPrefetchedSteps * tile.getColumns()));
           return b.load(tile.getType(), panel, position);
         },
-        [&](Value step) {
-          for (const Source &row : nextRows)
-            for (const Source::Input &input : row.inputs)
-              if (input.sides[Depth].isContiguous())
-                b.prefetch(input.pointer, input.element, b.add(slab.begin, step));
-        });
+        prefetch);
   }
 
   //===--------------------------------------------------------------------===//
@@ -303,9 +390,7 @@ private:
         b.less(column, n - tile.getColumns()), [&] { storeRows(false); }, [&] { storeRows(true); });
   }
 
-  /// By way of `place`, from which a loop takes the rows, so that the code for one is there only
-  /// once.
-  void finishTile(ValueRange sums, Value place, Range rows, Value column, Range slab) {
+  void stageTile(ValueRange sums, Value place, Range slab) {
     auto stage = [&](bool addsUp) {
       for (auto [nth, sum] : llvm::enumerate(sums)) {
         Value position = b.index(static_cast<int64_t>(nth) * tile.lanes);
@@ -314,54 +399,40 @@ private:
                 place, position);
       }
     };
+    keepsSums ? byWhetherItAdds(slab, stage) : stage(false);
+  }
+
+  /// A loop takes the rows from `place`, so that the code for one is there only once.
+  void finishTile(Value place, Range rows, Value column, Range slab) {
     auto finish = [&](bool addsUp) {
-      const Source::Input &result = out.inputs[0];
       Value end = n % tile.getColumns() ? b.index(n) : Value();
       b.loop(rows.begin, b.min(b.add(rows.begin, tile.rows), rows.end), 1, [&](Value row) {
-        Source others = extras.at(b, Rows, row);
-        Value line = out.at(b, Rows, row).inputs[0].pointer;
         for (int64_t skip = 0; skip < tile.getColumns(); skip += tile.lanes) {
-          Value first = b.add(column, skip);
           Value position = b.add(b.mul(b.sub(row, rows.begin), tile.getColumns()), skip);
-          SmallVector<Value> arguments = {b.load(tile.getType(), place, position)};
-          arguments.append(others.read(b, Columns, first, tile.lanes, end));
-          Value value = b.splat(b.apply(op.getOutRegion().front(), arguments)[0], tile.lanes);
-          Run target(b, result.sides[Columns], first, tile.lanes, end);
-          if (addsUp)
-            value = arith::AddFOp::create(b, target.load(element, line), value);
-          target.store(value, line);
+          storeSums(b.load(tile.getType(), place, position), row, b.add(column, skip), end, addsUp);
         }
       });
     };
-    if (keepsSums) {
-      byWhetherItAdds(slab, stage);
-      return b.branch(b.less(b.index(k - 1), slab.end), [&] { finish(false); });
-    }
-    stage(false);
-    byWhetherItAdds(slab, finish);
+    if (keepsSums)
+      b.branch(b.less(b.index(k - 1), slab.end), [&] { finish(false); });
+    else
+      byWhetherItAdds(slab, finish);
   }
 
-  CodeBuilder &b;
-  kernel::ContractOp op;
-  const KernelFrame &frame;
-  Type element;
-  int64_t m, n, k;
   RegisterTile tile;
+  double work;
+  /// With a unit, `k` and every index of the depth count pairs.
+  Bf16Unit bf16;
   int64_t slabDepth, blockColumns, runRows;
   /// The sums go from the registers to their places in the result.
   bool isDirect;
   /// The result cannot hold a sum from one slab to the next, so the scratch memory does.
   bool keepsSums;
-  /// Within a task, the batch is fixed.
-  Source lhs, rhs, extras, out;
   Value packedLhs, packedRhs, staged;
 };
 
 } // namespace
 
-KernelSize emitContraction(CodeBuilder &b, kernel::ContractOp op, const KernelFrame &frame,
-                           VectorUnit unit) {
-  return ContractionEmitter(b, op, frame, unit).emit();
-}
+KernelSize emitPacked(const Contraction &contraction) { return PackedEmitter(contraction).emit(); }
 
 } // namespace vmesh::cpu
