@@ -105,7 +105,7 @@ def RefuseCollectivesPass : VMesh_Pass<"vmesh-refuse-collectives"> {
 }
 
 def ExpandChunksPass : VMesh_Pass<"vmesh-expand-chunks"> {
-  let summary = "Turn each vmap's `chunk_size` into a loop over a rank's examples";
+  let summary = "Turn each vmap's `chunk_size` into a loop over a rank's examples, and so a product too large to store";
 }
 
 def CombineAllReducesPass : VMesh_Pass<"vmesh-combine-all-reduces"> {
@@ -199,6 +199,11 @@ def GenerateCpuPass : VMesh_Pass<"vmesh-generate-cpu"> {
   let dependentDialects = [
     "::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"
   ];
+}
+
+def ConvertToLlvmPass : VMesh_Pass<"vmesh-convert-to-llvm"> {
+  let summary = "Convert arith, math, cf and vectors of one dim to the LLVM dialect";
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
 }
 
 def GenerateCudaPass : VMesh_Pass<"vmesh-generate-cuda"> {

@@ -194,6 +194,10 @@ void addElementwiseOps(OpTable &table) {
   addInType<CeilOp>(table, [](double x) { return std::ceil(x); });
   addInType<TruncOp>(table, [](double x) { return std::trunc(x); });
   addInType<RoundOp>(table, [](double x) { return std::nearbyint(x); });
+  addInType<FmodOp>(table, [](double a, double b) { return std::fmod(a, b); });
+  addInType<Exp2Op>(table, [](double x) { return std::exp2(x); });
+  addInType<Log2Op>(table, [](double x) { return std::log2(x); });
+  addInType<ErfcOp>(table, [](double x) { return std::erfc(x); });
   addInType<Expm1Op>(table, [](double x) { return std::expm1(x); });
   addInType<Log1pOp>(table, [](double x) { return std::log1p(x); });
   addInType<RsqrtOp>(table, [](double x) { return 1 / std::sqrt(x); });

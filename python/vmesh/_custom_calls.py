@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 from collections.abc import Callable, Mapping
@@ -68,6 +69,10 @@ class Bodies:
 def _serve(
     name: str, function: Callable[..., Any], operands: list[_Tensor], results: list[_Tensor]
 ) -> None:
+    # One of vmesh's own may work in place. If that fails, the usual way shows why.
+    if in_place := getattr(function, "_in_place", None):
+        with contextlib.suppress(Exception):
+            return in_place(*([_view(x).export() for x in each] for each in (operands, results)))  # type: ignore[no-any-return]
     # The body gets copies. It may keep or change what it is given, and a traceback does keep it,
     # while the rank's memory is reused or freed.
     copies = [Host(bits.copy(), element) for bits, element in map(_view, operands)]

@@ -38,3 +38,11 @@ func.func @a_product_takes_in_its_neighbours(%x: tensor<64x64xbf16>) -> tensor<6
   %z = vmesh.tanh %y : tensor<64x64xbf16>
   return %z : tensor<64x64xbf16>
 }
+
+// CHECK-LABEL: func.func @gram_matrix_is_half_the_work
+// CHECK: kernel.contract
+// CHECK: in_bf16{{.*}} upper
+func.func @gram_matrix_is_half_the_work(%x: tensor<64x512xbf16>) -> tensor<64x64xbf16> {
+  %y = vmesh.contract "ik,jk->ij" %x, %x : (tensor<64x512xbf16>, tensor<64x512xbf16>) -> tensor<64x64xbf16>
+  return %y : tensor<64x64xbf16>
+}

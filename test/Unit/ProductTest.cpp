@@ -86,17 +86,52 @@ TEST(Products, AreExact) { checkProducts({F32, F32, F64, BF16}); }
 
 #ifdef __x86_64__
 
-using Bf16Unit = testing::TestWithParam<std::string>;
+class Bf16Unit : public testing::TestWithParam<std::string> {
+  void SetUp() override {
+    if (!rt::hasCpuFeature("avx512bw") || getSettings().isEmulated)
+      GTEST_SKIP() << "the stand-in needs AVX-512";
+  }
+
+  llvm::SaveAndRestore<std::string> cpu{getSettings().cpu, "skylake-avx512,+" + GetParam()};
+  llvm::SaveAndRestore<bool> hasStandIn{getSettings().hasStandIn, true};
+  Bf16StandIn standIn;
+};
 
 TEST_P(Bf16Unit, ProductsAreExact) {
-  if (!rt::hasCpuFeature("avx512bw") || getSettings().isEmulated)
-    GTEST_SKIP() << "the stand-in needs AVX-512";
-  llvm::SaveAndRestore cpu(getSettings().cpu, "skylake-avx512,+" + GetParam());
-  llvm::SaveAndRestore hasStandIn(getSettings().hasStandIn, true);
-  Bf16StandIn standIn;
   int64_t before = Bf16StandIn::countProducts();
   checkProducts({BF16});
   EXPECT_EQ(Bf16StandIn::countProducts() == before, rt::hasCpuFeature(GetParam()));
+}
+
+/// Attention of bf16 and its gradient, with results of f32, so that no rounding hides an error.
+static Program drawAttention(Choices &choose) {
+  int64_t queries = 17 + choose.below(120), keys = 20 + choose.below(150);
+  int64_t width = choose.oneOf<int64_t>({32, 41, 64, 80});
+  auto rows = [&](ElementType element, int64_t count) {
+    return spellTensor(element, {count, width});
+  };
+  std::string q = rows(BF16, queries), k = rows(BF16, keys), each = spellTensor(F32, {queries});
+  std::string results = text(rows(F32, queries), ", ", rows(F32, keys), ", ", rows(F32, keys));
+  return {text("func.func @main(%q: ", q, ", %k: ", k, ", %v: ", k, ", %g: ", q, ", %delta: ", each,
+               ") -> (", rows(F32, queries), ", ", results, ") {\n",
+               "  %y, %peak, %total = vmesh.attention %q, %k, %v scale = 0.125 : (", q, ", ", k,
+               ", ", k, ") -> (", rows(F32, queries), ", ", each, ", ", each, ")\n",
+               "  %dq, %dk, %dv = vmesh.attention_grad %q, %k, %v, %g, %peak, %total, %delta scale "
+               "= 0.125 : (",
+               q, ", ", k, ", ", k, ", ", q, ", ", each, ", ", each, ", ", each, ") -> (", results,
+               ")\n", "  return %y, %dq, %dk, %dv : ", rows(F32, queries), ", ", results, "\n}\n"),
+          std::vector<Interval>(5, {-8, 8, 0.125}), std::vector<double>(4, 2e-4)};
+}
+
+TEST_P(Bf16Unit, AttentionKeepsMoreThanBf16) {
+  int64_t before = Bf16StandIn::countProducts();
+  for (uint64_t seed = getSettings().seed; seed < getSettings().seed + 4; ++seed) {
+    Choices choose(seed);
+    Program program = drawAttention(choose);
+    ASSERT_EQ(runAgainstReference(program, seed).failure, "") << program.text;
+  }
+  EXPECT_EQ(Bf16StandIn::countProducts() > before,
+            GetParam() == "amx-bf16" && !rt::hasCpuFeature(GetParam()));
 }
 
 INSTANTIATE_TEST_SUITE_P(Products, Bf16Unit, testing::Values("avx512bf16", "amx-bf16"),

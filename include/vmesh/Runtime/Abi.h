@@ -109,6 +109,7 @@ void vmesh_rt_receive(vmesh::rt::Rank *rank, const vmesh::rt::MessageHeader *hea
 void vmesh_rt_scan(vmesh::rt::Rank *rank, const vmesh::rt::Lines *lines, int64_t combiner,
                    const void *input, void *output);
 /// `buffers` holds the keys, the labels, and room for the first `kept` of each line of both.
+/// If the labels are that room, each is its index.
 void vmesh_rt_sort(vmesh::rt::Rank *rank, const vmesh::rt::Lines *lines, int64_t kept,
                    int64_t descending, void *const *buffers);
 /// The same, for a program that reads none of the first `skipped` of a line.

@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Panels.h"
+#include "TileProduct.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 #include "vmesh/Runtime/Abi.h"
 
@@ -24,6 +24,12 @@ enum Group : uint8_t { Batch, Queries, Keys, Width, ValueWidth };
 struct Matrix {
   Value pointer;
   int64_t stride = 0;
+  bool holdsBf16 = false;
+
+  /// The same, for copies of the elements of `source`.
+  Matrix of(const Source &source) const {
+    return {pointer, stride, source.inputs[0].element.isBF16()};
+  }
 };
 
 /// A query, a key or a value, or the gradient of the result.
@@ -100,8 +106,8 @@ private:
          llvm::zip_equal(outputs, ArrayRef(frame.operands).take_back(3), lengths))
       output = b.offset(pointer, element, b.mul(example, length));
 
-    stagedKeys = allocate(blockKeys + 1, getPadded(key));
-    stagedValues = allocate(blockKeys + 1, getPadded(value));
+    stagedKeys = allocate(blockKeys + 1, getPadded(key)).of(key.source);
+    stagedValues = allocate(blockKeys + 1, getPadded(value)).of(value.source);
     scores = allocate(blockKeys, panelQueries);
     if (mask)
       bias = allocate(blockKeys, panelQueries);
@@ -131,7 +137,8 @@ private:
     return allocate(blockQueries / panelQueries * rows, panelQueries);
   }
   Matrix getPanel(Matrix panels, int64_t rows, Value within) {
-    return {b.offset(panels.pointer, element, b.mul(within, rows)), panels.stride};
+    return {b.offset(panels.pointer, element, b.mul(within, rows)), panels.stride,
+            panels.holdsBf16};
   }
 
   Value locate(Matrix matrix, Value row, Value column) {
@@ -228,13 +235,37 @@ private:
                                               : arith::ExtFOp::create(b, tile.getType(), stored);
   }
 
-  /// Gives `use` each vector of `left * right`, for `rows` rounded up to whole tiles.
-  void multiply(const RegisterTile &by, Value rows, Value depth,
-                function_ref<Value(Value row, Value step)> left, Matrix right,
-                function_ref<void(Value row, ValueRange vectors)> use) {
-    b.loop(b.index(0), rows, by.rows, [&](Value first) {
+  /// How many a loop takes, and the most that it can.
+  struct Extent {
+    Value count;
+    int64_t most;
+  };
+  Extent ofKeys(Value count) const { return {count, blockKeys}; }
+  Extent ofWidth(int64_t width) { return {b.index(width), width}; }
+
+  /// Gives `use` each vector of `left * right`, for `rows` and perhaps the rest of their last tile.
+  void multiply(const RegisterTile &by, Extent rows, Extent depth, Matrix left, bool isTransposed,
+                Matrix right, function_ref<void(Value row, ValueRange vectors)> use) {
+    // Below this depth the tiles are mostly zeros, and packing costs more than they save.
+    constexpr int64_t kLeastDepth = 32;
+    if (unit.bf16 == Bf16Unit::Tiles && depth.most >= kLeastDepth &&
+        (left.holdsBf16 || right.holdsBf16)) {
+      int64_t bytes = countTileProductBytes(by.getColumns(), depth.most);
+      return multiplyInTiles(b, unit,
+                             {left.pointer, rows.most, isTransposed ? 1 : left.stride,
+                              isTransposed ? left.stride : 1, left.holdsBf16},
+                             {right.pointer, by.getColumns(), 1, right.stride, right.holdsBf16},
+                             rows.count, depth.count, depth.most,
+                             allocate(1, bytes / tile.bytes).pointer, use);
+    }
+    b.loop(b.index(0), rows.count, by.rows, [&](Value first) {
       SmallVector<Value> sums = by.sum(
-          b, depth, 1, [&](int64_t row, Value step) { return left(b.add(first, row), step); },
+          b, depth.count, 1,
+          [&](int64_t nth, Value step) {
+            Value row = b.add(first, nth);
+            return b.load(element, left.pointer,
+                          isTransposed ? locate(left, step, row) : locate(left, row, step));
+          },
           [&](Value step, int64_t nth) { return get(right, step, nth); });
       for (int64_t row : llvm::seq(by.rows))
         use(b.add(first, row), ValueRange(sums).slice(row * by.vectors, by.vectors));
@@ -243,34 +274,25 @@ private:
 
   /// Each of `count` keys or values, times each query of a panel.
   void multiplyByPanel(Matrix rows, Value count, int64_t width, Matrix panel, Matrix product) {
-    multiply(
-        tile, count, b.index(width),
-        [&](Value row, Value step) {
-          return b.load(element, rows.pointer, locate(rows, row, step));
-        },
-        panel,
-        [&](Value row, ValueRange sums) {
-          for (auto [nth, sum] : llvm::enumerate(sums))
-            set(product, row, static_cast<int64_t>(nth), sum);
-        });
+    multiply(tile, ofKeys(count), ofWidth(width), rows, /*isTransposed=*/false, panel,
+             [&](Value row, ValueRange sums) {
+               for (auto [nth, sum] : llvm::enumerate(sums))
+                 set(product, row, static_cast<int64_t>(nth), sum);
+             });
   }
 
   /// Adds `count` keys or values, each times its row of `weights`, to a panel that is first
   /// multiplied by `factors`, if there are any.
   void addToPanel(Matrix rows, Value count, int64_t width, Matrix weights, Matrix panel,
                   ValueRange factors) {
-    multiply(
-        tile, b.index(width), count,
-        [&](Value row, Value step) {
-          return b.load(element, rows.pointer, locate(rows, step, row));
-        },
-        weights,
-        [&](Value row, ValueRange sums) {
-          for (int64_t nth : llvm::seq(tile.vectors)) {
-            Value old = get(panel, row, nth);
-            set(panel, row, nth, add(factors.empty() ? old : mul(old, factors[nth]), sums[nth]));
-          }
-        });
+    multiply(tile, ofWidth(width), ofKeys(count), rows, /*isTransposed=*/true, weights,
+             [&](Value row, ValueRange sums) {
+               for (int64_t nth : llvm::seq(tile.vectors)) {
+                 Value old = get(panel, row, nth);
+                 set(panel, row, nth,
+                     add(factors.empty() ? old : mul(old, factors[nth]), sums[nth]));
+               }
+             });
   }
 
   //===--------------------------------------------------------------------===//
@@ -393,7 +415,8 @@ private:
 
   /// Each query keeps the greatest score so far, and its sums relative to that.
   void emitForward(Value block) {
-    Matrix queryPanels = allocatePanels(countRows(query)), sums = allocatePanels(countRows(value));
+    Matrix queryPanels = allocatePanels(countRows(query)).of(query.source);
+    Matrix sums = allocatePanels(countRows(value));
     Matrix peaks = allocatePanels(1), totals = allocatePanels(1);
     forEachPanel(block, [&](Value first, Value within) {
       stagePanel(query, first, getPanel(queryPanels, countRows(query), within));
@@ -458,34 +481,31 @@ private:
     Value end = operand.size % wide.getColumns() ? b.index(operand.size) : Value();
     b.loop(b.index(0), b.index(operand.size), wide.getColumns(), [&](Value column) {
       Matrix right{b.offset(staged.pointer, element, locate(staged, t.within, column)),
-                   staged.stride};
-      multiply(
-          wide, t.count, depth,
-          [&](Value row, Value step) {
-            return b.load(element, weights.pointer, locate(weights, row, step));
-          },
-          right,
-          [&](Value row, ValueRange sums) {
-            b.branch(b.less(row, t.count), [&] {
-              Value target = b.offset(output, element, b.mul(b.add(t.firstKey, row), operand.size));
-              for (auto [nth, sum] : llvm::enumerate(sums)) {
-                Run run(b, line, b.add(column, static_cast<int64_t>(nth) * wide.lanes), wide.lanes,
-                        end);
-                run.store(add(run.load(element, target), sum), target);
-              }
-            });
-          });
+                   staged.stride, staged.holdsBf16};
+      multiply(wide, ofKeys(t.count), {depth, panelQueries}, weights, /*isTransposed=*/false, right,
+               [&](Value row, ValueRange sums) {
+                 b.branch(b.less(row, t.count), [&] {
+                   Value target =
+                       b.offset(output, element, b.mul(b.add(t.firstKey, row), operand.size));
+                   for (auto [nth, sum] : llvm::enumerate(sums)) {
+                     Run run(b, line, b.add(column, static_cast<int64_t>(nth) * wide.lanes),
+                             wide.lanes, end);
+                     run.store(add(run.load(element, target), sum), target);
+                   }
+                 });
+               });
     });
   }
 
   /// Every query adds to the gradient of every key, so a task is one whole matrix of the batch.
   void emitBackward() {
     Operand gradient{sources[3], ValueWidth, value.size};
-    Matrix queryPanels = allocatePanels(countRows(query)), sums = allocatePanels(countRows(query));
-    Matrix gradientPanels = allocatePanels(countRows(gradient)),
-           slopes = allocate(blockKeys, panelQueries);
-    Matrix stagedQueries = allocate(blockQueries, getPadded(query));
-    Matrix stagedGradients = allocate(blockQueries, getPadded(gradient));
+    Matrix queryPanels = allocatePanels(countRows(query)).of(query.source);
+    Matrix sums = allocatePanels(countRows(query));
+    Matrix gradientPanels = allocatePanels(countRows(gradient)).of(gradient.source);
+    Matrix slopes = allocate(blockKeys, panelQueries);
+    Matrix stagedQueries = allocate(blockQueries, getPadded(query)).of(query.source);
+    Matrix stagedGradients = allocate(blockQueries, getPadded(gradient)).of(gradient.source);
     fill(outputs[1], keys * key.size, 0);
     fill(outputs[2], keys * value.size, 0);
 

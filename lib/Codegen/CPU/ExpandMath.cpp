@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -141,6 +142,42 @@ static void expandExp(math::ExpOp exp) {
   exp.erase();
 }
 
+/// A whole quotient that fits in a float's digits leaves a remainder that one multiply-add gives
+/// exactly. It may have been rounded up to one too many. Only a vector with a greater one calls
+/// libm.
+static void expandRemainder(arith::RemFOp op) {
+  auto type = dyn_cast<VectorType>(op.getType());
+  if (!type)
+    return;
+  using enum arith::CmpFPredicate;
+  CodeBuilder b(op.getLoc(), op);
+  Value x = math::AbsFOp::create(b, op.getLhs()), y = math::AbsFOp::create(b, op.getRhs());
+  Value quotient = math::TruncOp::create(b, arith::DivFOp::create(b, x, y));
+  int digits = static_cast<int>(cast<FloatType>(type.getElementType()).getFPMantissaWidth());
+  Value isLarge =
+      arith::CmpFOp::create(b, OGE, quotient, scalar::real(b, type, std::ldexp(1, digits - 1)));
+  Value result = b.choose(
+      vector::ReductionOp::create(b, vector::CombiningKind::OR, isLarge),
+      [&] {
+        return b.fold(b.index(0), b.index(type.getNumElements()), 1, x,
+                      [&](Value lane, ValueRange done) -> SmallVector<Value> {
+                        Value one =
+                            arith::RemFOp::create(b, LLVM::ExtractElementOp::create(b, x, lane),
+                                                  LLVM::ExtractElementOp::create(b, y, lane));
+                        return {LLVM::InsertElementOp::create(b, done[0], one, lane)};
+                      })[0];
+      },
+      [&] {
+        Value rest = math::FmaOp::create(b, arith::NegFOp::create(b, quotient), y, x);
+        rest = arith::SelectOp::create(
+            b, arith::CmpFOp::create(b, OLT, rest, scalar::real(b, type, 0)),
+            arith::AddFOp::create(b, rest, y), rest);
+        return arith::SelectOp::create(b, arith::CmpFOp::create(b, OLT, x, y), x, rest);
+      });
+  op.replaceAllUsesWith(math::CopySignOp::create(b, result, op.getLhs()).getResult());
+  op.erase();
+}
+
 /// Rounds to nearest even. Upstream's expansion makes every NaN positive.
 static void expandRoundingToBf16(arith::TruncFOp op) {
   Type type = op.getIn().getType();
@@ -165,6 +202,7 @@ static void expandRoundingToBf16(arith::TruncFOp op) {
 LogicalResult expandMath(ModuleOp module, int64_t mathBits) {
   module.walk(expandRoundingToBf16);
   module.walk(expandExp);
+  module.walk(expandRemainder);
   module.walk(rescaleSubnormals);
   RewritePatternSet polynomials(module.getContext()), calls(module.getContext());
   populateMathPolynomialApproximationPatterns(polynomials, [](StringRef) { return true; });

@@ -187,9 +187,10 @@ Value Source::loadPairs(CodeBuilder &b, const Pairing &pairs, size_t side, Value
     auto type = VectorType::get(count, b.getI32Type());
     Value bits = arith::BitcastOp::create(
         b, type, b.splat(compute(source.read(b, side, start, count, limit)), count));
-    if (isPadded)
-      bits = arith::SelectOp::create(b, b.less(index, pairs.elements), bits,
-                                     scalar::integer(b, type, 0));
+    if (isPadded || pairs.end)
+      bits =
+          arith::SelectOp::create(b, b.less(index, pairs.end ? pairs.end : b.index(pairs.elements)),
+                                  bits, scalar::integer(b, type, 0));
     return arith::ShRUIOp::create(b, bits, scalar::integer(b, type, kHalf));
   };
   Value both;

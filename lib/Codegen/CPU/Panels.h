@@ -77,6 +77,8 @@ struct Source {
     size_t side;
     int64_t elements, size;
     Value fixedAt;
+    /// If it is not null, the zeros start here already.
+    Value end;
   };
   SmallVector<Input, 1> inputs;
   std::function<Value(ValueRange)> compute;

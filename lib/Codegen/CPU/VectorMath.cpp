@@ -71,8 +71,9 @@ static void replaceWithCalls(Operation *op, int64_t bits, SymbolTable &symbols) 
 void callVectorMath(ModuleOp module, int64_t bits) {
   SymbolTable symbols(module);
   module.walk([&](Operation *op) {
-    if (!isa<math::ExpM1Op, math::LogOp, math::Log1pOp, math::SinOp, math::CosOp, math::TanOp,
-             math::TanhOp, math::ErfOp, math::ErfcOp, math::Atan2Op, math::PowFOp>(op))
+    if (!isa<math::Exp2Op, math::ExpM1Op, math::LogOp, math::Log2Op, math::Log1pOp, math::SinOp,
+             math::CosOp, math::TanOp, math::TanhOp, math::ErfOp, math::ErfcOp, math::Atan2Op,
+             math::PowFOp>(op))
       return;
     if (Type element = getElementTypeOrSelf(op->getResult(0)); element.isF32() || element.isF64())
       replaceWithCalls(op, bits, symbols);

@@ -191,21 +191,36 @@ struct Constant {
   }
 };
 
-struct Lines {
+struct Scan {
   static void lower(ScanOp op, BufferLowering &lowering) {
     Builder &b = lowering.getBuilder();
     kernel::ScanOp::create(b, lowering.getBuffer(op.getInput()), lowering.define(op),
                            op.getCombiner(), op.getDim(), cast<RankedTensorType>(op.getType()));
+  }
+};
+
+struct Sort {
+  static bool needsLabels(SortByOp op, bool isForGpu) {
+    return isForGpu || getIotaDim(op.getLabels()) != op.getDim();
+  }
+
+  static void describeReads(SortByOp op, Reads &reads) {
+    reads.fromBuffer(op.getKeys());
+    if (needsLabels(op, reads.isForGpu()))
+      reads.fromBuffer(op.getLabels());
   }
 
   static void lower(SortByOp op, BufferLowering &lowering) {
     Builder &b = lowering.getBuilder();
     Value keys = lowering.define(op.getSortedKeys()),
           labels = lowering.define(op.getSortedLabels());
-    auto sort = kernel::SortOp::create(
-        b, lowering.getBuffer(op.getKeys()), lowering.getBuffer(op.getLabels()), keys, labels,
-        op.getDim(), getShape(op.getSortedKeys())[op.getDim()], op.getDescending(),
-        cast<RankedTensorType>(op.getKeys().getType()));
+    Value given = needsLabels(op, lowering.getPlan().isForGpu())
+                      ? lowering.getBuffer(op.getLabels())
+                      : labels;
+    auto sort =
+        kernel::SortOp::create(b, lowering.getBuffer(op.getKeys()), given, keys, labels,
+                               op.getDim(), getShape(op.getSortedKeys())[op.getDim()],
+                               op.getDescending(), cast<RankedTensorType>(op.getKeys().getType()));
     int64_t skipped = sort.getKept();
     for (Operation *user : op->getUsers()) {
       auto slice = dyn_cast<SliceOp>(user);
@@ -236,7 +251,8 @@ void attachDataLowering(MLIRContext &context) {
   attachLowering<Scatter, ScatterOp>(context);
   attachLowering<Check, CheckOp>(context);
   attachLowering<Constant, ConstantOp>(context);
-  attachLowering<Lines, ScanOp, SortByOp>(context);
+  attachLowering<Scan, ScanOp>(context);
+  attachLowering<Sort, SortByOp>(context);
   attachLowering<OnBuffers, kernel::OnBuffersOp>(context);
 }
 

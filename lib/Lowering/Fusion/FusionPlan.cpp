@@ -111,6 +111,8 @@ class FusionPlan::OpReads final : public Reads {
 public:
   OpReads(FusionPlan &plan, Operation *op) : plan(plan), op(op) {}
 
+  bool isForGpu() const override { return plan.forGpu; }
+
   void fromBuffer(Value tensor, bool mayOverwrite) override {
     plan.requireBuffer(tensor, {op, mayOverwrite});
   }

@@ -51,7 +51,38 @@ static uint64_t getOrder(T key) {
   }
 }
 
+/// The inverse, which spares a read from anywhere in the line. Only `read` can tell zeros and NaNs
+/// apart.
+template <typename T>
+static T getKey(uint64_t order, auto read) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(order ^ (std::is_signed_v<T> ? uint64_t{1} << 63 : 0));
+  } else if constexpr (sizeof(T) >= 4) {
+    using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+    constexpr int kSign = sizeof(Bits) * 8 - 1;
+    auto bits = static_cast<Bits>(order);
+    auto key = std::bit_cast<T>(bits ^ (((bits >> kSign) - 1) | Bits{1} << kSign));
+    return std::abs(key) > 0 ? key : read();
+  } else {
+    return read();
+  }
+}
+
 static void sortByInsertion(Entry *entries, int64_t count) {
+  // Most entries that are out of order only trade places with a neighbour, which no branch
+  // predicts. One pass without branches goes first.
+  if (count > 0) {
+    Entry held = entries[0];
+    for (int64_t i = 1; i < count; ++i) {
+      Entry next = entries[i];
+      uint64_t trades = -static_cast<uint64_t>(held.order > next.order);
+      uint64_t orders = (held.order ^ next.order) & trades;
+      int64_t indices = (held.index ^ next.index) & static_cast<int64_t>(trades);
+      entries[i - 1] = {held.order ^ orders, held.index ^ indices};
+      held = {next.order ^ orders, next.index ^ indices};
+    }
+    entries[count - 1] = held;
+  }
   for (int64_t i = 1; i < count; ++i) {
     Entry entry = entries[i];
     int64_t place = i;
@@ -66,8 +97,8 @@ static void sortInPlace(Entry *entries, Entry *spare, int64_t count, Wanted want
 /// Puts the entries that `get` gives into `sorted`. `spare` is written only after the last `get`.
 static void sortInto(auto get, Entry *sorted, Entry *spare, int64_t count, Wanted wanted,
                      Pace &pace) {
-  constexpr int kMostBits = 11;
-  constexpr int64_t kFew = 16;
+  constexpr int kMostBits = 12, kUncachedBits = 8;
+  constexpr int64_t kFew = 16, kCached = 1 << 16, kAhead = 8;
   uint64_t least = UINT64_MAX, greatest = 0;
   if (count > kFew)
     pace.repeat(count, 1, [&](int64_t i) {
@@ -79,7 +110,9 @@ static void sortInto(auto get, Entry *sorted, Entry *spare, int64_t count, Wante
       sortByInsertion(sorted, count);
     return;
   }
-  int bits = std::min<int>(kMostBits, std::bit_width<uint64_t>(count));
+  // Past the cache, each bucket that is being filled needs lines of the first level for itself.
+  int bits =
+      std::min<int>(count > kCached ? kUncachedBits : kMostBits, std::bit_width<uint64_t>(count));
   int shift = std::max(static_cast<int>(std::bit_width(greatest - least)) - bits, 0);
   auto getBucket = [&](uint64_t order) { return (order - least) >> shift; };
   size_t buckets = getBucket(greatest) + 1;
@@ -97,8 +130,10 @@ static void sortInto(auto get, Entry *sorted, Entry *spare, int64_t count, Wante
   int64_t start = ends[first], unsorted = start;
   if (!pace.repeat(count, 1, [&](int64_t i) {
         Entry entry = get(i);
-        if (size_t bucket = getBucket(entry.order); bucket - first <= last - first)
+        if (size_t bucket = getBucket(entry.order); bucket - first <= last - first) {
+          __builtin_prefetch(sorted + std::min(ends[bucket] + kAhead, count), /*rw=*/1);
           sorted[ends[bucket]++] = entry;
+        }
       }))
     return;
   // One insertion sort serves a run of small buckets.
@@ -133,11 +168,11 @@ static void sortLine(const Lines &lines, int64_t line, Wanted wanted, bool isDes
   auto locate = [&](int64_t size) { return line / step * size * step + line % step; };
   const T *keys = static_cast<const T *>(buffers[0]) + locate(length);
   const int64_t *labels = static_cast<const int64_t *>(buffers[1]) + locate(length);
-  auto get = [=, flip = isDescending ? UINT64_MAX : 0](int64_t i) {
-    return Entry{getOrder(keys[i * step]) ^ flip, i};
-  };
+  uint64_t flip = isDescending ? UINT64_MAX : 0;
+  auto get = [=](int64_t i) { return Entry{getOrder(keys[i * step]) ^ flip, i}; };
   uint64_t misses = 0;
-  pace.repeat(length, 1, [&](int64_t i) { misses |= labels[i * step] ^ i; });
+  if (buffers[1] != buffers[3])
+    pace.repeat(length, 1, [&](int64_t i) { misses |= labels[i * step] ^ i; });
 
   Entry *spare = entries + room;
   auto sortHeld = [&](int64_t count) {
@@ -173,8 +208,9 @@ static void sortLine(const Lines &lines, int64_t line, Wanted wanted, bool isDes
     return;
   pace.repeat(wanted.end - wanted.begin, 1, [&](int64_t i) {
     int64_t target = locate(wanted.end) + (wanted.begin + i) * step;
-    int64_t index = entries[wanted.begin + i].index;
-    static_cast<T *>(buffers[2])[target] = keys[index * step];
+    auto [order, index] = entries[wanted.begin + i];
+    static_cast<T *>(buffers[2])[target] =
+        getKey<T>(order ^ flip, [&, index = index] { return keys[index * step]; });
     static_cast<int64_t *>(buffers[3])[target] = misses ? labels[index * step] : index;
   });
 }

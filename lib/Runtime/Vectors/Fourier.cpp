@@ -61,7 +61,7 @@ public:
       };
       const T *from = input + locate(t.inputLength) * parts;
       T *to = output + locate(t.outputLength) * 2;
-      isLast ? readLines(from, count) : readAcross(from, count);
+      isLast ? readLines(from, count) : readAcross(from, count, to);
       for (int64_t stage = 0, span = 1; stage < stages; span *= radices[stage++])
         join(radices[stage], span);
       isLast ? writeLines(to, count) : writeAcross(to, count);
@@ -69,6 +69,15 @@ public:
   }
 
 private:
+  /// Too many lines are under way at once for the hardware to look ahead. The element need not
+  /// exist.
+  static void prefetch(const T *start, int64_t position) {
+    __builtin_prefetch(
+        reinterpret_cast<const void *>(reinterpret_cast<uintptr_t>(start) +
+                                       position * sizeof(T)), // NOLINT(performance-no-int-to-ptr)
+        /*rw=*/0, /*locality=*/2);
+  }
+
   /// An inverse is a transform with the parts exchanged, before and after.
   void put(int64_t index, V re, V im) {
     terms[places[index]] = t.isInverse && !t.isInputReal ? Complex{im, re} : Complex{re, im};
@@ -92,9 +101,11 @@ private:
     bool hasPairs = isHalved || !t.isInputReal;
     for (int64_t first = 0; first < (hasPairs ? 2 * size : size); first += kLanes) {
       typename Lanes::Square square;
-      for (int line = 0; line < kLanes; ++line)
+      for (int line = 0; line < kLanes; ++line) {
         square.rows[line] =
             Lanes::load(input + lesser(line, count - 1) * given + first, given - first);
+        prefetch(input, (line + kLanes) * given + first);
+      }
       square.transpose();
       for (int i = 0; hasPairs && i < kLanes && first + i < 2 * size; i += 2)
         put((first + i) / 2, square.rows[i], square.rows[i + 1]);
@@ -113,18 +124,22 @@ private:
         square.rows[i + 1] = term.im;
       }
       square.transpose();
-      for (int line = 0; line < count; ++line)
+      for (int line = 0; line < count; ++line) {
         Lanes::store(square.rows[line], output + line * wanted + first, wanted - first);
+        prefetch(output, (line + kLanes) * wanted + first);
+      }
     }
   }
 
-  void readAcross(const T *input, int64_t count) {
+  void readAcross(const T *input, int64_t count, const T *output) {
     auto read = [&](int64_t j, int64_t parts, int64_t skip) {
       return j < t.inputLength
                  ? Lanes::load(input + j * t.inner * parts + skip, count * parts - skip)
                  : V{};
     };
     for (int64_t j = 0; j < size; ++j) {
+      for (int64_t skip = 0; skip <= 2 * kLanes; skip += kLanes)
+        prefetch(output, 2 * j * t.inner + skip);
       if (t.isInputReal) {
         put(j, read(isHalved ? 2 * j : j, 1, 0), isHalved ? read(2 * j + 1, 1, 0) : V{});
         continue;

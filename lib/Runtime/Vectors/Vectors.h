@@ -11,6 +11,10 @@
 #include <cstring>
 #include <utility>
 
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
+
 #ifndef VMESH_VECTOR_BITS
 #define VMESH_VECTOR_BITS 128
 #endif
@@ -31,20 +35,32 @@ struct Vectors {
     Type whole;
     if (count >= kLanes)
       return std::memcpy(&whole, from, sizeof whole), whole;
+    if (count <= 0)
+      return Type{};
+#ifdef __AVX512F__
+    return reinterpret_cast<Type>(_mm512_maskz_loadu_epi32(getMask(count), from));
+#else
     Type part{};
-    if (count > 0)
-      std::memcpy(&part, from, count * sizeof(T));
+    std::memcpy(&part, from, count * sizeof(T));
     return part;
+#endif
   }
 
   static void store(Type value, T *to, int64_t count = kLanes) {
     if (count >= kLanes) {
       std::memcpy(to, &value, sizeof value);
     } else if (count > 0) {
+#ifdef __AVX512F__
+      _mm512_mask_storeu_epi32(to, getMask(count), reinterpret_cast<__m512i>(value));
+#else
       Type part = value;
       std::memcpy(to, &part, count * sizeof(T));
+#endif
     }
   }
+
+  /// A bit for each four bytes of `count` lanes.
+  static uint16_t getMask(int64_t count) { return (1U << count * sizeof(T) / 4) - 1; }
 
   /// Half of the lanes of each, in turns.
   template <int Half>

@@ -31,7 +31,7 @@ const Formula::Node *Formula::read(Value value, ArrayRef<Index> indices,
     return entry->second;
   Operation *op = value.getDefiningOp();
   // A factor's broadcast is always opened, so that the factor has only the indices it varies by.
-  Role role = getRoleOf(op);
+  Role role = op && isOpened(op) ? getRole(op) : getRoleOf(op);
   if (!op || !(isOpened(op) || (role == Role::Broadcast && isUnplaced(value))))
     return entry->second = &nodes.emplace_back(Node{value, Indices(indices)});
   if (!isView(role) || role == Role::Negate)
@@ -171,6 +171,10 @@ public:
   SmallVector<Value> operands;
 
 private:
+  static Type getSumType(const Node &node) {
+    return getAccumulatorType(getElementType(node.value));
+  }
+
   Atom passIn(const Atom &atom) {
     operands.push_back(atom.tensor);
     return {body.addArgument(dropPlacements(atom.tensor.getType()), b.getLoc()), atom.indices};
@@ -178,9 +182,9 @@ private:
 
   Atom writeOperand(const Node &node) {
     if (getNumber(node.value))
-      return {Expr::full(b, {}, getElementType(node.value), getSplat(node.value)), {}};
+      return {Expr::full(b, {}, getSumType(node), getSplat(node.value)), {}};
     Indices leaves = table.getLeaves(node.indices);
-    return passIn({Expr(outer, node.value).reshape(table.getShape(leaves)), leaves});
+    return passIn({Expr(outer, node.value).widen().reshape(table.getShape(leaves)), leaves});
   }
 
   /// With the leaves that it has, and those in `wanted`. Any others are of size one.
@@ -212,7 +216,7 @@ private:
       return contract(b, lhs, rhs, leaves, table);
     return {Expr::create(node.op->getName().getStringRef(),
                          {spread(b, lhs, leaves, table), spread(b, rhs, leaves, table)},
-                         getElementType(node.value)),
+                         getSumType(node)),
             leaves};
   }
 
@@ -223,8 +227,7 @@ private:
       coordinate = writeInput(node, position, all);
       coordinates.push_back(coordinate.tensor);
     }
-    Value zeros =
-        Expr::full(b, table.getShape(leaves), getElementType(node.value), b.getF64FloatAttr(0));
+    Value zeros = Expr::full(b, table.getShape(leaves), getSumType(node), b.getF64FloatAttr(0));
     return {ScatterOp::create(b, zeros.getType(), CombinerAttr::get(b.getContext(), Combiner::Sum),
                               updates.tensor, zeros, coordinates, locate(leaves, updates.indices),
                               locate(coordinate.indices, updates.indices), /*unchecked=*/true),

@@ -2,6 +2,7 @@
 
 #include "Polynomial.h"
 
+#include "vmesh/Dialect/VMesh/IR/ElementwiseOps.h"
 #include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
 #include "vmesh/Dialect/VMesh/IR/Syntax.h"
 
@@ -13,11 +14,17 @@ std::optional<double> getNumber(Value tensor) {
 }
 
 Role getRole(Operation *op) {
-  Role role = getRoleOf(op);
+  Role role = isa_and_present<CastOp>(op) ? Role::Identity : getRoleOf(op);
   if (role == Role::None || role == Role::Select)
     return Role::None;
-  Type element = getElementType(op->getResult(0));
-  if ((!element.isF32() && !element.isF64()) || getElementType(op->getOperand(0)) != element ||
+  auto computeAs = [&](Value tensor) -> Type {
+    Type element = getElementType(tensor);
+    bool mayWiden = isView(role) || role == Role::Scatter ||
+                    (role == Role::Product && tensor != op->getResult(0));
+    return element.isBF16() && mayWiden ? getAccumulatorType(element) : element;
+  };
+  Type element = computeAs(op->getResult(0));
+  if ((!element.isF32() && !element.isF64()) || computeAs(op->getOperand(0)) != element ||
       llvm::any_of(op->getOperands(), [](Value operand) { return getNumElements(operand) == 0; }) ||
       getNumElements(op->getResult(0)) == 0)
     return Role::None;

@@ -8,6 +8,7 @@
 namespace vmesh::algebra {
 
 /// The op's own role, if it works on f32 or f64 and has elements. A scatter must add into zeros.
+/// bf16 has the range of f32, so rounding to it on the way to a sum counts as the identity.
 /// `op` may be null.
 Role getRole(Operation *op);
 /// Whether it moves, copies or negates the elements of its first operand.

@@ -174,7 +174,7 @@ private:
   }
 
   double getCost(Operation *op) const {
-    Role role = getRoleOf(op);
+    Role role = getRole(op) == Role::Identity ? Role::Identity : getRoleOf(op);
     if (op->getNumOperands() == 0 || (isView(role) && role != Role::Negate))
       return 0;
     double elements = static_cast<double>(getNumElements(op->getResult(0))), steps = 0;

@@ -106,7 +106,10 @@ bool Web::addUser(OpOperand &use) {
   Role role = getRole(user);
   if (isModel(use))
     return true;
-  if (role == Role::None || role == Role::Scatter)
+  // In another order, a chain of products would have an operand of f32, which is far slower on a
+  // unit for bf16.
+  if (role == Role::None || role == Role::Scatter ||
+      (role == Role::Product && getElementType(use.get()).isBF16()))
     return false;
   (algebra::sums(role) && !isPartOfSum(user) ? sums : inner).insert(user);
   return true;

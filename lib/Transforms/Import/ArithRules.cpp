@@ -252,7 +252,7 @@ void addArithRules(RuleTable &rules) {
   rules.addDefault("arith", refuse("compute it in a vmesh.custom_call"));
   rules.add<BitcastOp>(refuse("vmesh cannot see the bits of a float, so convert its value with "
                               "arith.fptosi or arith.sitofp, or use a vmesh.custom_call"));
-  rules.add<RemFOp>(refuse("where its rounding error is acceptable, write x - trunc(x / y) * y"));
+  rules.add<RemFOp>(sameAs<FmodOp>);
   rules.add(importConstant);
 
   rules.add<AddFOp>(sameAs<AddOp>);

@@ -84,16 +84,13 @@ static Expr cbrt(Expr x) {
   return withSignOf(x, select(isNaN(better), guess, better));
 }
 
-static Expr exp2(Expr x) { return x.scalar(2).apply<PowOp>(x); }
-
-/// Exact at the powers of the base, since programs round the result down to count digits.
-template <int base>
-static Expr logarithm(Expr x) {
-  Expr result = log(x) * (base == 2 ? std::numbers::log2e : std::numbers::log10e);
+/// Exact at the powers of ten, since programs round the result down to count digits.
+static Expr log10(Expr x) {
+  Expr result = log(x) * std::numbers::log10e;
   Expr whole = result.apply<RoundOp>();
   // A subnormal power has too few bits to tell it from its neighbours.
   Expr isNear = abs(whole) * (x.element().isF64() ? 0x1p-50 : 0x1p-21) >= abs(result - whole);
-  return select(x.scalar(base).apply<PowOp>(whole).equals(x) & isNear, whole, result);
+  return select(x.scalar(10).apply<PowOp>(whole).equals(x) & isNear, whole, result);
 }
 
 /// f16 and bf16 are rounded once, at the end.
@@ -178,7 +175,7 @@ static Imported exactly(Importer &, Operation *, ArrayRef<Expr> x) {
 
 void addMathRules(RuleTable &rules) {
   rules.addDefault("math", refuse("compute it in a vmesh.custom_call"));
-  rules.add<math::ErfcOp>(refuse("where small results need not be accurate, write 1 - erf(x)"));
+  rules.add<math::ErfcOp>(sameAs<ErfcOp>);
   rules.add<math::IPowIOp>(refuse("multiply with arith.muli, or use math.fpowi"));
 
   rules.add<math::AbsFOp>(sameAs<AbsOp>);
@@ -208,9 +205,9 @@ void addMathRules(RuleTable &rules) {
   rules.add<math::AtanhOp>(byFormula<atanh>);
   rules.add<math::CbrtOp>(byFormula<cbrt>);
   rules.add<math::CoshOp>(byFormula<cosh>);
-  rules.add<math::Exp2Op>(byFormula<exp2>);
-  rules.add<math::Log10Op>(byFormula<logarithm<10>>);
-  rules.add<math::Log2Op>(byFormula<logarithm<2>>);
+  rules.add<math::Exp2Op>(sameAs<Exp2Op>);
+  rules.add<math::Log10Op>(byFormula<log10>);
+  rules.add<math::Log2Op>(sameAs<Log2Op>);
   rules.add<math::RoundOp>(byFormula<roundAway>);
   rules.add<math::SinhOp>(byFormula<sinh>);
   rules.add<math::TruncOp>(sameAs<TruncOp>);

@@ -32,7 +32,7 @@ static bool isReached(Operation *op, function_ref<bool(Value)> holds) {
   return walked.wasInterrupted();
 }
 
-ChunkPlan::ChunkPlan(ArrayRef<InChunksOp> starts) {
+ChunkPlan::ChunkPlan(ArrayRef<InChunksOp> starts, const DenseSet<Operation *> *only) {
   DenseSet<Operation *> early, late;
   auto isChunked = [&](Value value) { return dims.contains(value); };
   // A branch or a loop may also give values that are the same for every chunk.
@@ -50,7 +50,7 @@ ChunkPlan::ChunkPlan(ArrayRef<InChunksOp> starts) {
       unsigned factor = signature.results[0][start.getDim()];
       cuts.try_emplace(op, Cut{std::move(signature), factor});
       dims[start] = start.getDim();
-    } else if (mustWait || !join(op, /*mayReduce=*/true)) {
+    } else if (mustWait || (only && !only->contains(op)) || !join(op, /*mayReduce=*/true)) {
       after.push_back(op);
       late.insert(op);
       continue;

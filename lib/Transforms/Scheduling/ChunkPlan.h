@@ -15,8 +15,9 @@
 namespace vmesh {
 
 struct ChunkPlan {
-  /// `starts` are in one block, in order, and their dims have one size.
-  explicit ChunkPlan(ArrayRef<InChunksOp> starts);
+  /// `starts` are in one block, in order, and their dims have one size. If `only` is given, no
+  /// other op joins.
+  explicit ChunkPlan(ArrayRef<InChunksOp> starts, const DenseSet<Operation *> *only = nullptr);
 
   /// The factor of an op that is the batch.
   struct Cut {

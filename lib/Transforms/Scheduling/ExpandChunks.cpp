@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ChunkPlan.h"
+#include "LargeProducts.h"
 #include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 #include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 #include "vmesh/Passes.h"
@@ -190,11 +190,12 @@ static void eraseInChunks(InChunksOp op) {
   op.erase();
 }
 
-static void buildLoop(ArrayRef<InChunksOp> starts, int64_t examples) {
+static void buildLoop(ArrayRef<InChunksOp> starts, int64_t examples,
+                      const DenseSet<Operation *> *only = nullptr) {
   InChunksOp first = starts.front();
   Block &block = *first->getBlock();
   int64_t size = first.getSize();
-  ChunkPlan plan(starts);
+  ChunkPlan plan(starts, only);
   SmallVector<Value> outputs = findOutputs(plan, block);
   for (Operation *op : plan.after)
     op->moveBefore(&block, block.end());
@@ -256,6 +257,25 @@ static void expandIn(Block &block) {
         expandIn(inner);
 }
 
+/// Building a loop erases ops, and so the search starts again.
+static bool expandLargeProducts(Block &block) {
+  DenseSet<Operation *> refused;
+  for (bool changed = false;;) {
+    auto product = llvm::find_if(
+        block, [&](Operation &op) { return isLargeProduct(&op) && !refused.contains(&op); });
+    if (product == block.end())
+      return changed;
+    std::optional<OwnChunks> chunks = chunkLargeProduct(&*product);
+    if (!chunks) {
+      refused.insert(&*product);
+      continue;
+    }
+    buildLoop(chunks->start, getShape(chunks->start)[chunks->start.getDim()], &chunks->ops);
+    block.walk(eraseInChunks);
+    changed = true;
+  }
+}
+
 namespace {
 
 struct ExpandChunksPass : impl::ExpandChunksPassBase<ExpandChunksPass> {
@@ -274,6 +294,13 @@ struct ExpandChunksPass : impl::ExpandChunksPassBase<ExpandChunksPass> {
         expandIn(block);
       simplify(function);
       changed = true;
+    }
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      bool isOneRanks = function->hasAttr(kPerRankAttr) || !findMeshWithin(function);
+      if (isOneRanks && !function.isExternal() && expandLargeProducts(function.front())) {
+        simplify(function);
+        changed = true;
+      }
     }
     if (!changed)
       markAllAnalysesPreserved();

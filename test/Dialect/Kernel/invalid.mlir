@@ -160,3 +160,48 @@ func.func @chooses_a_buffer(%x: memref<4xi8>) attributes {
 // expected-error @below {{has a malformed 'kernel.entry'}}
 func.func private @donates_nothing() attributes {
     kernel.entry = {arena_bytes = 0, donated = array<i64: 0>, donors = array<i64>, type = () -> ()}}
+
+// -----
+
+func.func @main(%x: memref<16xf32>, %y: memref<16xf32>) {
+  // expected-error @below {{a length that it can take}}
+  kernel.fft %x into %y {sizes = array<i64: 1, 8, 1>, length = 131, count = 8}
+      : memref<16xf32>, memref<16xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<16xf32>, %y: memref<16xf32>) {
+  // expected-error @below {{which hold its lines}}
+  kernel.fft %x into %y {sizes = array<i64: 2, 8, 1>, length = 8, count = 8, real}
+      : memref<16xf32>, memref<16xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<16xf32>, %y: memref<16xf32>) {
+  // expected-error @below {{needs a routine that it knows}}
+  kernel.matrices "svd" (%x : memref<16xf32>) into (%y : memref<16xf32>)
+      {sizes = array<i64: 1, 4, 4>, layouts = [array<i64: 0, 0, 4, 1>]}
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<16xf32>, %y: memref<16xf32>) {
+  // expected-error @below {{reaches past the end of a buffer}}
+  kernel.matrices "cholesky" (%x : memref<16xf32>) into (%y : memref<16xf32>)
+      {sizes = array<i64: 1, 4, 4>, layouts = [array<i64: 1, 0, 4, 1>]}
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<16xf32>, %y: memref<16xf32>) {
+  // expected-error @below {{outputs that hold its results}}
+  kernel.matrices "lu" (%x : memref<16xf32>) into (%y : memref<16xf32>)
+      {sizes = array<i64: 1, 4, 4>, layouts = [array<i64: 0, 0, 4, 1>]}
+  return
+}

@@ -39,7 +39,7 @@ def test_constants_keep_their_bits():
     ("op", "rest", "result", "error", "reason"),
     [
         (aten.linalg_matrix_exp.default, (), (2, 2), NoTranslation, "no rule"),
-        (aten.fmod.Scalar, (2.0,), (2, 2), NoTranslation, "f64"),
+        (aten.lgamma.default, (), (2, 2), NoTranslation, "precision of f32"),
         (aten.exp.default, (), (4,), NoTranslation, "shape"),
         (aten.isnan.default, (), (2, 2), NoTranslation, "does not give"),
         (aten.poisson.default, (), (2, 2), UnsupportedRandomOp, "no rule"),

@@ -10,7 +10,10 @@ import vmesh
 # In f32 and in f64.
 ULPS = {
     "exp": (1.1, 1.1),
+    "exp2": (4, 4),
     "expm1": (4, 4),
+    "log2": (4, 4),
+    "erfc": (4, 4),
     "log": (1.1, 4),
     "log1p": (4, 4),
     "sin": (4, 4),
@@ -23,6 +26,7 @@ ULPS = {
     "pow": (1.1, 1.1),
 }
 BINARY = {"atan2": mpmath.atan2, "pow": mpmath.power}
+UNNAMED = {"exp2": lambda x: mpmath.power(2, x), "log2": lambda x: mpmath.log(x, 2)}
 
 
 def run(name, *operands):
@@ -60,9 +64,9 @@ def measure_f64(name, count):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, count) * np.exp(rng.uniform(-6, 6.5, count))
     x = np.tanh(x / 30) * (1 - 2**-53) if name == "erfinv" else x
-    x = abs(x) if name in ("log", "log1p", "pow") else x
+    x = abs(x) if name in ("log", "log2", "log1p", "pow") else x
     operands = [x, rng.uniform(-4, 4, count)][: 1 + (name in BINARY)]
-    oracle = BINARY.get(name) or getattr(mpmath, name)
+    oracle = BINARY.get(name) or UNNAMED.get(name) or getattr(mpmath, name)
     with mpmath.workdps(30):
         want = np.array([oracle(*map(float, each)) for each in zip(*operands, strict=True)])
         return greatest_error(run(name, *operands), want)
@@ -79,6 +83,19 @@ def test_a_sine_is_never_past_one(dtype):
     near = np.linspace(-1, 1, 100001) * np.finfo(dtype).eps ** 0.5
     assert abs(run("sin", (near + np.pi / 2).astype(dtype))).max() <= 1
     assert abs(run("cos", (near + np.pi).astype(dtype))).max() <= 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_of_two_and_remainders_are_exact(dtype):
+    limits, rng = np.finfo(dtype), np.random.default_rng(0)
+    exponents = np.arange(limits.minexp - limits.nmant, limits.maxexp)
+    powers = np.ldexp(dtype(1), exponents)
+    np.testing.assert_array_equal(run("exp2", exponents.astype(dtype)), powers)
+    np.testing.assert_array_equal(run("log2", powers), exponents)
+    # The quotients are just short of whole numbers, which rise past what a float holds.
+    y = rng.uniform(-2, 2, 20000).astype(dtype)
+    x = np.nextafter(y * np.logspace(0, 20, len(y)).round().astype(dtype), dtype(0))
+    np.testing.assert_array_equal(run("fmod", x, y), np.fmod(x, y))
 
 
 def test_exp_in_f64_reaches_both_ends_of_the_range():

@@ -1,5 +1,6 @@
 """Per-example gradients that are only normed, scaled and summed are never built."""
 
+import functools
 import random
 
 import pytest
@@ -97,3 +98,27 @@ def test_drawn_sums_of_products():
         for stage, shape in (("batched", "x240x180x"), ("spmd", "x240x90x"))
     ]
     assert products[1] < products[0] / 2
+
+
+def test_gradients_in_bf16_are_not_built_either():
+    def loss(weights, ids):
+        hidden = (weights["table"][ids] @ weights["layer"]).tanh()
+        return (hidden @ weights["table"].T).float().logsumexp(-1).mean()
+
+    def clipped(weights, ids):
+        parts = torch.func.grad(loss)(weights, ids).values()
+        norm = sum(part.float().square().sum() for part in parts).sqrt()
+        return [part * (1 / norm).to(part.dtype) for part in parts]
+
+    def step(vmap, weights, ids):
+        return [part.sum(0) for part in vmap(clipped, in_dims=(None, 0))(weights, ids)]
+
+    weights = {"table": torch.randn(2000, 256) / 8, "layer": torch.randn(256, 256) / 8}
+    weights = {name: each.bfloat16() for name, each in weights.items()}
+    ids, compiled = torch.randint(2000, (64, 4)), vmesh.jit(functools.partial(step, vmesh.vmap))
+    assert compiled.explain(weights, ids).temporary_bytes < 16 * weights["table"].nbytes
+    exact = step(torch.vmap, {name: each.float() for name, each in weights.items()}, ids)
+    for got, eager, want in zip(
+        compiled(weights, ids), step(torch.vmap, weights, ids), exact, strict=True
+    ):
+        assert (got - want).norm() <= 1.25 * (eager - want).norm()

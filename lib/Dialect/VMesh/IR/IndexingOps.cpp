@@ -27,6 +27,15 @@ Expr checkRange(Operation *op, Expr indices, int64_t size) {
   return wide;
 }
 
+std::optional<int64_t> getIotaDim(Value tensor) {
+  auto broadcast = tensor.getDefiningOp<BroadcastOp>();
+  auto arange = (broadcast ? broadcast.getInput() : tensor).getDefiningOp<ArangeOp>();
+  if (!arange || arange.lacksCoreForm() || !isTransparent(arange) || !isTransparent(tensor))
+    return std::nullopt;
+  int64_t dim = broadcast ? broadcast.getDims()[0] : 0;
+  return getShape(tensor)[dim] == getShape(arange)[0] ? std::optional(dim) : std::nullopt;
+}
+
 Expr toLocalIndices(Expr indices, const LocalDim &part) {
   if (!part.isSplit)
     return indices;
@@ -38,16 +47,6 @@ Expr toLocalIndices(Expr indices, const LocalDim &part) {
 static std::optional<int64_t> findDim(ArrayRef<int64_t> dims, int64_t dim) {
   const int64_t *found = llvm::find(dims, dim);
   return found == dims.end() ? std::nullopt : std::optional(found - dims.begin());
-}
-
-/// The dim along which `tensor` counts 0, 1, 2..., if it is an arange or a broadcast of one.
-static std::optional<int64_t> getIotaDim(Value tensor) {
-  auto broadcast = tensor.getDefiningOp<BroadcastOp>();
-  auto arange = (broadcast ? broadcast.getInput() : tensor).getDefiningOp<ArangeOp>();
-  if (!arange || arange.lacksCoreForm() || !isTransparent(arange) || !isTransparent(tensor))
-    return std::nullopt;
-  int64_t dim = broadcast ? broadcast.getDims()[0] : 0;
-  return getShape(tensor)[dim] == getShape(arange)[0] ? std::optional(dim) : std::nullopt;
 }
 
 namespace {

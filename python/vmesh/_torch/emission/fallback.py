@@ -14,10 +14,15 @@ from vmesh._torch.graph.aliasing import run_op
 from vmesh._torch.graph.leaves import map_leaves
 from vmesh._torch.graph.nodes import Node, Var
 from vmesh._torch.private import OpOverload, has_batching_rule, schema_of
-from vmesh._torch.tensors.dense import with_own_elements
 
 # Ranks are threads, and PyTorch has one default generator.
 _GENERATOR_LOCK = Lock()
+# Traced, these always compute their vectors, in case a gradient needs them. Each has the result
+# that needs none, and the argument that says so.
+_ONLY_VALUES = {
+    torch.ops.aten._linalg_svd.default: ((1,), "compute_uv"),
+    torch.ops.aten._linalg_eigh.default: ((0,), "compute_v"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Fallback:
         assert isinstance(node.op, OpOverload)
         positions = iter(range(len(node.operands)))
         arguments = map_leaves(lambda _: _Operand(next(positions)), Var, (node.args, node.kwargs))
+        if node.op in _ONLY_VALUES and tuple(kept) == _ONLY_VALUES[node.op][0]:
+            names = [argument.name for argument in schema_of(node.op).arguments]
+            named = dict(zip(names, arguments[0], strict=False)) | arguments[1]
+            arguments = (), named | {_ONLY_VALUES[node.op][1]: False}
         types = tuple(node.results[n].type for n in kept)
         return Fallback(
             node.op, arguments, tuple(kept), seeded, types or (TensorType((), torch.bool),)
@@ -50,17 +59,27 @@ class Fallback:
 
     def __call__(self, *arrays: Any) -> list[Tensor]:
         """The operands have a leading dim for each vmap, and the last counts the real examples."""
-        *tensors, counts = (torch.from_dlpack(array) for array in arrays)
-        real = tuple(map(slice, counts.tolist()))
-        if not real:
-            return list(map(with_own_elements, self._run_one(*tensors)))
-        sizes = torch.broadcast_shapes(*(x.shape[: len(real)] for x in tensors))
+        tensors = list(map(torch.from_dlpack, arrays))
+        sizes = torch.broadcast_shapes(*(x.shape[: len(tensors[-1])] for x in tensors[:-1]))
         results = [torch.zeros(sizes + x.shape, dtype=x.dtype) for x in self.results]
-        if counts.all():
-            tensors, targets = ([x[real] for x in each] for each in (tensors, results))
-            if not (self._has_batching_rule and self._run_together(tensors, targets, len(real))):
-                self._run_in_turn(tensors, targets, len(real))
+        self._fill(tensors, results)
         return results
+
+    @property
+    def _in_place(self) -> Callable[[Sequence[Any], Sequence[Any]], None] | None:
+        """PyTorch's own ops keep nothing that they are given, so they can use the rank's memory."""
+        return self._fill if self.op.namespace == "aten" else None
+
+    def _fill(self, operands: Sequence[Any], results: Sequence[Any]) -> None:
+        *tensors, counts = map(torch.from_dlpack, operands)
+        real = tuple(map(slice, counts.tolist()))
+        tensors, targets = [x[real] for x in tensors], [torch.from_dlpack(x)[real] for x in results]
+        if not counts.all():
+            return
+        if not (
+            real and self._has_batching_rule and self._run_together(tensors, targets, len(real))
+        ):
+            self._run_in_turn(tensors, targets, len(real))
 
     @property
     def _has_batching_rule(self) -> bool:

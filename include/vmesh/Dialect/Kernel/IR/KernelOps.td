@@ -195,7 +195,10 @@ def Kernel_ScanOp : Kernel_Op<"scan"> {
 
 def Kernel_SortOp : Kernel_Op<"sort"> {
   let summary = "A vmesh.sort_by";
-  let description = "An integer `skipped` says that nothing reads so many at the start of a line.";
+  let description = [{
+    On a CPU, labels that are the buffer of the sorted ones stand for the indices, and an integer `skipped`
+    says that nothing reads so many at the start of a line.
+  }];
   let arguments = (ins Kernel_Buffer:$keys, Kernel_Buffer:$labels, Kernel_Buffer:$sorted_keys,
                        Kernel_Buffer:$sorted_labels, VMesh_Int:$dim, VMesh_Int:$kept,
                        UnitAttr:$descending, TypeAttrOf<AnyRankedTensor>:$input_type);

@@ -88,6 +88,9 @@ def VMesh_MinOp : VMesh_BinaryOp<"min", "The lesser, or NaN if either is", VMesh
 }
 def VMesh_Atan2Op : VMesh_BinaryOp<"atan2", "The angle of (rhs, lhs)", VMesh_Floats, "Expensive">,
     VMesh_SameAs<"math::Atan2Op">;
+def VMesh_FmodOp
+    : VMesh_BinaryOp<"fmod", "The exact remainder, with the sign of lhs", VMesh_Floats, "Expensive">,
+      VMesh_SameAs<"arith::RemFOp">;
 def VMesh_CopySignOp
     : VMesh_BinaryOp<"copysign", "lhs with the sign bit of rhs", VMesh_Floats, "Cheap">,
     VMesh_SameAs<"math::CopySignOp">;
@@ -139,6 +142,8 @@ def VMesh_TruncOp : VMesh_UnaryOp<"trunc", "Rounds toward zero", VMesh_Floats, "
 def VMesh_RoundOp : VMesh_UnaryOp<"round", "Rounds to nearest, ties to even", VMesh_Floats, "Cheap">,
     VMesh_SameAs<"math::RoundEvenOp">;
 def VMesh_Expm1Op : VMesh_MathOp<"expm1", "exp(x) - 1">, VMesh_SameAs<"math::ExpM1Op">;
+def VMesh_Exp2Op : VMesh_MathOp<"exp2", "2 to the power x">, VMesh_SameAs<"math::Exp2Op">;
+def VMesh_Log2Op : VMesh_MathOp<"log2", "The logarithm to the base 2">, VMesh_SameAs<"math::Log2Op">;
 def VMesh_Log1pOp : VMesh_MathOp<"log1p", "log(1 + x)">, VMesh_SameAs<"math::Log1pOp">;
 def VMesh_RsqrtOp : VMesh_MathOp<"rsqrt", "1 / sqrt(x)"> {
   let bounds = "x(0).root().invert()";
@@ -150,6 +155,7 @@ def VMesh_SigmoidOp : VMesh_MathOp<"sigmoid", "1 / (1 + exp(-x))"> {
 def VMesh_ErfOp : VMesh_MathOp<"erf", "The error function">, VMesh_SameAs<"math::ErfOp"> {
   let bounds = "{-1, 1}";
 }
+def VMesh_ErfcOp : VMesh_MathOp<"erfc", "1 - erf(x)">, VMesh_SameAs<"math::ErfcOp">;
 def VMesh_ErfinvOp : VMesh_MathOp<"erfinv", "The inverse of the error function">;
 def VMesh_ReluOp : VMesh_UnaryOp<"relu", "max(x, 0)", VMesh_Reals, "Cheap"> {
   let bounds = "x(0).max({0, 0})";

@@ -15,4 +15,7 @@ Expr checkRange(Operation *op, Expr indices, int64_t size);
 /// `indices` along a dim, as those of this rank's part of it. Other ranks' fall out of range.
 Expr toLocalIndices(Expr indices, const LocalDim &part);
 
+/// The dim along which `tensor` counts 0, 1, 2..., if it is an arange or a broadcast of one.
+std::optional<int64_t> getIotaDim(Value tensor);
+
 } // namespace vmesh

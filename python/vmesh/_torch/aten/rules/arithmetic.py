@@ -102,25 +102,13 @@ def round_(call: Call, x: Value, decimals: int = 0) -> Value:
 
 # Division.
 
-# An f64 holds the product of an f32 and a whole number of this many bits exactly.
-EXACT_BITS = 28
-
 
 def truncated_remainder(x: Value, y: Value) -> Value:
-    """C's fmod. For floats it is a long division in f64, since `x - trunc(x / y) * y` rounds."""
+    """C's fmod."""
     if not x.dtype.is_floating_point:
         rest = x % y
         return (rest.ne(0) & (x < 0).ne(y < 0)).where(rest - y, rest)
-    require(x.dtype == torch.float32, "an exact remainder of f64 needs a wider type")
-    limits = torch.finfo(x.dtype)
-    least = limits.smallest_normal * limits.eps
-    if y.splat and math.isfinite(abs(y.splat)):
-        least = min(max(abs(y.splat), least), limits.max)
-    rest, divisor = abs(x).cast(torch.float64), abs(y).cast(torch.float64)
-    for digit in reversed(range(int(math.log2(limits.max / least)) // EXACT_BITS + 1)):
-        unit = divisor * 2.0 ** (digit * EXACT_BITS)
-        rest = (rest < unit).where(rest, rest - (rest / unit).apply("floor") * unit)
-    return with_sign_of(rest.cast(x.dtype), x)
+    return x.apply("fmod", y)
 
 
 def floored_division(x: Value, y: Value) -> tuple[Value, Value]:

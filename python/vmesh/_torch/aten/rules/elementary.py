@@ -34,27 +34,21 @@ def define_same_name(name: str, takes_complex: bool) -> None:
 
 for _name in ("exp", "log", "sqrt", "sin", "cos", "tanh"):
     define_same_name(_name, takes_complex=True)
-for _name in ("expm1", "log1p", "rsqrt", "tan", "sigmoid", "erf", "erfinv", "relu"):
+for _name in "exp2 expm1 log2 log1p rsqrt tan sigmoid erf erfc erfinv relu".split():
     define_same_name(_name, takes_complex=False)
 
 
-@unary(aten.exp2)
-def exp2(x: Value) -> Value:
-    return x.like(2).apply("pow", x)
-
-
-def logarithm(x: Value, base: int) -> Value:
-    """Exact at the powers of the base, where programs go on to round the result."""
-    near = x.log() / math.log(base)
+@unary(aten.log10)
+def log10(x: Value) -> Value:
+    """Exact at the powers of ten, where programs go on to round the result."""
+    near = x.cast(torch.float64).log() * math.log10(math.e)
+    if x.dtype != torch.float64:
+        return near.cast(x.dtype)
     whole = near.apply("round")
     # A subnormal power has too few bits to tell it from its neighbours.
     slack = abs(whole) * (4 * torch.finfo(x.dtype).eps)
-    is_power = x.like(base).apply("pow", whole).eq(x) & (abs(near - whole) <= slack)
+    is_power = x.like(10).apply("pow", whole).eq(x) & (abs(near - whole) <= slack)
     return is_power.where(whole, near)
-
-
-unary(aten.log2)(lambda x: logarithm(x, 2))
-unary(aten.log10)(lambda x: logarithm(x, 10))
 
 
 @unary(aten.asin)
@@ -167,4 +161,4 @@ def ldexp(call: Call, x: Value, exponent: Value) -> Value:
     """In two halves, because the power alone can overflow where the result does not."""
     exponent = exponent.cast(call.promote(x).dtype)
     half = is_infinite(exponent).where(0, (exponent / 2).apply("floor"))
-    return call.promote(x) * exp2(half) * exp2(exponent - half)
+    return call.promote(x) * half.apply("exp2") * (exponent - half).apply("exp2")

@@ -159,7 +159,9 @@ def random_between(call: Call, like: Value, low: int, high: int | None) -> Value
 
 @rule(aten.randperm)
 def randperm(call: Call, count: int) -> Value:
-    return call.convert(first_in_order(open_unit(call, call.shape), 0, count)[1])
+    # As whole numbers they spread evenly over the buckets of the sort.
+    keys = (open_unit(call, call.shape) * 2.0**53).cast(torch.int64)
+    return call.convert(first_in_order(keys, 0, count)[1])
 
 
 @rule(aten.multinomial)

@@ -92,27 +92,22 @@ def polygamma(call: Call, order: int, x: Value) -> Value:
 
 # The normal distribution's tails.
 
-# Up to here 1 - erf(x) keeps enough bits, and from here a short continued fraction converges.
-TAIL = 3.5
+# Up to here erfc is far from underflowing, and from here a short continued fraction converges.
+TAIL = 20
 
 
 @special(aten.special_erfcx)
 def scaled_erfc(x: Value) -> Value:
     fraction = x
-    for depth in range(16, 0, -1):
+    for depth in range(4, 0, -1):
         fraction = x + depth / 2 / fraction
-    return (x > TAIL).where(1 / math.sqrt(math.pi) / fraction, (x * x).exp() * (1 - x.apply("erf")))
-
-
-@special(aten.erfc)
-def erfc(x: Value) -> Value:
-    return (x > TAIL).where(scaled_erfc(x) * (-x * x).exp(), 1 - x.apply("erf"))
+    return (x > TAIL).where(1 / math.sqrt(math.pi) / fraction, (x * x).exp() * x.apply("erfc"))
 
 
 @special(aten.special_log_ndtr)
 def log_ndtr(x: Value) -> Value:
     t = x / math.sqrt(2)
-    return (x < 0).where((scaled_erfc(-t) / 2).log() - t * t, (erfc(t) / -2).apply("log1p"))
+    return (x < 0).where((scaled_erfc(-t) / 2).log() - t * t, (t.apply("erfc") / -2).apply("log1p"))
 
 
 # Modified Bessel functions of the first kind.
