@@ -1,9 +1,9 @@
-"""Draws each workload's speed, as a multiple of its best peer's, in SVG."""
+"""Draws each job's speed, as a multiple of its best peer's, in SVG."""
 
 import math
 
 LEFT, WIDTH, TOP, PITCH = 170, 480, 34, 24
-TICKS = [0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
+TICKS = [0.5, 1, 2, 4, 8, 16, 32]
 
 
 def _x(ratio: float) -> float:
@@ -12,7 +12,7 @@ def _x(ratio: float) -> float:
 
 
 def draw(speeds: dict[str, tuple[float, float | None]]) -> str:
-    """Each workload has vmesh's ratio, and that of the machine's limit if it has one."""
+    """Each job has vmesh's ratio, and that of the machine's limit if it has one."""
     bottom = TOP + PITCH * len(speeds)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 70}" '

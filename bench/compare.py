@@ -7,16 +7,22 @@ import argparse
 import re
 from pathlib import Path
 
+import clipping
 import compile_time
 import gpu
 import guards
+import operators
 import peers
 import private_step
+import race
 import scaling
+from jobs import JOBS
 from workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = {
+    "clipping": clipping.compare,
+    "operators": operators.compare,
     "dp-sgd": private_step.compare,
     "guards": guards.compare,
     "scaling": scaling.compare,
@@ -34,31 +40,35 @@ def record(part: str, table: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    known = ["workloads", *PARTS, *WORKLOADS]
+    known = ["jobs", "workloads", *PARTS, *JOBS, *WORKLOADS]
     parser.add_argument(
         "parts", nargs="*", help=f"some of {', '.join(known)}; all but gpu by default"
     )
-    parser.add_argument("--rounds", type=int, default=2, help="turns that each engine takes (2)")
+    parser.add_argument(
+        "--rounds", type=int, default=2, help="turns of each engine at a workload (2)"
+    )
     parser.add_argument("--record", action="store_true", help="write tables and chart into docs")
     options = parser.parse_args()
-    parts = options.parts or ["workloads", *(part for part in PARTS if part != "gpu")]
+    parts = options.parts or ["jobs", "workloads", *(part for part in PARTS if part != "gpu")]
     for part in parts:
         if part not in known:
             parser.error(f"there is no '{part}'; choose from {', '.join(known)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if options.record and set(parts) & set(WORKLOADS):
-        parser.error("--record takes all the workloads or none")
+    if options.record and set(parts) & {*JOBS, *WORKLOADS}:
+        parser.error("--record takes all the jobs or workloads, or none")
 
     def show(part: str, table: str) -> None:
         print(table, end="\n\n", flush=True)
         if options.record:
             record(part, table)
 
-    if names := [name for name in WORKLOADS if name in parts or "workloads" in parts]:
-        table, chart = peers.compare(names, options.rounds)
+    if names := [name for name in JOBS if name in parts or "jobs" in parts]:
+        table, chart = race.compare(names)
         (ROOT / ("docs" if options.record else "build") / "performance.svg").write_text(chart)
-        show("workloads", table)
+        show("jobs", table)
+    if names := [name for name in WORKLOADS if name in parts or "workloads" in parts]:
+        show("workloads", peers.compare(names, options.rounds))
     for part, compare in PARTS.items():
         if part in parts:
             show(part, compare())

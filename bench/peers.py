@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-import chart
 import engines
 from timing import Row, run_apart
 from workloads import WORKLOADS
@@ -48,8 +47,7 @@ def summarise(ratios: list[float]) -> str:
     )
 
 
-def compare(names: list[str], rounds: int) -> tuple[str, str]:
-    """A table, and a chart."""
+def compare(names: list[str], rounds: int) -> str:
     flops, bandwidth = measure_machine()
     times = {name: dict.fromkeys(engines.ENGINES, math.inf) for name in names}
     for _ in range(rounds):
@@ -63,18 +61,14 @@ def compare(names: list[str], rounds: int) -> tuple[str, str]:
         f"| Workload | {' | '.join(engines.ENGINES)} | Limit | Times the best peer |",
         "|---|" + "---:|" * (len(engines.ENGINES) + 2),
     ]
-    speeds = {}
     for name in names:
         ours, *peers = times[name].values()
         work = WORKLOADS[name]
         limit = 1e3 * max(work.least_bytes / bandwidth, work.least_flops / flops)
-        speeds[name] = (min(peers) / ours, min(peers) / limit if limit else None)
         cells = [*map(show_ms, times[name].values()), show_ms(limit) if limit else ""]
-        lines.append(f"| `{name}` | {' | '.join(cells)} | {speeds[name][0]:.2f} |")
-    ratios = [ratio for ratio, _ in speeds.values()]
+        lines.append(f"| `{name}` | {' | '.join(cells)} | {min(peers) / ours:.2f} |")
     lines += [
         "",
-        f"{summarise(ratios)} The limits come from "
-        f"{flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s.",
+        f"The limits come from {flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s.",
     ]
-    return "\n".join(lines), chart.draw(speeds)
+    return "\n".join(lines)

@@ -1,41 +1,35 @@
-"""A workload's time and memory with a larger batch: scaling.py WORKLOAD FACTOR"""
+"""A job's time and memory with a larger batch: scaling.py JOB FACTOR"""
 
 import sys
-from dataclasses import replace
 
-from engines import place_in_vmesh
+import jobs
+from job_engines import place_in_vmesh
 from timing import emit, forget_peak_memory, median_ms, memory_mib, run_apart
-from workloads import RANKS, WORKLOADS
+from workloads import RANKS
 
-# Each has the batch as dim 0 of every argument. Even the smaller batch must not fit in the cache.
-FACTORS = {"embedding": (2, 20), "attention": (2, 20)}
+JOBS, FACTORS = ("dp_convnet", "llama_step"), (1, 10)
 
 
 def measure(name: str, factor: int) -> None:
-    workload = WORKLOADS[name]
-    larger = [replace(x, shape=(factor * x.shape[0], *x.shape[1:])) for x in workload.arguments]
-    # A first call at another size starts the threads, and loads the compiler.
-    small, small_arguments = place_in_vmesh(name, workload)
-    kept = small(*small_arguments)
+    batch = factor * jobs.SIZES[name]["batch"]
+    step, arguments = place_in_vmesh(name, batch=batch)
+    report = step.explain(*arguments)
     before = memory_mib("VmRSS")
-    function, arguments = place_in_vmesh(name, replace(workload, arguments=larger))
-    predicted = function.explain(*arguments).bytes_per_rank / 2**20
     forget_peak_memory()
-    ms = median_ms(lambda: function(*arguments))
+    ms = median_ms(lambda: step(*arguments))
     measured = (memory_mib("VmHWM") - before) / RANKS
-    emit({"batch": larger[0].shape[0], "ms": ms, "mib": measured, "predicted": predicted})
-    del kept
+    emit({"batch": batch, "ms": ms, "mib": measured, "predicted": report.temporary_bytes / 2**20})
 
 
 def compare() -> str:
     lines = [
-        "| Workload | Batch | ms | A rank's peak, MiB | `explain` predicts |",
+        "| Job | Batch | ms | A rank's growth, MiB | Its temporaries, by `explain` |",
         "|---|---:|---:|---:|---:|",
     ]
-    for name, factors in FACTORS.items():
-        for factor in factors:
+    for name in JOBS:
+        for factor in FACTORS:
             [row] = run_apart(__file__, name, str(factor))
-            cells = f"{row['batch']} | {row['ms']:.1f} | {row['mib']:.1f} | {row['predicted']:.1f}"
+            cells = f"{row['batch']} | {row['ms']:.0f} | {row['mib']:.0f} | {row['predicted']:.0f}"
             lines.append(f"| `{name}` | {cells} |")
     return "\n".join(lines)
 

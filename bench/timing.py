@@ -44,5 +44,9 @@ def run_apart(script: str, *arguments: str) -> list[Row]:
     """The rows that a script emits. In one process, idle threads would slow the next engine."""
     done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{Path(script).name} {' '.join(arguments)} failed:\n{done.stderr[-2000:]}")
+        print(
+            f"{Path(script).name} {' '.join(arguments)} failed:\n{done.stderr[-2000:]}",
+            file=sys.stderr,
+        )
+    done.check_returncode()
     return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]

@@ -26,15 +26,15 @@ static bool isOffset(OpOperand &use) {
 
 namespace {
 
-struct Nest {
+struct Candidate {
   kernel::LoopsOp op;
   SmallVector<OpOperand *> offsets;
 };
 
 } // namespace
 
-/// Nests whose hashes collide get operands that they could do without, and nothing worse.
-static llvm::hash_code findOffsets(Nest &nest) {
+/// Kernels whose hashes collide get operands that they could do without, and nothing worse.
+static llvm::hash_code findOffsets(Candidate &nest) {
   llvm::hash_code hash = 0;
   nest.op.walk([&](Operation *op) {
     if (isa<arith::ConstantOp>(op))
@@ -52,21 +52,21 @@ static llvm::hash_code findOffsets(Nest &nest) {
   return hash;
 }
 
-static void passOffsets(MutableArrayRef<Nest> alike) {
+static void passOffsets(MutableArrayRef<Candidate> alike) {
   for (size_t nth : llvm::seq(alike.front().offsets.size())) {
-    auto getOffset = [&](const Nest &nest) {
+    auto getOffset = [&](const Candidate &nest) {
       return getConstantIntValue(nest.offsets[nth]->get());
     };
     if (llvm::all_equal(llvm::map_range(alike, getOffset)))
       continue;
-    for (Nest &nest : alike) {
+    for (Candidate &nest : alike) {
       CodeBuilder b(nest.op.getLoc(), nest.op);
       Operation *constant = nest.offsets[nth]->get().getDefiningOp();
       nest.op.getInputsMutable().append(b.clone(*constant)->getResult(0));
       nest.offsets[nth]->set(nest.op.getBody()->addArgument(b.getI64Type(), b.getLoc()));
     }
   }
-  for (Nest &nest : alike)
+  for (Candidate &nest : alike)
     nest.op.walk([](arith::ConstantOp constant) {
       if (constant->use_empty())
         constant.erase();
@@ -94,13 +94,13 @@ namespace {
 struct ShareKernelsPass : impl::ShareKernelsPassBase<ShareKernelsPass> {
   void runOnOperation() override {
     constexpr size_t kFewestAlike = 3;
-    llvm::MapVector<std::pair<size_t, size_t>, SmallVector<Nest, 1>> groups;
+    llvm::MapVector<std::pair<size_t, size_t>, SmallVector<Candidate, 1>> groups;
     getOperation().walk([&](kernel::LoopsOp op) {
-      Nest nest{op, {}};
+      Candidate nest{op, {}};
       size_t hash = findOffsets(nest);
       groups[{hash, nest.offsets.size()}].push_back(std::move(nest));
     });
-    for (SmallVector<Nest, 1> &alike : groups.values())
+    for (SmallVector<Candidate, 1> &alike : groups.values())
       if (alike.size() >= kFewestAlike)
         passOffsets(alike);
     getOperation().walk([](kernel::ContractOp op) { passOffsets(op); });

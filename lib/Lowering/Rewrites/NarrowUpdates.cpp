@@ -148,7 +148,7 @@ static bool narrow(SelectOp op) {
     corner[dim] += band->begin;
     Value inner = takeBand(b, level->getOperand(1), *band);
     int64_t run = 1;
-    for (size_t last = box.size(); last-- > 0 && box[last] == getShape(op)[last];)
+    for (size_t last = box.size() - 1; box[last] == getShape(op)[last] && last > 0; --last)
       run *= box[last];
     if (countElements(box) * (run < kShortRun ? kShareOfShortRuns : kShare) <= getNumElements(op))
       std::tie(updates, bestBox, bestCorner) = std::tuple(inner, box, corner);

@@ -25,7 +25,7 @@ struct Blocks {
   using V = typename Vectors<T>::Type;
   using Matrix = Block<E>;
   /// The columns that a vector has.
-  static constexpr int64_t kWidth = sizeof(V) / sizeof(E);
+  static constexpr int64_t kWidth = std::is_same_v<E, T> ? Vectors<T>::kLanes : 1;
 
   /// In a matrix that is *in vectors*, the columns are neighbours, and each row starts a vector and
   /// has room to end one.

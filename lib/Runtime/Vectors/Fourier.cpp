@@ -72,10 +72,9 @@ private:
   /// Too many lines are under way at once for the hardware to look ahead. The element need not
   /// exist.
   static void prefetch(const T *start, int64_t position) {
-    __builtin_prefetch(
-        reinterpret_cast<const void *>(reinterpret_cast<uintptr_t>(start) +
-                                       position * sizeof(T)), // NOLINT(performance-no-int-to-ptr)
-        /*rw=*/0, /*locality=*/2);
+    uintptr_t address = reinterpret_cast<uintptr_t>(start) + position * sizeof(T);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void *>(address), /*rw=*/0, /*locality=*/2);
   }
 
   /// An inverse is a transform with the parts exchanged, before and after.

@@ -19,7 +19,7 @@ class Routine {
   using Lanes = Vectors<T>;
 
 public:
-  static constexpr int64_t kMatrices = sizeof(E) / sizeof(T);
+  static constexpr int64_t kMatrices = Lanes::kLanes / Math::kWidth;
 
   Routine(const Matrices &all, void *workspace)
       : all(all), rows(all.rows), columns(all.columns), diagonal(lesser(rows, columns)),

@@ -85,7 +85,7 @@ static Expr cbrt(Expr x) {
 }
 
 /// Exact at the powers of ten, since programs round the result down to count digits.
-static Expr log10(Expr x) {
+static Expr commonLog(Expr x) {
   Expr result = log(x) * std::numbers::log10e;
   Expr whole = result.apply<RoundOp>();
   // A subnormal power has too few bits to tell it from its neighbours.
@@ -206,7 +206,7 @@ void addMathRules(RuleTable &rules) {
   rules.add<math::CbrtOp>(byFormula<cbrt>);
   rules.add<math::CoshOp>(byFormula<cosh>);
   rules.add<math::Exp2Op>(sameAs<Exp2Op>);
-  rules.add<math::Log10Op>(byFormula<log10>);
+  rules.add<math::Log10Op>(byFormula<commonLog>);
   rules.add<math::Log2Op>(sameAs<Log2Op>);
   rules.add<math::RoundOp>(byFormula<roundAway>);
   rules.add<math::SinhOp>(byFormula<sinh>);

@@ -58,7 +58,7 @@ can_decompose: Callable[[OpOverload], bool] = operator.methodcaller("_can_decomp
 
 
 def has_batching_rule(op: OpOverload) -> bool:
-    return _C._dispatch_has_kernel_for_dispatch_key(op.name(), "FuncTorchBatched")
+    return _C._dispatch_has_kernel_for_dispatch_key(op.name(), "FuncTorchBatched")  # type: ignore[no-untyped-call]
 
 
 def run_composite(op: OpOverload, args: Any, kwargs: Any) -> Any:

@@ -193,9 +193,8 @@ class _Emitter:
                 name = f"{stem}.{len(self.fallbacks)}"
             self.fallbacks[name] = body
             self._callees[key] = f"@{format_string(name)}"
-            self.builder.declare(
-                f"func.func private {self._callees[key]}{signature} attributes {{vmesh.takes_batches}}"
-            )
+            head = f"func.func private {self._callees[key]}{signature}"
+            self.builder.declare(f"{head} attributes {{vmesh.takes_batches}}")
         return self._callees[key]
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from vmesh._forking import Lock
 from vmesh._torch.aten import TensorType
+from vmesh._torch.aten.value import broadcast_shapes
 from vmesh._torch.graph.aliasing import run_op
 from vmesh._torch.graph.leaves import map_leaves
 from vmesh._torch.graph.nodes import Node, Var
@@ -60,7 +61,7 @@ class Fallback:
     def __call__(self, *arrays: Any) -> list[Tensor]:
         """The operands have a leading dim for each vmap, and the last counts the real examples."""
         tensors = list(map(torch.from_dlpack, arrays))
-        sizes = torch.broadcast_shapes(*(x.shape[: len(tensors[-1])] for x in tensors[:-1]))
+        sizes = broadcast_shapes((), *(tuple(x.shape[: len(tensors[-1])]) for x in tensors[:-1]))
         results = [torch.zeros(sizes + x.shape, dtype=x.dtype) for x in self.results]
         self._fill(tensors, results)
         return results
@@ -114,10 +115,8 @@ class Fallback:
         for index in itertools.product(*map(range, sizes)):
             values = self._run_one(*(x[index] for x in tensors))
             for target, value, type_ in zip(targets, values, self.results, strict=True):
-                if TensorType.of(value) != type_:
-                    raise TypeError(
-                        f"{self.op} returned {TensorType.of(value)}, but its fake kernel gives {type_}"
-                    )
+                if (given := TensorType.of(value)) != type_:
+                    raise TypeError(f"{self.op} gives {given}, and its fake kernel {type_}")
                 target[index] = value
 
     def _run_one(self, *tensors: Tensor) -> list[Tensor]:

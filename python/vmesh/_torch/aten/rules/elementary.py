@@ -34,7 +34,9 @@ def define_same_name(name: str, takes_complex: bool) -> None:
 
 for _name in ("exp", "log", "sqrt", "sin", "cos", "tanh"):
     define_same_name(_name, takes_complex=True)
-for _name in "exp2 expm1 log2 log1p rsqrt tan sigmoid erf erfc erfinv relu".split():
+for _name in ("exp2", "expm1", "log2", "log1p", "rsqrt", "tan"):
+    define_same_name(_name, takes_complex=False)
+for _name in ("sigmoid", "erf", "erfc", "erfinv", "relu"):
     define_same_name(_name, takes_complex=False)
 
 

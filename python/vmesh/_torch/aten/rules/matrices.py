@@ -192,7 +192,8 @@ def lu_unpack(
 
 @rule(aten.linalg_lu)
 def lu(call: Call, a: Value, pivot: bool = True) -> list[Value | None]:
-    return lu_unpack(call, *lu_factor(call, a, pivot)[:2])
+    factors, pivots, _ = lu_factor(call, a, pivot)
+    return lu_unpack(call, factors, pivots)
 
 
 def substitute_twice(factors: Value, b: Value) -> Value:
