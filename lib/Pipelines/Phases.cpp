@@ -49,8 +49,8 @@ void addLowering(OpPassManager &passes, bool isForGpu, const std::string &kernel
   passes.addPass(createOpenBlackBoxesPass());
   passes.addPass(createRaisePass());
   passes.addPass(createDecomposeStructuredPass({isForGpu, kernels}));
-  passes.addPass(createWidenScattersPass());
   passes.addPass(createNarrowUpdatesPass());
+  passes.addPass(createWidenScattersPass());
   passes.addPass(createHoistSquaresPass());
   passes.addPass(createSelectKernelsPass({isForGpu, kernels}));
   passes.addPass(createBufferizePass({isForGpu}));

@@ -42,7 +42,7 @@ class CompileWarning(UserWarning):
 
 
 class FallbackWarning(CompileWarning):
-    """An op cannot be batched, and runs once for each example."""
+    """An op cannot be batched, and takes the fallback."""
 
 
 class RecompileWarning(CompileWarning):

@@ -1,9 +1,9 @@
 //===- ExpandMath.cpp - Math functions as vector code or libm calls -------===//
 //
-// exp, and in f32 log, tanh and erf, become polynomials, which need no call and give the same bits
-// at every width. All but exp's are upstream's. The other functions call libmvec. Without that they
-// call libm for each lane: most through an LLVM intrinsic, and directly where LLVM has none, or
-// MLIR would go through a formula that cancels.
+// exp and exp2, and in f32 log, tanh and erf, become polynomials, which need no call and give the
+// same bits at every width. The last three are upstream's. The other functions call libmvec.
+// Without that they call libm for each lane: most through an LLVM intrinsic, and directly where
+// LLVM has none, or MLIR would go through a formula that cancels.
 //
 //===----------------------------------------------------------------------===//
 
@@ -55,6 +55,13 @@ static void rescaleSubnormals(math::LogOp log) {
   log.erase();
 }
 
+/// Upstream's polynomial gives 0 for -0.
+static void keepSignOfZero(math::ErfOp erf) {
+  Builder b(erf.getLoc(), erf->getBlock(), std::next(erf->getIterator()));
+  auto withSign = math::CopySignOp::create(b, erf, erf.getOperand());
+  erf.getResult().replaceAllUsesExcept(withSign, withSign);
+}
+
 /// A scalar, or a vector as long as `like`.
 static Type withElement(Type like, Type element) {
   auto vector = dyn_cast<VectorType>(like);
@@ -98,11 +105,15 @@ static ExpFormat getExpFormat(Type element) {
 
 /// exp(x) = 2^n exp(r), with r = x - n ln 2 near zero. Upstream's has no subnormal results, since
 /// it needs 2^n as one float. Here that is two, and only the last product rounds.
-static void expandExp(math::ExpOp exp) {
+template <typename Op>
+static void expandExp(Op exp) {
+  constexpr bool kIsOfTwo = std::is_same_v<Op, math::Exp2Op>;
   Type type = exp.getType(), element = getElementTypeOrSelf(type);
   if (!element.isF32() && !element.isF64())
     return;
-  const ExpFormat format = getExpFormat(element);
+  ExpFormat format = getExpFormat(element);
+  for (double *limit : {&format.least, &format.greatest})
+    *limit *= kIsOfTwo ? std::numbers::log2e : 1;
   // A sum with this is rounded to a whole number, which stands in its lowest bits.
   double rounder = std::ldexp(1.5, format.fractionBits) + 2 * format.bias;
 
@@ -119,9 +130,11 @@ static void expandExp(math::ExpOp exp) {
                                   std::pair(arith::CmpFPredicate::OLT, format.least)})
     x = arith::SelectOp::create(b, holds(predicate, x, limit), real(limit), x);
 
-  Value shifted = fma(x, real(std::numbers::log2e), real(rounder));
+  Value shifted = fma(x, real(kIsOfTwo ? 1 : std::numbers::log2e), real(rounder));
   Value n = arith::SubFOp::create(b, shifted, real(rounder));
-  Value r = fma(n, real(-format.restOfLn2), fma(n, real(-format.shortLn2), x));
+  Value r = kIsOfTwo
+                ? arith::MulFOp::create(b, arith::SubFOp::create(b, x, n), real(std::numbers::ln2))
+                : fma(n, real(-format.restOfLn2), fma(n, real(-format.shortLn2), x));
   Value y = real(format.coefficients.front());
   for (double coefficient : llvm::drop_begin(format.coefficients))
     y = fma(y, r, real(coefficient));
@@ -201,7 +214,9 @@ static void expandRoundingToBf16(arith::TruncFOp op) {
 
 LogicalResult expandMath(ModuleOp module, int64_t mathBits) {
   module.walk(expandRoundingToBf16);
-  module.walk(expandExp);
+  module.walk(expandExp<math::ExpOp>);
+  module.walk(expandExp<math::Exp2Op>);
+  module.walk(keepSignOfZero);
   module.walk(expandRemainder);
   module.walk(rescaleSubnormals);
   RewritePatternSet polynomials(module.getContext()), calls(module.getContext());

@@ -42,6 +42,31 @@ static Value limitToOne(CodeBuilder &b, Value x) {
   return x;
 }
 
+/// The library takes a base of zero or less one lane at a time, so it is given only the others.
+static void keepBasePositive(math::PowFOp op) {
+  using enum arith::CmpFPredicate;
+  CodeBuilder b(op.getLoc(), op);
+  Value x = op.getLhs(), y = op.getRhs();
+  auto real = [&](double number) { return scalar::real(b, x.getType(), number); };
+  auto holds = [&](arith::CmpFPredicate predicate, Value u, Value v) -> Value {
+    return arith::CmpFOp::create(b, predicate, u, v);
+  };
+  auto select = [&](Value condition, Value u, Value v) -> Value {
+    return arith::SelectOp::create(b, condition, u, v);
+  };
+  auto isFraction = [&](Value u) { return holds(UNE, u, math::TruncOp::create(b, u)); };
+  Value size = math::AbsFOp::create(b, x), isZero = holds(OEQ, x, real(0));
+  Value ofZero =
+      select(holds(OGT, y, real(0)), real(0),
+             select(holds(OLT, y, real(0)), real(INFINITY), arith::AddFOp::create(b, y, real(1))));
+  Value power = select(isZero, ofZero, math::PowFOp::create(b, select(isZero, real(1), size), y));
+  Value isNegative = b.both(holds(OLT, x, real(0)), holds(ONE, size, real(INFINITY)));
+  Value ofWhole = select(isFraction(arith::MulFOp::create(b, y, real(0.5))),
+                         math::CopySignOp::create(b, power, x), power);
+  op.replaceAllUsesWith(select(isFraction(y), select(isNegative, real(NAN), power), ofWhole));
+  op.erase();
+}
+
 static void replaceWithCalls(Operation *op, int64_t bits, SymbolTable &symbols) {
   CodeBuilder b(op->getLoc(), op);
   auto whole = dyn_cast<VectorType>(op->getResult(0).getType());
@@ -70,10 +95,10 @@ static void replaceWithCalls(Operation *op, int64_t bits, SymbolTable &symbols) 
 
 void callVectorMath(ModuleOp module, int64_t bits) {
   SymbolTable symbols(module);
+  module.walk(keepBasePositive);
   module.walk([&](Operation *op) {
-    if (!isa<math::Exp2Op, math::ExpM1Op, math::LogOp, math::Log2Op, math::Log1pOp, math::SinOp,
-             math::CosOp, math::TanOp, math::TanhOp, math::ErfOp, math::ErfcOp, math::Atan2Op,
-             math::PowFOp>(op))
+    if (!isa<math::ExpM1Op, math::LogOp, math::Log2Op, math::Log1pOp, math::SinOp, math::CosOp,
+             math::TanOp, math::TanhOp, math::ErfOp, math::ErfcOp, math::Atan2Op, math::PowFOp>(op))
       return;
     if (Type element = getElementTypeOrSelf(op->getResult(0)); element.isF32() || element.isF64())
       replaceWithCalls(op, bits, symbols);

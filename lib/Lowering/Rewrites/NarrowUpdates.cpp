@@ -124,6 +124,34 @@ static bool isBandOf(Value part, Value whole, Band band) {
              countElements(getShape(whole).take_front(band.dim));
 }
 
+/// `inner` writes into one index of some dims of `table`: those that have a `corner`, and of which
+/// `box` has one element. Null unless its own table has just the other dims.
+static Value scatterIntoWhole(Builder &b, ScatterOp inner, Value table, ArrayRef<int64_t> box,
+                              ArrayRef<int64_t> corner) {
+  SmallVector<int64_t> tableDims, kept;
+  SmallVector<Value> coordinates;
+  ValueRange own = inner.getCoordinates();
+  for (auto [size, whole, start] : llvm::zip_equal(box, getShape(table), corner)) {
+    bool isPicked = size != whole;
+    if ((isPicked && size != 1) || (!isPicked && std::ssize(kept) == getNdim(inner)))
+      return nullptr;
+    tableDims.push_back(isPicked ? kNoDim : inner.getTableDims()[kept.size()]);
+    if (isPicked) {
+      coordinates.push_back(Expr::index(b, start).broadcastTo(getShape(inner.getCoordinates()[0])));
+      continue;
+    }
+    kept.push_back(size);
+    if (tableDims.back() == kNoDim) {
+      coordinates.push_back(own.front());
+      own = own.drop_front();
+    }
+  }
+  if (kept != getShape(inner))
+    return nullptr;
+  return ScatterOp::create(b, table.getType(), inner.getCombinerAttr(), inner.getUpdates(), table,
+                           coordinates, tableDims, inner.getIndexDims(), /*unchecked=*/true);
+}
+
 /// Returns whether it has built anything.
 static bool narrow(SelectOp op) {
   // Below this a select costs little, and it fuses.
@@ -147,6 +175,13 @@ static bool narrow(SelectOp op) {
     box[dim] = band->end - band->begin;
     corner[dim] += band->begin;
     Value inner = takeBand(b, level->getOperand(1), *band);
+    auto scatter = skipUnitDims(inner).getDefiningOp<ScatterOp>();
+    if (scatter && isBandOf(scatter.getTable(), level->getOperand(2), *band)) {
+      if (Value whole = scatterIntoWhole(b, scatter, table, box, corner)) {
+        op.replaceAllUsesWith(whole);
+        return true;
+      }
+    }
     int64_t run = 1;
     for (size_t last = box.size() - 1; box[last] == getShape(op)[last] && last > 0; --last)
       run *= box[last];

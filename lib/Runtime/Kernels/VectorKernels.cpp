@@ -31,7 +31,12 @@ void vmesh_rt_matrices(Rank *rank, const Matrices *matrices, void *const *buffer
   constexpr int64_t kGroup = 16, kLargestGrouped = 24, kFewestGrouped = 4;
   auto run = withWidth(matrices->vectorBits, [](auto bits) { return &runMatrices<bits>; });
   int64_t batch = matrices->batch, rows = matrices->rows, columns = matrices->columns;
-  bool isGrouped = batch >= kFewestGrouped && std::max(rows, columns) <= kLargestGrouped;
+  // A few columns would leave most lanes empty. A solve has a square of its rows too.
+  constexpr int64_t kFewColumns = 8, kMostThinRows = 2048;
+  bool isThin =
+      columns <= kFewColumns && rows <= kMostThinRows && matrices->routine != MatrixRoutine::Solve;
+  bool isGrouped =
+      batch >= kFewestGrouped && (isThin || std::max(rows, columns) <= kLargestGrouped);
   int64_t share = isGrouped ? kGroup : 1;
   double work = static_cast<double>(batch * rows * columns) * (4 + static_cast<double>(rows) / 8);
   launchWithWorkspace(

@@ -90,7 +90,10 @@ static Expr commonLog(Expr x) {
   Expr whole = result.apply<RoundOp>();
   // A subnormal power has too few bits to tell it from its neighbours.
   Expr isNear = abs(whole) * (x.element().isF64() ? 0x1p-50 : 0x1p-21) >= abs(result - whole);
-  return select(x.scalar(10).apply<PowOp>(whole).equals(x) & isNear, whole, result);
+  // The power itself may be one unit off.
+  Expr isPower =
+      x * (x.element().isF64() ? 0x1p-52 : 0) >= abs(x.scalar(10).apply<PowOp>(whole) - x);
+  return select(isPower & isNear, whole, result);
 }
 
 /// f16 and bf16 are rounded once, at the end.

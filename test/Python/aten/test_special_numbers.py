@@ -273,3 +273,9 @@ def test_the_sign_of_nan(dtype):
     ones, is_negative = torch.ones_like(x), torch.arange(8) >= 4
     want = is_negative, ones.where(~is_negative, -1), ones > 0, ones < 0
     assert_same(run(signs, split(x, 0), split(ones, 0)), want, **EXACT)
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(torch.float32, 37), (torch.float64, 300)])
+def test_log10_is_exact_at_the_powers_of_ten(dtype, most):
+    powers = torch.tensor([float(f"1e{n}") for n in range(-most, most + 1)], dtype=dtype)
+    assert vmesh.jit(torch.log10)(powers).tolist() == list(range(-most, most + 1))

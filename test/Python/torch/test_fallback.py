@@ -85,6 +85,17 @@ class TestQuietly:
         assert_close(function(put(x, S0), put(y, R)), x.nextafter(y), 0)
         assert len(calls) == 3
 
+    def test_a_rank_with_as_many_examples_as_an_operand_has_matrices(self):
+        a, b = torch.randn(8, 2, 3, 3).cfloat() + 4 * torch.eye(3), torch.randn(8, 3, 3).cfloat()
+        got = vmesh.vmap(torch.linalg.solve)(put(a, S0), put(b, S0))
+        assert_close(got, loop(torch.linalg.solve, a, b))
+
+    def test_autocast_reaches_no_op_twice(self):
+        x = torch.randn(3, 3) + 4 * torch.eye(3)
+        with torch.autocast("cpu"):
+            got = vmesh.jit(torch.linalg.pinv)(x)
+        assert_close(got, torch.linalg.pinv(x))
+
     def test_an_op_that_writes(self):
         x = torch.randn(5, 3).bfloat16()
         sharded = put(x, S0)

@@ -56,6 +56,7 @@ def everything(a):
         *linalg.lu(square[: len(a) // 2 + 1]),
         *linalg.qr(square[:, : len(a) // 2 + 1]),
         *linalg.qr(square[1:]),
+        *linalg.qr(square[:, :2]),
         linalg.inv(square),
         linalg.solve(square, a[0]),
         linalg.solve(square, a[:2], left=False),

@@ -146,3 +146,11 @@ def test_modules():
         vmesh.distribute_module(holder, LINE)  # here
     vmesh.distribute_module(holder, LINE, init=lambda module: nn.init.ones_(module["w"]))
     assert_close(holder["w"], torch.ones(2, 2))
+
+
+@pytest.mark.parametrize("label", [3, -1])
+def test_one_hot_of_a_class_that_does_not_exist(label):
+    function = vmesh.jit(vmesh.vmap(lambda x: torch.nn.functional.one_hot(x, 3)))  # here
+    assert function(torch.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
+    with refused("out of range"):
+        function(torch.tensor([2, label]))

@@ -138,6 +138,8 @@ def test_a_plain_tensor_is_written_where_it_lies():
     def write(cache, row):
         append_rows(cache, row)
         cache[1, 9] = row[0, 0]
+        for layer in (0, 2):
+            cache[layer].index_copy_(0, row[0, :, 0].argsort() + 50, row[layer])
         cache[:3, 11:13, 1] = row[1:, :, 0]
 
     function = vmesh.jit(write)

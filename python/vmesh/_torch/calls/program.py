@@ -23,7 +23,7 @@ from vmesh._torch.emission.emit import Module, Slot, emit_module
 from vmesh._torch.graph.nodes import Node, Var, escaped, needed_nodes
 from vmesh._torch.private import storage_address
 from vmesh._torch.tensors import boundary
-from vmesh._torch.tensors.dense import order_in_memory
+from vmesh._torch.tensors.dense import is_dense, order_in_memory
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,11 @@ class Program:
         self._outputs, self._updated = outputs, updated
         self._location, self._keep_order = trace.location, trace.keep_order
         self._is_on_gpu = not self.mesh and any(x.layout.is_on_gpu for x in inputs)
+        self._orders = {n: order_in_memory(x.layout.strides) for n, x in enumerate(inputs)}
         self._results = [Slot(x.value, x.placements) for x in outputs]
         self._results += [
-            Slot(inputs[n].buffer.value, inputs[n].layout.placements) for n in updated
+            Slot(inputs[n].buffer.value, inputs[n].layout.placements, order=self._orders[n])
+            for n in updated
         ]
         for slot in self._results:
             if slot.var.path:
@@ -74,16 +76,17 @@ class Program:
         }
         #: The plain tensors whose own memory the program writes to.
         self._lent = [n for n in self.read if n in self._donated_to and not inputs[n].layout.mesh]
-        self._orders = {
-            n: order for n in self.read if (order := order_in_memory(inputs[n].layout.strides))
+        donated = {
+            inputs[n].buffer: k
+            for k, n in enumerate(self.read)
+            if n in self._donated_to and not self._orders[n]
         }
-        donated = {inputs[n].buffer: k for k, n in enumerate(self.read) if n in self._donated_to}
         self._nodes = with_assignments(self._nodes, trace.recorder.writes, used, donated)
 
     def _may_lend(self, position: int) -> bool:
         """On a mesh, every rank has a copy of its own."""
         layout = self.inputs[position].layout
-        return not (self.mesh or self._is_on_gpu or layout.strides)
+        return not (self.mesh or self._is_on_gpu) and is_dense(layout.shape, layout.strides)
 
     @cached_property
     def module(self) -> Module:
@@ -92,7 +95,7 @@ class Program:
                 self.inputs[n].value,
                 self.inputs[n].layout.placements,
                 self._donated_to.get(n),
-                self._orders.get(n),
+                self._orders[n],
             )
             for n in self.read
         ]
@@ -134,11 +137,15 @@ class Program:
         """Another input that shares a tensor's memory must keep its values, so that is copied."""
         memories = {n: storage_address(tensors[n]) for n in self.read}
         users = Counter(memories.values())
-        arrays = {n: boundary.lend(tensors[n]) for n in self._lent if users[memories[n]] == 1}
+        arrays = {
+            n: boundary.lend(tensors[n], self._orders[n])
+            for n in self._lent
+            if users[memories[n]] == 1
+        }
         return {n: array for n, array in arrays.items() if array is not None}
 
     def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        arguments = {n: boundary.unwrap(tensors[n], self._orders.get(n)) for n in self.read}
+        arguments = {n: boundary.unwrap(tensors[n], self._orders[n]) for n in self.read}
         lent = self._lend(tensors) if self._lent else {}
         arrays: Any = self.compiled(*(arguments | lent).values())
         if self._updated:
@@ -148,7 +155,7 @@ class Program:
                     arrays[result] = arrays[result].copy()
             for result, position in enumerate(self._updated, len(self._outputs)):
                 if arrays[result] is not lent.get(position):
-                    boundary.store(tensors[position], arrays[result])
+                    boundary.store(tensors[position], arrays[result], self._orders[position])
         return list(map(boundary.wrap, arrays, self._layouts))
 
 

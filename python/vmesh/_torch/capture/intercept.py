@@ -136,6 +136,8 @@ class Interceptor(TorchFunctionMode):
             result = attention.attend(trace, *args, **kwargs)
             if result is not NotImplemented:
                 return result
+        if function is nn.functional.one_hot:
+            return _one_hot(*args, **kwargs)
         if derivatives.is_at_fault(name):
             return derivatives.apply(name, function, args, kwargs, trace.is_order_open)
         if (attribute, name) == ("data", "__set__"):
@@ -243,6 +245,13 @@ def _subclass_among(kinds: Any) -> Any:
         if is_users and own not in (disabled_torch_function, Tensor.__torch_function__.__func__):  # type: ignore[attr-defined]
             return kind if is_torch_function_enabled() else None
     return None
+
+
+def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    """On fake tensors PyTorch leaves out its check of the classes. A lookup has the same."""
+    if num_classes > 0 and input.dtype == torch.int64:
+        input = torch.embedding(torch.arange(num_classes)[:, None], input)[..., 0]
+    return nn.functional.one_hot(input, num_classes)
 
 
 def _index(function: Callable[..., Any], tensor: Tensor, index: Any, *value: Any) -> Any:

@@ -38,7 +38,7 @@ class Slot:
     placements: Placements | None = None
     #: For a donated argument, the result that is its new value.
     donated_to: int | None = None
-    #: For an argument that is passed with its dims in another order, that order.
+    #: If it is passed with its dims in another order, that order.
     order: tuple[int, ...] | None = None
 
     @property
@@ -128,6 +128,8 @@ class _Emitter:
 
     def place(self, result: Slot, has_mesh: bool) -> Value:
         value = self.values[result.var]
+        if result.order:
+            return value.permute(result.order)
         model = find_model(result.var) if has_mesh and not result.placements else None
         if model and not model.path and model in self.values:
             return split_like(value, self.values[model])

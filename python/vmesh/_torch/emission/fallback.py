@@ -77,37 +77,37 @@ class Fallback:
         tensors, targets = [x[real] for x in tensors], [torch.from_dlpack(x)[real] for x in results]
         if not counts.all():
             return
-        if not (
-            real and self._has_batching_rule and self._run_together(tensors, targets, len(real))
-        ):
-            self._run_in_turn(tensors, targets, len(real))
-
-    @property
-    def _has_batching_rule(self) -> bool:
-        """Only PyTorch's own rules are used, since the conformance tests have checked those."""
-        is_plain = not (self.seeded or schema_of(self.op).is_mutable)
-        return is_plain and self.op.namespace == "aten" and has_batching_rule(self.op)
-
-    def _run_together(self, tensors: list[Tensor], targets: list[Tensor], depth: int) -> bool:
-        """False if that fails. Then the examples are run in turn, and say why if they do too."""
-        run: Callable[..., list[Tensor]] = self._run_one
-        for dim in reversed(range(depth)):
-            in_dims = tuple(0 if x.shape[dim] == targets[0].shape[dim] else None for x in tensors)
-            run = torch.vmap(run, in_dims)
-            tensors = [
-                x.squeeze(dim) if d is None else x for x, d in zip(tensors, in_dims, strict=True)
-            ]
-        try:
-            values = run(*tensors)
-        except RuntimeError:
-            return False
-        if any(
-            (x.shape, x.dtype) != (y.shape, y.dtype) for x, y in zip(values, targets, strict=True)
-        ):
-            return False
+        # The first rank runs on the caller's thread, and the trace has the casts already.
+        with torch.autocast("cpu", enabled=False):
+            values = self._run_together(tensors, len(real)) if real else None
+            if values is None or list(map(TensorType.of, values)) != list(
+                map(TensorType.of, targets)
+            ):
+                return self._run_in_turn(tensors, targets, len(real))
         for target, value in zip(targets, values, strict=True):
             target.copy_(value)
-        return True
+
+    def _run_together(self, tensors: list[Tensor], depth: int) -> list[Tensor] | None:
+        """None if it cannot, or if that fails. The examples then run in turn, and show why.
+
+        With several tensors, torch.vmap's rules can take one's batch for a dim of another, as that
+        of `solve` does, and be silently wrong.
+        """
+        if self.seeded or self.op.namespace != "aten" or schema_of(self.op).is_mutable:
+            return None
+        run: Callable[..., list[Tensor]] = self._run_one
+        if torch.Tag.pointwise in self.op.tags:
+            ndim = max(x.ndim for x in tensors)
+            tensors = [x[(*[slice(None)] * depth, *[None] * (ndim - x.ndim))] for x in tensors]
+        elif len(tensors) == 1 and has_batching_rule(self.op):
+            for _ in range(depth):
+                run = torch.vmap(run)
+        else:
+            return None
+        try:
+            return run(*tensors)
+        except RuntimeError:
+            return None
 
     def _run_in_turn(self, tensors: list[Tensor], targets: list[Tensor], depth: int) -> None:
         sizes = targets[0].shape[:depth]

@@ -222,17 +222,24 @@ def unwrap(tensor: Tensor, order: tuple[int, ...] | None = None) -> Any:
         return dtensor.to_array(tensor)
     if dtensor.is_pending(tensor):
         tensor = tensor.trigger_wait()  # type: ignore[attr-defined]
-    return with_own_elements(tensor.detach().permute(order) if order else tensor)
+    return with_own_elements(_in_order(tensor, order) if order else tensor)
 
 
-def lend(tensor: Tensor) -> ShardedArray | None:
-    """A contiguous plain tensor's own memory, for a program to write to, if it can be had."""
+def lend(tensor: Tensor, order: tuple[int, ...] | None) -> ShardedArray | None:
+    """A plain tensor's own memory, for a program to write to, if it can be had."""
     is_writable = torch.is_inference_mode_enabled() or not tensor.is_inference()
     is_usual = type(tensor) in _PLAIN and not (tensor.is_conj() or tensor.is_neg())
     if not (is_writable and is_usual and has_memory(tensor)) or tensor.data_ptr() % tensor.itemsize:
         return None
+    memory = _in_order(tensor, order)
+    if not memory.is_contiguous():
+        return None
     torch.autograd.graph.increment_version(tensor)
-    return ShardedArray.from_local([tensor.detach()], Mesh(), [], tensor.shape)
+    return ShardedArray.from_local([memory], Mesh(), [], memory.shape)
+
+
+def _in_order(tensor: Tensor, order: tuple[int, ...] | None) -> Tensor:
+    return tensor.detach().permute(order) if order else tensor.detach()
 
 
 def wrap(array: ShardedArray, kind: Layout) -> Tensor:
@@ -248,7 +255,7 @@ def _to_plain(array: ShardedArray) -> Tensor:
     return torch.from_dlpack(array.full() if array.mesh.shape else array.to_local(0))
 
 
-def store(tensor: Tensor, array: ShardedArray) -> None:
+def store(tensor: Tensor, array: ShardedArray, order: tuple[int, ...] | None = None) -> None:
     """Makes `array` the contents of the memory of `tensor`."""
     if isinstance(tensor, OnMesh):
         storage = tensor._storage
@@ -261,7 +268,7 @@ def store(tensor: Tensor, array: ShardedArray) -> None:
     elif dtensor.is_dtensor(tensor):
         dtensor.store(tensor, array)
     else:
-        tensor.detach().copy_(_to_plain(array))
+        _in_order(tensor, order).copy_(_to_plain(array))
 
 
 def set_data(tensor: Tensor, data: Tensor) -> None:

@@ -66,6 +66,16 @@ def order_in_memory(strides: tuple[int, ...] | None) -> tuple[int, ...] | None:
     return order if order != tuple(range(len(strides))) else None
 
 
+def is_dense(shape: tuple[int, ...], strides: tuple[int, ...] | None) -> bool:
+    """Whether its elements fill their memory, in some order of the dims."""
+    span = 1
+    for stride, size in sorted(zip(strides or (), shape, strict=False)):
+        if size != 1 and stride != span:
+            return False
+        span *= size
+    return True
+
+
 def whole_storage(tensor: Tensor) -> Tensor:
     """All the elements in the memory of `tensor`, in one dim."""
     count = tensor.untyped_storage().nbytes() // tensor.itemsize

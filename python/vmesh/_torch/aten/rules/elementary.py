@@ -49,7 +49,9 @@ def log10(x: Value) -> Value:
     whole = near.apply("round")
     # A subnormal power has too few bits to tell it from its neighbours.
     slack = abs(whole) * (4 * torch.finfo(x.dtype).eps)
-    is_power = x.like(10).apply("pow", whole).eq(x) & (abs(near - whole) <= slack)
+    is_power = (abs(x.like(10).apply("pow", whole) - x) <= x * 2.0**-52) & (
+        abs(near - whole) <= slack
+    )
     return is_power.where(whole, near)
 
 

@@ -8,14 +8,18 @@ from vmesh._torch.aten.syntax import TensorType
 from vmesh._torch.aten.tables import Access, elements, slices
 from vmesh._torch.aten.value import Value, broadcast_shapes
 
-#: A matrix is one thread's work. Past this size LAPACK gains by sharing it out.
-MAX_SIZE = 512
+#: A matrix is one thread's work, with its vectors along the rows. Past these sides LAPACK gains by
+#: sharing it out, or by going down the columns.
+MAX_SHORTER, MAX_LONGER = 512, 2048
 
 
 def require_native(a: Value, *others: Value) -> None:
     require(a.dtype in (torch.float32, torch.float64), "its rule is for f32 and f64")
     require(all(x.dtype == a.dtype for x in others), "the error is PyTorch's to raise")
-    require(a.numel and min(a.shape[-2:]) <= MAX_SIZE, "LAPACK is faster at this size")
+    shorter, longer = sorted(a.shape[-2:])
+    require(
+        a.numel and shorter <= MAX_SHORTER and longer <= MAX_LONGER, "LAPACK is faster at this size"
+    )
 
 
 def transposed(x: Value, is_wanted: bool = True) -> Value:
