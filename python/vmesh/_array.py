@@ -190,8 +190,12 @@ def borrow_global(host: Host, layout: Layout) -> ShardedArray:
     if layout.offsets_in_global is None:
         return cut_global(host, layout)
     bits = np.require(host.bits, requirements=["C", "A"])
-    start = bits.ctypes.data
-    return _adopt(layout, [start + offset for offset in layout.offsets_in_global], bits)
+    return borrow_memory(bits.ctypes.data, bits, layout)
+
+
+def borrow_memory(start: int, owner: object, layout: Layout) -> ShardedArray:
+    """For an aligned, row-major global array, and a layout that has `offsets_in_global`."""
+    return _adopt(layout, [start + offset for offset in layout.offsets_in_global or ()], owner)
 
 
 def borrow_from_gpu(array: Any, layout: Layout) -> ShardedArray | None:

@@ -1,6 +1,6 @@
 //===- EmitPacked.cpp - A packed, register-tiled matrix product -----------===//
 //
-// The scheme of Goto and van de Geijn. A task is a block of columns, for a run of rows, of one
+// The scheme of Goto and van de Geijn. It takes a block of columns, for a run of rows, of one
 // matrix of the batch. For each slab of the depth:
 //
 // 1. The slab of the right operand is packed into panels one tile wide, which stay in the L2 cache.
@@ -48,17 +48,15 @@ public:
     int64_t columns = tile.getColumns();
     slabDepth = splitEvenly(k, slabBytes / tile.bytes, depthUnit);
     blockColumns = splitEvenly(n, blockBytes / tile.bytes / slabDepth / columns * columns, columns);
-    int64_t blocks = countLoops(Batch) * llvm::divideCeilSigned(n, blockColumns);
-    int64_t longestRun = blocks >= kEnoughTasks ? kLongRun : kShortRun;
-    if (bf16 == Bf16Unit::Tiles)
-      longestRun = blocks >= kEnoughTasks ? kLongTileRun : kLongTileRun / 4;
+    int64_t longestRun = bf16 == Bf16Unit::Tiles ? kLongTileRun : kLongRun;
     isDirect =
         op.storesSums() && out.inputs[0].sides[Columns].isContiguous() && bf16 != Bf16Unit::Tiles;
     keepsSums = k > slabDepth && !op.storesSums();
     if (keepsSums)
       longestRun = std::min(longestRun, std::min(kSumsBytes, blockBytes) / tile.bytes /
                                             blockColumns / tile.rows * tile.rows);
-    runRows = isRagged(Rows) ? m : splitEvenly(m, longestRun, tile.rows);
+    taskRows = isRagged(Rows) ? m : splitEvenly(m, std::min(longestRun, kTaskRows), tile.rows);
+    tasksInRun = std::max<int64_t>(1, longestRun / taskRows);
   }
 
   KernelSize emit() {
@@ -69,26 +67,32 @@ public:
     packedRhs = frame.scratch;
     packedLhs = getScratch(rhsBytes);
     staged = getScratch(rhsBytes + kLhsBytes);
-    std::array<int64_t, 3> parts = {countLoops(Batch), llvm::divideCeilSigned(m, runRows),
-                                    llvm::divideCeilSigned(n, blockColumns)};
+    int64_t blocks = llvm::divideCeilSigned(n, blockColumns),
+            down = llvm::divideCeilSigned(m, taskRows);
     // Parts that may add to one place must not run at once.
-    int64_t inTurn = op.getAccumulates() && !op.getStarts() ? parts[1] * parts[2] : 1;
-    b.loop(b.mul(frame.begin, inTurn), b.mul(frame.end, inTurn), 1, [&](Value part) {
-      SmallVector<Value> at = scalar::delinearize(b, part, parts);
+    int64_t inTurn = op.getAccumulates() && !op.getStarts() ? blocks * down : 1;
+    Value begin = b.mul(frame.begin, inTurn), end = b.mul(frame.end, inTurn);
+    Value top = b.sub(begin, arith::RemUIOp::create(b, begin, b.index(down)));
+    b.loop(top, end, down, [&](Value first) {
+      SmallVector<Value> at = scalar::delinearize(b, first, {countLoops(Batch), blocks, down});
       fixBatch(at[0]);
-      Range run = isRagged(Rows) ? getSegment(at[0], m)
-                                 : getRange(b.mul(at[1], runRows), runRows, b.index(m));
+      Range block = getRange(b.mul(at[1], blockColumns), blockColumns, b.index(n));
       Range depth = isRagged(Depth) ? getSegment(at[0], k) : Range{b.index(0), b.index(k)};
-      Range block = getRange(b.mul(at[2], blockColumns), blockColumns, b.index(n));
-      if (op.getUpper())
-        run.end = b.min(run.end, block.end);
-      auto emit = [&] { emitPart(run, block, depth); };
-      if (isRagged(Rows) || op.getUpper())
-        b.branch(b.less(run.begin, run.end), emit);
-      else
-        inTurn > 1 ? b.branch(frame.askToGoOn(), emit) : emit();
+      Value from = arith::MaxSIOp::create(b, b.sub(begin, first), b.index(0));
+      Value to = b.min(b.mul(b.sub(end, first), taskRows), m);
+      b.loop(b.mul(from, taskRows), to, tasksInRun * taskRows, [&](Value row) {
+        Range run =
+            isRagged(Rows) ? getSegment(at[0], m) : getRange(row, tasksInRun * taskRows, to);
+        if (op.getUpper())
+          run.end = b.min(run.end, block.end);
+        auto emit = [&] { emitPart(run, block, depth); };
+        if (isRagged(Rows) || op.getUpper())
+          b.branch(b.less(run.begin, run.end), emit);
+        else
+          inTurn > 1 ? b.branch(frame.askToGoOn(), emit) : emit();
+      });
     });
-    return {countElements(parts) / inTurn, work};
+    return {countLoops(Batch) * blocks * down / inTurn, work};
   }
 
 private:
@@ -104,8 +108,9 @@ private:
       kStripTiles * (RegisterTile::kMostRows * kSlabRowBytes + kLineBytes);
   static_assert(kLhsBytes >= amx::kSide * kTileSlabRowBytes);
   static constexpr int64_t kSumsBytes = rt::kPackingBytes - kTileBlockBytes - kLhsBytes;
-  /// A longer run packs the right operand less often, and a shorter one gives more tasks.
-  static constexpr int64_t kLongRun = 1020, kShortRun = 192, kEnoughTasks = 4;
+  /// Short tasks share out well. A thread joins its neighbouring ones into a run, and packs the
+  /// right operand once for that.
+  static constexpr int64_t kTaskRows = 128, kLongRun = 1536;
 
   bool isRagged(int64_t group) { return op.getStarts() && op.getRagged() == group; }
 
@@ -423,7 +428,7 @@ private:
   double work;
   /// With a unit, `k` and every index of the depth count pairs.
   Bf16Unit bf16;
-  int64_t slabDepth, blockColumns, runRows;
+  int64_t slabDepth, blockColumns, taskRows, tasksInRun;
   /// The sums go from the registers to their places in the result.
   bool isDirect;
   /// The result cannot hold a sum from one slab to the next, so the scratch memory does.

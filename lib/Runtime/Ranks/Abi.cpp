@@ -41,7 +41,7 @@ int64_t vmesh_rt_must_stop() {
 
 void vmesh_rt_launch(Rank *anyRank, KernelFn kernel, void *const *operands, int64_t tasks,
                      int64_t work) {
-  constexpr int64_t kWorkWorthAThread = 1 << 16, kWorkBetweenInterrupts = 1 << 24;
+  constexpr int64_t kWorkWorthAThread = 1 << 16, kWorkBetweenInterrupts = 1 << 26;
   auto *rank = static_cast<CpuRank *>(anyRank);
   if (!rank->isRunning())
     return;

@@ -10,11 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from vmesh._array import ShardedArray
+from vmesh._array import borrow_memory
 from vmesh._compile import Compiled, compile
 from vmesh._forking import cached_property
+from vmesh._layout import Layout, get_layout
 from vmesh._mesh import Mesh
 from vmesh._placement import Placements
 from vmesh._torch.capture.trace import Input, Trace
@@ -74,8 +76,7 @@ class Program:
             for result, n in enumerate(updated, len(outputs))
             if inputs[n].layout.mesh or self._may_lend(n)
         }
-        #: The plain tensors whose own memory the program writes to.
-        self._lent = [n for n in self.read if n in self._donated_to and not inputs[n].layout.mesh]
+        self._lends = any(not inputs[n].layout.mesh for n in self._donated_to)
         donated = {
             inputs[n].buffer: k
             for k, n in enumerate(self.read)
@@ -133,28 +134,52 @@ class Program:
         donors = [(n, self.read[x]) for n, x in enumerate(self.compiled.donors) if x is not None]
         return [(result, donor) for result, donor in donors if own.get(result) != donor]
 
-    def _lend(self, tensors: Sequence[Tensor]) -> dict[int, ShardedArray]:
-        """Another input that shares a tensor's memory must keep its values, so that is copied."""
-        memories = {n: storage_address(tensors[n]) for n in self.read}
-        users = Counter(memories.values())
-        arrays = {
-            n: boundary.lend(tensors[n], self._orders[n])
-            for n in self._lent
-            if users[memories[n]] == 1
+    @cached_property
+    def _borrowable(self) -> dict[int, Layout]:
+        """The plain inputs on the host whose memory the ranks can read where it lies."""
+        compiled = self.compiled
+        layouts = (get_layout(compiled.mesh, type_) for type_ in compiled.argument_types)
+        return {
+            n: layout
+            for n, layout in zip(self.read, layouts, strict=True)
+            if not (self.inputs[n].layout.mesh or self.inputs[n].layout.is_on_gpu)
+            and layout.offsets_in_global is not None
+            and 0 not in layout.padded
         }
-        return {n: array for n, array in arrays.items() if array is not None}
+
+    def _borrow(self, tensors: Sequence[Tensor], arguments: dict[int, Any]) -> set[int]:
+        """Makes arrays of them in `arguments`. Returns those that the program will write to.
+
+        What it would write while another input shares that memory is left to be copied.
+        """
+        memories = Counter(storage_address(tensors[n]) for n in self.read) if self._lends else {}
+        lent = set()
+        for n, layout in self._borrowable.items():
+            tensor, memory = tensors[n], arguments[n]
+            kind = self.inputs[n].layout
+            fits = memory.shape == layout.type.shape and memory.dtype is kind.dtype
+            if not (fits and memory.is_cpu) or (start := memory.data_ptr()) % memory.itemsize:
+                continue
+            if n in self._donated_to:
+                is_alone = memories[storage_address(tensor)] == 1
+                if not (is_alone and boundary.may_write_directly(tensor, memory)):
+                    continue
+                torch.autograd.graph.increment_version(tensor)
+                lent.add(n)
+            arguments[n] = borrow_memory(start, memory, layout)
+        return lent
 
     def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         arguments = {n: boundary.unwrap(tensors[n], self._orders[n]) for n in self.read}
-        lent = self._lend(tensors) if self._lent else {}
-        arrays: Any = self.compiled(*(arguments | lent).values())
+        lent = self._borrow(tensors, arguments) if self._borrowable else ()
+        arrays: Any = self.compiled(*arguments.values())
         if self._updated:
             arrays = list(arrays)
             for result, donor in self._strays:
                 if donor in lent or boundary.is_exposed(tensors[donor]):
                     arrays[result] = arrays[result].copy()
             for result, position in enumerate(self._updated, len(self._outputs)):
-                if arrays[result] is not lent.get(position):
+                if position not in lent or arrays[result] is not arguments[position]:
                     boundary.store(tensors[position], arrays[result], self._orders[position])
         return list(map(boundary.wrap, arrays, self._layouts))
 

@@ -35,7 +35,7 @@ from vmesh._torch.private import (
     storage_address,
 )
 from vmesh._torch.tensors import dtensor
-from vmesh._torch.tensors.dense import has_memory, has_own_dispatch, with_own_elements
+from vmesh._torch.tensors.dense import has_own_dispatch, with_own_elements
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,17 +225,10 @@ def unwrap(tensor: Tensor, order: tuple[int, ...] | None = None) -> Any:
     return with_own_elements(_in_order(tensor, order) if order else tensor)
 
 
-def lend(tensor: Tensor, order: tuple[int, ...] | None) -> ShardedArray | None:
-    """A plain tensor's own memory, for a program to write to, if it can be had."""
+def may_write_directly(tensor: Tensor, memory: Tensor) -> bool:
+    """Whether a program may write to `memory`, which `unwrap` gave for a plain tensor."""
     is_writable = torch.is_inference_mode_enabled() or not tensor.is_inference()
-    is_usual = type(tensor) in _PLAIN and not (tensor.is_conj() or tensor.is_neg())
-    if not (is_writable and is_usual and has_memory(tensor)) or tensor.data_ptr() % tensor.itemsize:
-        return None
-    memory = _in_order(tensor, order)
-    if not memory.is_contiguous():
-        return None
-    torch.autograd.graph.increment_version(tensor)
-    return ShardedArray.from_local([memory], Mesh(), [], memory.shape)
+    return is_writable and type(tensor) in _PLAIN and memory.data_ptr() == tensor.data_ptr()
 
 
 def _in_order(tensor: Tensor, order: tuple[int, ...] | None) -> Tensor:
