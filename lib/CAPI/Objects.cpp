@@ -1,8 +1,8 @@
 //===- Objects.cpp - Object code as the bytes that the C API hands out ----===//
 //
 // An object is a list of fields, each after its length: the identity of the compiler, the device,
-// the entry's type, its symbol, the machine code, and the name of each custom call. Only the build
-// that wrote an object reads it, so the layout may change freely.
+// the entry's type, its symbol, the count of object files, each file, and the name of each custom
+// call. Only the build that wrote an object reads it, so the layout may change freely.
 //
 //===----------------------------------------------------------------------===//
 
@@ -69,13 +69,14 @@ std::string capi::serialize(const ObjectCode &object) {
   write(object.device == rt::DeviceKind::Cuda ? "cuda" : "cpu");
   write(rt::serialize(object.type));
   write(object.entrySymbol);
-  write(object.bytes);
+  write(std::to_string(object.files.size()));
+  llvm::for_each(object.files, write);
   llvm::for_each(object.customCalls, write);
   return bytes;
 }
 
 static Result<ObjectCode> deserialize(StringRef bytes) {
-  enum Field : uint8_t { kIdentity, kDevice, kType, kSymbol, kCode, kFirstCustomCall };
+  enum Field : uint8_t { kIdentity, kDevice, kType, kSymbol, kFileCount, kFirstFile };
   const Error damaged{"these bytes are not a whole object"};
   SmallVector<StringRef> fields;
   while (!bytes.empty()) {
@@ -85,17 +86,20 @@ static Result<ObjectCode> deserialize(StringRef bytes) {
     fields.push_back(bytes.take_front(size));
     bytes = bytes.drop_front(size);
   }
-  if (fields.size() < kFirstCustomCall)
+  size_t fileCount = 0;
+  if (fields.size() < kFirstFile || fields[kFileCount].getAsInteger(10, fileCount) ||
+      fileCount > fields.size() - kFirstFile)
     return damaged;
   if (fields[kIdentity] != vmesh_compiler_identity())
     return Error{"the object is from another build of vmesh, or for another CPU; compile it again"};
   Result<rt::EntryType> type = rt::deserializeEntryType(fields[kType]);
   if (!type)
     return type.getError();
+  StringRef *files = fields.begin() + kFirstFile;
   return ObjectCode{
-      .bytes = fields[kCode].str(),
+      .files = {files, files + fileCount},
       .entrySymbol = fields[kSymbol].str(),
-      .customCalls = {fields.begin() + kFirstCustomCall, fields.end()},
+      .customCalls = {files + fileCount, fields.end()},
       .device = fields[kDevice] == "cuda" ? rt::DeviceKind::Cuda : rt::DeviceKind::Cpu,
       .type = std::move(*type),
   };

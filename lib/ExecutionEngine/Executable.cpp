@@ -62,8 +62,9 @@ static llvm::Expected<orc::ExecutorAddr> link(orc::LLJIT &jit, const ObjectCode 
                                       llvm::JITSymbolFlags::Exported};
   if (llvm::Error error = jit.getMainJITDylib().define(orc::absoluteSymbols(std::move(map))))
     return error;
-  if (llvm::Error error = jit.addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object.bytes)))
-    return error;
+  for (const std::string &file : object.files)
+    if (llvm::Error error = jit.addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(file)))
+      return error;
   return jit.lookup(object.entrySymbol);
 }
 

@@ -2,7 +2,7 @@
 
 #include "vmesh/ExecutionEngine/ObjectCode.h"
 
-#include "vmesh/Codegen/LlvmPasses.h"
+#include "MachineCode.h"
 #include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 #include "vmesh/Passes.h"
@@ -11,7 +11,6 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/Passes.h"
-#include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/IR/Module.h"
 
 namespace vmesh {
@@ -93,18 +92,8 @@ static rt::EntryType getEntryType(Operation *entry) {
   return type;
 }
 
-/// The code is already vectorised, unrolled and hoisted, so a short clean-up is all that it needs.
-static llvm::Error optimise(llvm::Module &module, llvm::TargetMachine &target) {
-  for (llvm::Function &function : module)
-    if (!function.isDeclaration() && !function.getName().starts_with(kEntryPrefix))
-      function.setLinkage(llvm::GlobalValue::InternalLinkage);
-  return runLlvmPasses(module, target,
-                       "globaldce,mergefunc,"
-                       "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-                       "loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)");
-}
-
-static llvm::Expected<std::string> emitObject(ModuleOp module, llvm::TargetMachine &target) {
+static llvm::Expected<std::vector<std::string>>
+emitObjects(ModuleOp module, llvm::TargetMachine &target, int64_t threads) {
   // What is left of vmesh's dialects describes the entry, and has no LLVM form.
   module.walk(
       [](LLVM::LLVMFuncOp function) { function->setDiscardableAttrs(ArrayRef<NamedAttribute>()); });
@@ -127,12 +116,7 @@ static llvm::Expected<std::string> emitObject(ModuleOp module, llvm::TargetMachi
   code->setDataLayout(target.createDataLayout());
   code->setTargetTriple(target.getTargetTriple());
   code->setPICLevel(llvm::PICLevel::BigPIC);
-  if (llvm::Error error = optimise(*code, target))
-    return error;
-  auto object = llvm::orc::SimpleCompiler(target)(*code);
-  if (!object)
-    return object.takeError();
-  return (*object)->getBuffer().str();
+  return emitMachineCode(*code, target, threads);
 }
 
 FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
@@ -180,10 +164,10 @@ FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (StringRef symbol = function.getSymName(); symbol.consume_front(kCustomCallPrefix))
       object.customCalls.push_back(symbol.str());
-  llvm::Expected<std::string> bytes = emitObject(module, **target);
-  if (!bytes)
-    return report(bytes.takeError());
-  object.bytes = std::move(*bytes);
+  llvm::Expected<std::vector<std::string>> files = emitObjects(module, **target, options.threads);
+  if (!files)
+    return report(files.takeError());
+  object.files = std::move(*files);
   return object;
 }
 

@@ -64,7 +64,7 @@ public:
       return failure();
 
     Result<std::string> library = linkLibrary({flags.compiler,
-                                               object->bytes,
+                                               object->files.front(),
                                                writeLoader(name, *object, getCpuFeatures()),
                                                name + "_load",
                                                llvm::sys::path::filename(flags.output).str(),

@@ -24,14 +24,16 @@ struct CompileOptions {
   bool atomicScatter = false;
   /// Which structured ops get the target's own kernels: auto, always or never.
   std::string kernels = "auto";
+  /// How many threads may write machine code, each into an object file of its own.
+  int64_t threads = 1;
 };
 
 /// Plain data, which refers to no MLIR context.
 struct ObjectCode {
-  /// A position-independent object file. It needs the runtime's functions, the C and maths
+  /// Position-independent object files. They need the runtime's functions, the C and maths
   /// libraries, and a vmesh_custom_call named kCustomCallPrefix + name for each of `customCalls`.
-  std::string bytes;
-  /// The one symbol that it defines, which is an rt::EntryFn.
+  std::vector<std::string> files;
+  /// The name of the rt::EntryFn. One file alone defines no other symbol.
   std::string entrySymbol;
   std::vector<std::string> customCalls;
   rt::DeviceKind device = rt::DeviceKind::Cpu;

@@ -114,7 +114,7 @@ static void sortInto(auto get, Entry *sorted, Entry *spare, int64_t count, Wante
   int bits =
       std::min<int>(count > kCached ? kUncachedBits : kMostBits, std::bit_width<uint64_t>(count));
   int shift = std::max(static_cast<int>(std::bit_width(greatest - least)) - bits, 0);
-  auto getBucket = [&](uint64_t order) { return (order - least) >> shift; };
+  auto getBucket = [=](uint64_t order) { return (order - least) >> shift; };
   size_t buckets = getBucket(greatest) + 1;
 
   // Each is its bucket's start, and then, as that fills, its end.
@@ -206,12 +206,13 @@ static void sortLine(const Lines &lines, int64_t line, Wanted wanted, bool isDes
   }
   if (pace.hasStopped())
     return;
-  pace.repeat(wanted.end - wanted.begin, 1, [&](int64_t i) {
-    int64_t target = locate(wanted.end) + (wanted.begin + i) * step;
-    auto [order, index] = entries[wanted.begin + i];
-    static_cast<T *>(buffers[2])[target] =
-        getKey<T>(order ^ flip, [&, index = index] { return keys[index * step]; });
-    static_cast<int64_t *>(buffers[3])[target] = misses ? labels[index * step] : index;
+  T *sortedKeys = static_cast<T *>(buffers[2]) + locate(wanted.end);
+  int64_t *sortedLabels = static_cast<int64_t *>(buffers[3]) + locate(wanted.end);
+  pace.repeat(wanted.end - wanted.begin, 1, [=](int64_t i) {
+    int64_t place = wanted.begin + i, index = entries[place].index;
+    sortedKeys[place * step] =
+        getKey<T>(entries[place].order ^ flip, [=] { return keys[index * step]; });
+    sortedLabels[place * step] = misses ? labels[index * step] : index;
   });
 }
 
