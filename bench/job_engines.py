@@ -5,6 +5,7 @@ that has no form of the job emits nothing.
 """
 
 import collections
+import math
 import os
 import statistics
 import sys
@@ -96,9 +97,19 @@ def to_numpy(result: Any) -> Any:
     return whole.detach().float().numpy()
 
 
+def count_convolution_backward(
+    gradient: Any, _: Any, weight: Any, *settings: Any, **__: Any
+) -> int:
+    """PyTorch's own count leaves the groups out, of which vmap makes one for each example."""
+    wanted = settings[-1]
+    return int(2 * math.prod(gradient) * math.prod(weight[1:]) * sum(wanted[:2]))
+
+
 def count_flops(call: Call) -> int:
     """Those of the products, as they are written."""
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    own = {torch.ops.aten.convolution_backward: count_convolution_backward}
+    counter = FlopCounterMode(display=False, custom_mapping=own)
+    with sdpa_kernel(SDPBackend.MATH), counter:
         call()
     return int(counter.get_total_flops())
 
