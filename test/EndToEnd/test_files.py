@@ -102,6 +102,23 @@ def test_default_types_are_narrowed(array, dtype, through, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("stored", "dtype"),
+    [
+        (np.float16, np.float32),
+        (np.float16, np.float64),
+        (np.float32, np.float64),
+        (np.complex64, np.complex128),
+    ],
+)
+def test_narrower_floats_are_widened(stored, dtype, through, tmp_path):
+    array = np.array([0.1, 6e-8, np.nan, -np.inf, 65504]).astype(stored)
+    want = array.astype(dtype)
+    run = through(*_tools.save_arrays(tmp_path, [array]), array.shape, element_of(want))
+    np.testing.assert_array_equal(run.results[0], want, strict=True)
+    assert not run.stderr
+
+
+@pytest.mark.parametrize(
     ("array", "element", "message"),
     [
         (np.array([1, 128]), "i8", "holds i64, and its value 128 does not fit in i8"),

@@ -14,7 +14,9 @@ static bool isInteger(ElementType type) {
 }
 
 bool servesFor(ElementType stored, ElementType wanted) {
-  return stored == wanted || (isInteger(stored) && isInteger(wanted)) ||
+  bool isWidened = stored >= ElementType::F16 && isComplex(stored) == isComplex(wanted) &&
+                   wanted > stored && wanted >= ElementType::F32;
+  return stored == wanted || isWidened || (isInteger(stored) && isInteger(wanted)) ||
          (stored == ElementType::F64 && wanted >= ElementType::F16 && !isComplex(wanted)) ||
          (stored == ElementType::C128 && wanted == ElementType::C64);
 }
@@ -40,6 +42,9 @@ static bool narrowElement(From value, To &result) {
   } else if constexpr (std::is_same_v<From, double> && !std::is_integral_v<To>) {
     result = To(kIsHalfWidthFloat<To> ? roundToOdd(value) : static_cast<float>(value));
     return std::isfinite(static_cast<float>(result)) || !std::isfinite(value);
+  } else if constexpr (!std::is_integral_v<From> && std::is_floating_point_v<To>) {
+    result = static_cast<float>(value);
+    return true;
   }
   return false;
 }

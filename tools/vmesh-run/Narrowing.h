@@ -6,7 +6,8 @@
 
 namespace vmesh {
 
-/// Any integer type serves for another, and f64 for any float, whether real or complex.
+/// Any integer type serves for another, f64 for any float, and a float for a wider one, whether
+/// real or complex.
 bool servesFor(ElementType stored, ElementType wanted);
 /// Whether that may change a value.
 inline bool rounds(ElementType stored, ElementType wanted) {
