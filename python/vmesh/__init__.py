@@ -92,9 +92,9 @@ def _require(module: str, advice: str) -> None:
 
 
 def _distribute_tensor(tensor: Any, mesh: Any, placements: Any) -> Any:
-    from vmesh._torch import distribute
+    from vmesh._torch.tensor import distribute_tree
 
-    return distribute(tensor, mesh, placements)
+    return distribute_tree(tensor, mesh, placements)
 
 
 _front_end.distribute = _distribute_tensor

@@ -74,7 +74,11 @@ class ShardedArray:
         buffers = [
             _pad(host, layout, rank) for rank, host in zip(mesh.local_ranks, hosts, strict=True)
         ]
-        if mesh.device == "cpu":
+        return ShardedArray._of_buffers(layout, buffers)
+
+    @staticmethod
+    def _of_buffers(layout: Layout, buffers: list[NDArray[Any]]) -> ShardedArray:
+        if layout.mesh.device == "cpu":
             return _adopt(layout, [buffer.ctypes.data for buffer in buffers], buffers)
         return _fill(layout, buffers)
 
@@ -171,10 +175,13 @@ class ShardedArray:
         return buffer
 
 
-def distribute(array: Any, mesh: Mesh, placements: Iterable[Placement]) -> Any:
-    """Copies a global array onto a mesh. A torch.Tensor gives a tensor, and else a ShardedArray."""
+def distribute(array: Any, mesh: Mesh, placements: Any) -> Any:
+    """Copies a global array onto a mesh. A torch.Tensor gives a tensor, a tree of those a tree, and
+    any other array a ShardedArray.
+    """
     torch = sys.modules.get("torch")
-    if torch is not None and isinstance(array, torch.Tensor):
+    is_array = isinstance(array, ShardedArray | np.generic) or hasattr(type(array), "__dlpack__")
+    if torch is not None and (isinstance(array, torch.Tensor) or not is_array):
         return _front_end.distribute(array, mesh, placements)
     return ShardedArray.from_global(array, mesh, placements)
 

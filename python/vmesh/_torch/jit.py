@@ -2,45 +2,52 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import types
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
 from vmesh._compile import Stage
-from vmesh._errors import RecompileWarning
 from vmesh._report import Report
 from vmesh._torch.calls.arguments import Arguments
 from vmesh._torch.calls.conditions import Call
 from vmesh._torch.calls.passes import MOST_VARIANTS, Traced
+from vmesh._torch.calls.program import Program
+from vmesh._torch.calls.recompilations import Recompilation, Recompilations
 from vmesh._torch.calls.recording import Recording, record
 from vmesh._torch.capture import settings
 from vmesh._torch.capture.intercept import Interceptor
 from vmesh._torch.capture.placing import PlacementLists, constrain, for_each
 from vmesh._torch.capture.recorder import untraced
 from vmesh._torch.capture.state.mismatch import Mismatch
+from vmesh._torch.capture.state.symbols import Values
 from vmesh._torch.capture.state.watch import History
 from vmesh._torch.capture.trace import Trace, current_trace, tracing_lock
+from vmesh._torch.capture.varying import ShapeHistory
 from vmesh._torch.location import name_of, refusal, user_line
 from vmesh._torch.private import pytree
-from vmesh._torch.scopes import control
+from vmesh._torch.scopes import control, ctc, scan
+from vmesh._torch.scopes.processes import Processes
 from vmesh._torch.tensors import boundary
 
 # A function that is called with ever new shapes must not fill the memory.
 _MOST_KINDS = 256
-# Training and evaluation, each with a last batch that is smaller, stay below this.
-_RECOMPILATIONS_TO_WARN = 4
 
 # These methods of a module return it.
 _CHAINED = frozenset(
     {"train", "eval", "apply", "requires_grad_", "share_memory", "to", "to_empty", "cpu", "cuda"}
     | {"type", "float", "double", "half", "bfloat16"}
 )
+
+# The ops that become regions, by the names that PyTorch has for them.
+_WITH_BODIES: dict[str, Callable[..., Any]] = {
+    "cond": control.cond,
+    "while_loop": control.while_loop,
+    "scan": scan.scan,
+    "ctc_loss": ctc.ctc_loss,
+}
 
 #: The tensors' description, PyTorch's settings, and the rest of the arguments.
 _Key = tuple[tuple[tuple[Any, ...], ...], tuple[Any, ...], tuple[Any, ...]]
@@ -60,13 +67,6 @@ def jit(
     """
     kind = JittedModule if isinstance(function, nn.Module) else Jitted
     return kind(function, out_placements, keep_order=keep_order)
-
-
-@dataclass(frozen=True)
-class Recompilation:
-    reason: str
-    #: "file:line": where the function read what has changed, or else where it was called.
-    location: str
 
 
 class Jitted:
@@ -96,9 +96,11 @@ class Jitted:
         self._keep_order, self._capacity = keep_order, capacity
         self._is_pure, self._takes_floats = is_pure, takes_floats
         self._history = History(is_pure=is_pure)
+        self._shapes = None if is_pure else ShapeHistory()
         self._recordings: dict[_Key, list[Recording]] = {}
-        self._recompilations: collections.deque[Recompilation] = collections.deque(maxlen=capacity)
-        self._causes: collections.Counter[str] = collections.Counter()
+        self._notes = Recompilations(name_of(function), capacity)
+        #: The latest trace, with the numbers and the key of its call.
+        self._last: list[tuple[Recording, Values, _Key]] = []
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if trace := current_trace():
@@ -117,22 +119,26 @@ class Jitted:
 
     @property
     def recompilations(self) -> list[Recompilation]:
-        """Why the function was traced again, each of the last times that it was."""
-        return list(self._recompilations)
+        """Why the function was traced or compiled again, each of the last times that it was."""
+        return list(self._notes.latest)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What a call with these arguments would hold and send. Nothing runs."""
-        return self.lookup(args, kwargs)[0].program.compiled.explain()
+        return self._program_for(args, kwargs).compiled.explain()
 
     def mlir(self, stage: Stage = "source", /, *args: Any, **kwargs: Any) -> str:
         """The module at a stage of its lowering: for these arguments, or else the last traced."""
         if args or kwargs:
-            program = self.lookup(args, kwargs)[0].program
-        elif self._recordings:
-            program = next(reversed(self._recordings.values()))[0].program
+            program = self._program_for(args, kwargs)
+        elif self._last:
+            program = self._last[0][0].program_for(self._last[0][1])
         else:
             raise refusal("nothing has been traced yet; write .mlir(stage, *arguments)")
         return program.module.text if stage == "source" else program.compiled.mlir(stage)
+
+    def _program_for(self, args: Any, kwargs: Any) -> Program:
+        recording, call = self.lookup(args, kwargs)
+        return recording.program_for(call.values)
 
     def lookup(self, args: Any, kwargs: Any) -> tuple[Recording, Call]:
         arguments = Arguments(args, kwargs, self._is_pure, self._takes_floats)
@@ -146,8 +152,11 @@ class Jitted:
             if type(found) is tuple:
                 return found
             if self._recordings and not self._is_pure:
-                self._note(found or _compare(key, next(reversed(self._recordings))))
+                self._notes.add(self._with_cause(found or _compare(key, self._last[0][2])))
             recording, call = self._record(arguments, is_once=False)
+            numbers = {x: n for x, n in call.values.items() if not isinstance(n, Tensor)}
+            self._last[:] = [(recording, numbers, key)]
+            key = _for_any_shape(key) if recording.is_general else key
             others = [x for x in self._recordings.pop(key, ()) if x.conditions.can_hold]
             self._recordings[key] = [recording, *others[:MOST_VARIANTS]]
             if len(self._recordings) > self._capacity:
@@ -157,34 +166,33 @@ class Jitted:
     def _find(self, key: _Key, arguments: Arguments) -> Any:
         """A recording and its call, or else why the latest does not hold, if there is one."""
         latest = None
-        for recording in self._recordings.get(key, ()):
+        for recording in (*self._recordings.get(key, ()), *self._general(key)):
             call = recording.bind(arguments.objects, arguments.tensors)
             if type(call) is Call:
                 return recording, call
             latest = latest or call
         return latest
 
-    def _note(self, mismatch: Mismatch) -> None:
-        file, line = mismatch.location or user_line()
-        self._recompilations.append(Recompilation(mismatch.reason, f"{file}:{line}"))
-        self._causes[mismatch.name] += 1
-        if self._causes[mismatch.name] == _RECOMPILATIONS_TO_WARN:
-            message = (
-                f"{name_of(self._function)} has been traced again {_RECOMPILATIONS_TO_WARN} times "
-                f"for one cause, which is slow: {mismatch.reason}. Keep that out of the compiled "
-                "function, or pass it as a tensor of one shape"
-            )
-            warnings.warn_explicit(message, RecompileWarning, file, line)
+    def _with_cause(self, mismatch: Mismatch) -> Mismatch:
+        is_of_sizes = mismatch.name == "sizes" or " has shape " in mismatch.reason
+        if not (self._shapes and self._shapes.rigid and is_of_sizes):
+            return mismatch
+        cause = next(reversed(self._shapes.rigid.values()))
+        return mismatch._replace(reason=f"{mismatch.reason}, and {cause}")
+
+    def _general(self, key: _Key) -> Sequence[Recording]:
+        return self._recordings.get(_for_any_shape(key), ()) if self._shapes else ()
 
     def _record(self, arguments: Arguments, is_once: bool) -> tuple[Recording, Call]:
         def new_trace() -> Trace:
-            trace = Trace()
-            trace.interceptor = Interceptor(trace, control)
+            trace = Trace(self._shapes)
+            trace.interceptor = Interceptor(trace, _WITH_BODIES)
+            trace.processes = Processes(trace)
             return trace
 
         def run(trace: Trace) -> Traced:
             watch, function = trace.watch, functools.partial(self._inline, trace)
-            given = [trace.add_argument(tensor) for tensor in arguments.tensors]
+            given = trace.add_arguments(arguments.tensors)
             with untraced():
                 args, kwargs = arguments.for_tracing(watch.reach, [x.stand_in for x in given])
                 if not self._is_pure:
@@ -192,11 +200,19 @@ class Jitted:
             result = watch.run(function, args, kwargs)
             return Traced(result, given, arguments.tensors, {})
 
-        return record(new_trace, run, name_of(self._function), self._history, is_once=is_once)
+        return record(
+            new_trace,
+            run,
+            name_of(self._function),
+            self._history,
+            is_once=is_once,
+            shapes=self._shapes,
+            report=self._notes.add,
+        )
 
     def _inline(self, trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         trace.keep_order |= self._keep_order
-        result = trace.interceptor.replace_builtin(self._function)(*args, **kwargs)
+        result = trace.interceptor.replace_method(self._function)(*args, **kwargs)
         if self._out_placements is None:
             return result
         tensors = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, Tensor)]
@@ -242,6 +258,11 @@ def call_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return recording.run(call)
 
 
+def _for_any_shape(key: _Key) -> _Key:
+    """Such a trace checks its tensors itself."""
+    return ((),), *key[1:]
+
+
 def _compare(now: _Key, before: _Key) -> Mismatch:
     for name, new, old in zip(settings.NAMES, now[1], before[1], strict=True):
         if new != old:
@@ -252,4 +273,4 @@ def _compare(now: _Key, before: _Key) -> Mismatch:
         if new != old:
             name = f"tensor #{position} of the arguments"
             return Mismatch(name, f"{name} has {boundary.difference(new, old)}")
-    raise AssertionError("the keys are equal")
+    return Mismatch("traces", "its trace has been dropped to make room for others")

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import os
 import sys
+import sysconfig
+import traceback
 from types import FrameType
 from typing import NamedTuple
 
@@ -22,7 +24,7 @@ class Location(NamedTuple):
 
 
 @functools.cache
-def _is_library(file: str) -> bool:
+def is_library(file: str) -> bool:
     return file.startswith(_LIBRARIES)
 
 
@@ -30,17 +32,34 @@ def user_line() -> Location:
     """The innermost line on the stack that is neither PyTorch's nor vmesh's."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if not _is_library(frame.f_code.co_filename):
+        if not is_library(frame.f_code.co_filename):
             return Location(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return Location("<unknown>", 1)
 
 
+@functools.cache
+def is_installed(file: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
+
+
+def _own_line() -> Location | None:
+    """The innermost line on the stack that is of no installed package, nor Python's."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        file = frame.f_code.co_filename
+        is_pythons = file.startswith((sysconfig.get_path("stdlib"), "<frozen "))
+        if not (is_library(file) or is_installed(file) or is_pythons):
+            return Location(file, line)
+    return None
+
+
 def refusal(message: str, location: Location | None = None) -> CompileError:
     """The error for code that cannot be traced. `message` gives the cause and then the way out."""
-    file, line = location or user_line()
-    diagnostic = Diagnostic("error", message, file, line, 1)
-    return CompileError(str(diagnostic), [diagnostic])
+    cause = location or user_line()
+    own = _own_line() if is_installed(cause.file) else None
+    diagnostics = [Diagnostic("error", message, *(own or cause), 1)]
+    diagnostics += [Diagnostic("note", "the library does this here", *cause, 1)] if own else []
+    return CompileError("\n".join(map(str, diagnostics)), diagnostics)
 
 
 def name_of(function: object) -> str:

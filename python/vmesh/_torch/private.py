@@ -34,10 +34,12 @@ from torch._C._functorch import (
     unwrap_if_dead,
 )
 from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
 from torch._functorch import eager_transforms, vmap
 from torch._functorch.autograd_function import WrappedCtx
 from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
-from torch._ops import OpOverload, OpOverloadPacket
+from torch._higher_order_ops.flex_attention import math_attention as flex_attention_written_out
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._subclasses.fake_tensor import (
     DataDependentOutputException,
     DynamicOutputShapeException,
@@ -46,7 +48,10 @@ from torch._subclasses.fake_tensor import (
     UnsupportedOperatorException,
 )
 from torch.autograd import forward_ad
-from torch.utils import _python_dispatch
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, guard_scalar
+from torch.overrides import redispatch_function
+from torch.utils import _python_dispatch, checkpoint
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 
@@ -54,6 +59,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 
 schema_of: Callable[[OpOverload], FunctionSchema] = operator.attrgetter("_schema")
 qualified_name_of: Callable[[OpOverloadPacket], str] = operator.attrgetter("_qualified_op_name")
+python_assert = torch._assert
 can_decompose: Callable[[OpOverload], bool] = operator.methodcaller("_can_decompose")
 
 
@@ -74,6 +80,36 @@ is_torch_function_enabled = _C._is_torch_function_enabled
 count_function_modes = _C._len_torch_function_stack
 function_modes: Callable[[], list[Any]] = torch.overrides._get_current_function_mode_stack
 PreserveDispatchKeyGuard = _C._PreserveDispatchKeyGuard
+DisableTorchDispatch = _C._DisableTorchDispatch
+
+
+class PlainDispatchMode(TorchDispatchMode):
+    """Its handler is not wrapped to keep Dynamo out, which takes long."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+def with_python_dispatch() -> Any:
+    """Subclasses get their ops, though C++ code that is running has switched that off."""
+    keys = _C._dispatch_tls_local_exclude_set()
+    for name in ("Python", "PythonTLSSnapshot"):
+        keys = keys.remove(getattr(_C.DispatchKey, name))
+    return _C._ForceDispatchKeyGuard(_C._dispatch_tls_local_include_set(), keys)
+
+
+# Symbolic sizes.
+def new_size(shapes: ShapeEnv, name: str, value: int) -> torch.SymInt:
+    from torch._dynamo.source import ConstantSource
+
+    source = ConstantSource(name)
+    symbol = shapes.create_symbol(value, source, DimDynamic.DYNAMIC)
+    return shapes.create_symintnode(symbol, hint=value, source=source)  # type: ignore[return-value]
+
+
+#: As it was made, before anything was learnt of its symbols.
+own_expression_of: Callable[[SymNode], Any] = operator.attrgetter("_expr")
 
 # torch.func.
 
@@ -96,6 +132,10 @@ sequence_number_of: Callable[[Any], int] = operator.methodcaller("_sequence_nr")
 top_saved_tensors_hooks = _autograd._top_saved_tensors_default_hooks
 pop_saved_tensors_hooks = _autograd._pop_saved_tensors_default_hooks
 push_saved_tensors_hooks = _autograd._push_saved_tensors_default_hooks
+#: A module, and the name in it of what is first given a function to checkpoint.
+CHECKPOINT_START = checkpoint, "_checkpoint_without_reentrant_generator_impl"
+#: Begins the name of each attribute of a node of autograd's that holds what it has saved.
+SAVED_PREFIX = "_raw_saved_"
 set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
 #: It is -1 outside forward mode.
 forward_level: Callable[[], int] = functools.partial(getattr, forward_ad, "_current_level")
@@ -130,7 +170,14 @@ def give_shard(target: Any, source: Any) -> None:
     target._local_tensor, target._spec = source._local_tensor, source._spec
 
 
+#: The class whose methods are the hooks of fully_shard, and their names.
+FSDP_STATE = "torch.distributed.fsdp._fully_shard._fsdp_state.FSDPState"
+FSDP_HOOKS = ("_pre_forward", "_post_forward", "_cast_output_dtype")
+fsdp_modules_of: Callable[[Any], Any] = operator.attrgetter("_modules")
+fsdp_policy_of: Callable[[Any], Any] = operator.attrgetter("_mp_policy")
+
 # Modules.
+own_parameters_of: Callable[[Any], dict[str, Any]] = operator.attrgetter("_parameters")
 
 #: nn.Module keeps in these what its user sees as attributes.
 MODULE_MEMBERS = ("_parameters", "_buffers", "_modules")

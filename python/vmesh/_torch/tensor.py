@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from vmesh._array import ShardedArray
 from vmesh._mesh import Mesh
@@ -19,12 +20,18 @@ from vmesh._placement import (
     check_placements,
     without_partials,
 )
-from vmesh._torch import eager
+from vmesh._torch import eager, saving, trees
 from vmesh._torch.capture.placing import checked, constrain
 from vmesh._torch.capture.trace import current_trace, no_shards
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
-from vmesh._torch.private import TensorBase, disabled_torch_function
+from vmesh._torch.private import (
+    DisableTorchFunction,
+    TensorBase,
+    disabled_torch_function,
+    pytree,
+    with_python_dispatch,
+)
 from vmesh._torch.tensors import boundary, dtensor
 from vmesh._torch.tensors.boundary import OnMesh
 
@@ -98,6 +105,30 @@ class ShardedTensor(OnMesh):
         # A write to it would not reach the tensor.
         copy.flags.writeable = False
         return copy
+
+    # torch.tensor calls these for the items of a list, with dispatch switched off.
+    def __float__(self) -> float:
+        return float(self._as_number())
+
+    def __int__(self) -> int:
+        return int(self._as_number())
+
+    def __index__(self) -> int:
+        return self._as_number().__index__()
+
+    def _as_number(self) -> Tensor:
+        if trace := current_trace():
+            return trace.stand_in(self)
+        with with_python_dispatch():
+            return eager.gather(self)
+
+    def data_ptr(self) -> int:
+        is_read = saving.is_saver(1) and not current_trace()
+        return saving.in_one_piece(self).data_ptr() if is_read else super().data_ptr()
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        is_read = saving.is_saver(1) and not current_trace()
+        return saving.in_one_piece(self).untyped_storage() if is_read else super().untyped_storage()
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         raise BufferError(boundary.NO_RAW_ACCESS)
@@ -191,6 +222,45 @@ def distribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> T
     return _in_role_of(tensor, boundary.wrap(array, layout))
 
 
+def distribute_tree(tree: Any, mesh: Mesh, placements: Any) -> Any:
+    """`placements` is one list for all the tensors, or a tree like this one that has a list for
+    each. A tensor that stands in several places is copied once.
+    """
+    if isinstance(tree, Tensor):
+        return distribute(tree, mesh, placements)
+    plain, close = trees.opened(tree)
+    paths, structure = pytree.tree_flatten_with_path(plain)
+    if not any(isinstance(leaf, Tensor) for _, leaf in paths):
+        return ShardedArray.from_global(tree, mesh, placements)
+    copies: dict[object, Tensor] = {}
+
+    def place(path: Any, leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor):
+            return leaf
+        name = f"distribute: the tensor at {pytree.keystr(path)}"
+        wanted = checked(_find_placements(placements, path, name), mesh.shape, leaf.ndim, name)
+        if (id(leaf), wanted) not in copies:
+            copies[id(leaf), wanted] = distribute(leaf, mesh, wanted)
+        return copies[id(leaf), wanted]
+
+    return close(pytree.tree_unflatten([place(*x) for x in paths], structure))
+
+
+def _find_placements(placements: Any, path: Any, name: str) -> Any:
+    """The first list of placements on the way serves all that is below it."""
+    for key in path:
+        if isinstance(placements, list | tuple) and all(
+            isinstance(x, Placement) for x in placements
+        ):
+            break
+        try:
+            is_object = not isinstance(placements, Mapping | Sequence)
+            placements = getattr(placements, key.key) if is_object else key.get(placements)
+        except (AttributeError, LookupError, TypeError):
+            raise refusal(f"{name} has no placements; give one list, or a tree of lists") from None
+    return placements
+
+
 def redistribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> Tensor:
     """The same values under these placements. Inside a compiled function it is a constraint."""
     trace = current_trace()
@@ -208,6 +278,27 @@ _redistribute = Jitted(redistribute, is_pure=True)
 @functools.partial(Jitted, is_pure=True)
 def _zeros(shape: tuple[int, ...], dtype: torch.dtype, mesh: Mesh, placements: Any) -> Tensor:
     return redistribute(torch.zeros(shape, dtype=dtype), mesh, placements)
+
+
+def _place_state(optimiser: torch.optim.Optimizer, *_: object) -> None:
+    """State that was loaded from a file is plain, and is to lie as its weight does."""
+    for weight, state in optimiser.state.items():
+        if not boundary.is_sharded(weight):
+            continue
+        with DisableTorchFunction():
+            plain = [
+                x for x in state.items() if type(x[1]) is Tensor and x[1].shape == weight.shape
+            ]
+        for name, value in plain:
+            if name != "step" and current_trace():
+                state[name] = torch.zeros_like(weight, dtype=value.dtype).copy_(value)
+            elif name != "step":
+                layout = boundary.memory_of(weight)[1]
+                assert layout.mesh and layout.placements is not None
+                state[name] = distribute(value, layout.mesh, layout.placements)
+
+
+register_optimizer_step_pre_hook(_place_state)
 
 
 def _in_role_of(model: Tensor, tensor: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from torch import Tensor
 
+from vmesh._torch import trees
 from vmesh._torch.capture.trace import current_trace
 from vmesh._torch.jit import call_traced
 from vmesh._torch.location import name_of, refusal
@@ -43,14 +44,19 @@ def vmap(
         if trace is None:
             return call_traced(mapped, args, kwargs)
         what = f"vmesh.vmap({name_of(func)})"
-        paths, structure = pytree.tree_flatten_with_path(args, is_leaf=_is_collection)
         given = tuple(in_dims) if isinstance(in_dims, list) else in_dims
+        # An object that all examples share is passed as it is.
+        pairs = zip(args, given, strict=False) if isinstance(given, tuple) else ()
+        whole = {id(x) for x, dim in pairs if dim is None and pytree.tree_is_leaf(x)}
+        plain, close = trees.opened(args, lambda x: id(x) in whole or _is_collection(x))
+        paths, structure = pytree.tree_flatten_with_path(plain, is_leaf=_is_collection)
         dims = _spread(given, structure, f"{what}: in_dims", "the positional arguments")
         dims = [_in_dim(what, path, x, dim) for (path, x), dim in zip(paths, dims, strict=True)]
         scope = Batch(trace, _batch_size(what, paths, dims), options)
         with scope.opened():
             examples = [_take(scope, x, dim) for (_, x), dim in zip(paths, dims, strict=True)]
-            result = func(*pytree.tree_unflatten(examples, structure), **kwargs)
+            result = func(*close(pytree.tree_unflatten(examples, structure)), **kwargs)
+            result, close = trees.opened(result, _is_collection)
             results, structure = pytree.tree_flatten(result, is_leaf=_is_collection)
             is_single = structure.is_leaf() and isinstance(out_dims, tuple) and len(out_dims) == 1
             given = out_dims[0] if is_single else out_dims
@@ -58,7 +64,7 @@ def vmap(
             stacks = [_give(what, scope, x, dim) for x, dim in zip(results, dims, strict=True)]
         scope.write_back()
         stacks = [finish() for finish in stacks]
-        return pytree.tree_unflatten(stacks, structure)
+        return close(pytree.tree_unflatten(stacks, structure))
 
     return mapped
 
@@ -89,19 +95,19 @@ def _in_dim(what: str, path: pytree.KeyPath, argument: Any, dim: int | None) -> 
 
 
 def _batch_size(what: str, paths: Sequence[tuple[pytree.KeyPath, Any]], dims: Sequence[Any]) -> int:
-    examples: dict[int, str] = {}
+    examples: list[tuple[int, str]] = []
     for (path, argument), dim in zip(paths, dims, strict=True):
-        if dim is not None:
-            examples.setdefault(argument.shape[dim], f"dim {dim} of args{pytree.keystr(path)}")
+        if dim is not None and all(size != argument.shape[dim] for size, _ in examples):
+            examples.append((argument.shape[dim], f"dim {dim} of args{pytree.keystr(path)}"))
     if not examples:
         raise refusal(f"{what} maps no argument; pass a tensor by position, with an int in in_dims")
     if len(examples) > 1:
-        sizes = " and ".join(f"{where} has {size}" for size, where in examples.items())
+        sizes = " and ".join(f"{where} has {size}" for size, where in examples)
         raise refusal(
             f"{what} needs one batch size, but {sizes}; correct in_dims, with None for an "
             "argument that all examples share"
         )
-    return next(iter(examples))
+    return examples[0][0]
 
 
 def _is_collection(value: object) -> bool:

@@ -17,11 +17,12 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
 import torch.nn.functional as F
 from core_modules import EXAMPLES, calling_per_row
+from torch import nn
 from torch.distributed import _functional_collectives as functional
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
-from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
@@ -120,9 +121,7 @@ def pytorchs_own_collectives_are_refused_inside():
         (lambda x: dist.all_reduce(x), "cannot run inside"),
         (lambda x: dist.barrier(), "cannot run inside"),
         (lambda x: functional.all_reduce(x, "sum", LINE), "cannot run inside"),
-        (fully_shard(layer(), mesh=LINE), "fully_shard"),
         (DistributedDataParallel(layer()), "DistributedDataParallel"),
-        (parallelize_module(layer(), LINE, ColwiseParallel()), "parallelize_module"),
     ):
         with pytest.raises(vmesh.CompileError, match=message):
             vmesh.jit(function)(x)
@@ -173,11 +172,91 @@ def placing_again_and_any_dtype():
 
 def shards_are_refused_inside():
     for function, argument in (
-        (lambda x: DTensor.from_local(x, LINE, [Shard(0)]) * 2, torch.ones(2)),
+        (lambda x: distribute_tensor(x, LINE, [Shard(0)]), torch.ones(2)),
         (lambda x: x.to_local() if isinstance(x, DTensor) else x, place(torch.ones(4), Shard(0))),
     ):
         with pytest.raises(vmesh.CompileError, match=r"torchrun_script.*sees whole tensors"):
             vmesh.jit(function)(argument)
+
+
+def fully_sharded(**options):
+    torch.manual_seed(0)
+    norm = nn.Identity() if options else nn.BatchNorm1d(6)
+    model = nn.Sequential(nn.Linear(4, 6), norm, nn.Tanh(), nn.Linear(6, 3))
+    fully_shard(model[0], mesh=LINE, **options)
+    return fully_shard(model, mesh=LINE, **options)
+
+
+def state_of(model):
+    tensors = [*model.state_dict().values(), *(x.grad for x in model.parameters())]
+    return [x.full_tensor() if isinstance(x, DTensor) else x for x in tensors]
+
+
+def train(model, compiled, batches, is_inside):
+    optimiser = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    forward = model if is_inside else compiled(model)
+
+    def step(x):
+        optimiser.zero_grad()
+        loss = forward(x).float().square().mean()
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+        optimiser.step()
+        return loss.detach()
+
+    step = compiled(step) if is_inside else step
+    return [step(x) for x in batches], state_of(model)
+
+
+def each_rank_brings_its_batch_to_a_fully_sharded_module():
+    batches = torch.randn(2, 3, 5, 4)[RANK]
+    half = {"mp_policy": MixedPrecisionPolicy(torch.bfloat16, torch.float32)}
+    for is_inside, options, tolerance in ((False, {}, 1e-4), (True, {}, 1e-4), (True, half, 3e-2)):
+        models = [fully_sharded(**options) for _ in range(2)]
+        got, want = (
+            train(model, compiled, batches, is_inside)
+            for model, compiled in zip(models, (vmesh.jit, lambda x: x), strict=True)
+        )
+        assert_close(got, want, atol=tolerance, rtol=tolerance)
+    model = fully_sharded()
+    model(batches[0])
+    with pytest.raises(vmesh.CompileError, match="reshard"):
+        vmesh.jit(model)(batches[0])
+
+
+def a_tensor_parallel_module_sees_its_shards():
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up, self.down = nn.Linear(4, 6), nn.Linear(6, 4)
+
+        def forward(self, x):
+            # A softmax of this rank's columns alone.
+            return x + self.down(self.up(x).softmax(-1))
+
+    def block():
+        torch.manual_seed(0)
+        return parallelize_module(Block(), LINE, {"up": ColwiseParallel(), "down": RowwiseParallel()})
+
+    x, models = torch.randn(5, 4, requires_grad=True), [block(), block()]
+    found = []
+    for function, model in zip((vmesh.jit(models[0]), models[1]), models, strict=True):
+        y, x.grad = function(x), None
+        y.sin().sum().backward()
+        found.append((y + 0, x.grad + 0, state_of(model)))
+    assert_close(*found)
+    assert len(vmesh.jit(models[0]).explain(x).collectives) == 1
+
+
+def lengths_that_vary_share_a_program():
+    function = vmesh.jit(lambda x: x.softmax(1))
+    for length in range(3, 11):
+        x = torch.randn(3, length)
+        assert_close(function(place(x, Shard(0))).full_tensor(), x.softmax(1))
+    assert len(function.recompilations) == 2
+    for length in range(3, 8):
+        x = torch.randn(length, 3)
+        assert_close(function(place(x, Shard(0))).full_tensor(), x.softmax(1))
 
 
 def a_view_of_an_argument_shares_its_shards():

@@ -69,7 +69,7 @@ def draws_from_a_generator(x, rng=np.random.default_rng(0)):  # noqa: B008  # he
 
 def swallows_a_refusal(x):
     try:
-        return x * x.sum().item()  # here
+        return x * float(x.sum())  # here
     except RuntimeError:
         return x
 

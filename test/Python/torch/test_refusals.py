@@ -7,7 +7,7 @@ from torch import nn
 
 import vmesh
 
-OUTSIDE = torch.zeros(3)
+OUTSIDE, WEIGHT = torch.zeros(3), torch.ones(3, requires_grad=True)
 
 
 def shape_from_data(x):
@@ -24,7 +24,7 @@ def writes_outside(x):
 
 
 def calls_backward(x):
-    x.sum().backward()  # here
+    (x * WEIGHT).sum().backward()  # here
 
 
 def draws(x):

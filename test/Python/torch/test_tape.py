@@ -120,10 +120,10 @@ def test_a_checkpoint_that_ends_in_a_norm(norm, is_reentrant):
 @pytest.mark.parametrize("is_sharded", [False, True])
 @pytest.mark.parametrize("write", [lambda w: w.data.mul_(2), lambda w: setattr(w, "data", w * 2)])
 def test_a_write_that_autograd_does_not_see(write, is_sharded):
-    student, teacher = nn.Linear(3, 500), nn.Linear(3, 500).requires_grad_(False)
+    student, teacher = nn.Linear(3, 3), nn.Linear(3, 500).requires_grad_(False)
     if is_sharded:
         vmesh.distribute_module(teacher, put(X, R).mesh)
-    loss = vmesh.jit(lambda x: (student(x) - teacher(x)).square().sum())(X)
+    loss = vmesh.jit(lambda x: teacher(student(x)).square().sum())(X)
     write(teacher.weight)
     with refused("teacher.weight has been written"):
         loss.backward()  # here

@@ -62,6 +62,10 @@ class Builder:
         self.seed: Value | None = None
         #: Called once by each random op, for its key.
         self.key: Callable[[], Value] = self.fresh_key
+        #: Given the values that a random op has drawn, row by row, it gives each its place.
+        self.arrange: Callable[[Value], Value] = lambda drawn: drawn
+        #: If there is one, the examples for which it holds fail no check.
+        self.is_excused: Value | None = None
         self._symbols: list[str] = []
         self._lines: list[str] = []
         self._names = itertools.count()
@@ -97,6 +101,10 @@ class Builder:
             yield region
         finally:
             self._lines = outer
+
+    def add_argument(self, region: Region, type_: TensorType) -> Value:
+        region.arguments.append(self._new_value(type_))
+        return region.arguments[-1]
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -168,6 +176,7 @@ class Builder:
     def check(self, condition: Value, witness: Value, message: str) -> None:
         """Stops the run unless `condition` holds. `{}` in the message shows the `witness`."""
         witness = witness.cast(torch.int64)
+        condition = condition if self.is_excused is None else condition | self.is_excused
         types = commas([condition.type, witness.type])
         self.emit(f"vmesh.check {condition}, {witness} {format_string(message)} : {types}")
 

@@ -128,11 +128,12 @@ def translate(
 ) -> Any:
     """Emits `op`, whose tensor arguments are given as values.
 
-    Returns what `fake_result` is, with values in place of its tensors. Raises NoTranslation, having
+    Returns what `fake_result` is, with values in place of its tensors or their types. Raises NoTranslation, having
     emitted nothing, if the op must take the fallback.
     """
     fakes, structure = pytree.tree_flatten(fake_result)
-    types = [TensorType.of(fake) if isinstance(fake, torch.Tensor) else None for fake in fakes]
+    types = [TensorType.of(x) if isinstance(x, torch.Tensor) else x for x in fakes]
+    types = [x if isinstance(x, TensorType) else None for x in types]
     call = Call(builder, types, fake_input)
     try:
         with builder.attempt():

@@ -1,5 +1,6 @@
 """How types, numbers, strings and locations are written in MLIR."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ class TensorType:
 
     @staticmethod
     def of(tensor: torch.Tensor) -> "TensorType":
-        return TensorType(tuple(int(size) for size in tensor.shape), tensor.dtype)
+        return TensorType(tuple(tensor.shape), tensor.dtype)
 
     def __str__(self) -> str:
         if self.dtype not in ELEMENT_TYPES:
@@ -63,6 +64,7 @@ def format_string(text: str) -> str:
     return '"' + "".join(map(escape, text.encode(errors="replace"))) + '"'
 
 
+@functools.lru_cache(maxsize=1024)
 def format_location(file: str, line: int) -> str:
     return f"loc({format_string(file)}:{line}:1)"
 

@@ -23,14 +23,16 @@ def agree(program: Program, tensors: Sequence[Tensor], names: Sequence[str]) -> 
     """
     mesh, inputs = program.mesh, program.inputs
     assert mesh
-    seeds = [n for n in program.read if isinstance(inputs[n].source, Seed)]
-    plain = [n for n in program.read if not inputs[n].layout.mesh and n not in seeds]
+    shared = [n for n in program.read if n not in program.private]
+    seeds = [n for n in shared if isinstance(inputs[n].source, Seed)]
+    plain = [n for n in shared if not inputs[n].layout.mesh and n not in seeds]
     digests = [_digest(tensors[n]) for n in plain]
     rows = _gather(mesh, [program.digest, zlib.crc32(np.array(digests, np.int64).tobytes())])
     if (rows[:, 0] != rows[0, 0]).any():
         raise refusal(
             "the processes have traced different programs, as when a shape or a Python number "
-            "depends on the rank; pass what differs as a DTensor, with DTensor.from_local"
+            "depends on the rank; pad the processes' batches to one shape, and pass a number that "
+            "differs as a tensor"
         )
     if (rows != rows[0]).any():
         rows = _gather(mesh, digests)

@@ -16,6 +16,8 @@ from vmesh._torch.capture.state.reach import Reach
 from vmesh._torch.capture.state.symbols import Values
 from vmesh._torch.capture.state.watch import Watch
 from vmesh._torch.capture.trace import Input
+from vmesh._torch.capture.varying import Varying
+from vmesh._torch.graph.sizes import is_symbolic, sizes_of
 from vmesh._torch.private import handle_of
 from vmesh._torch.tensors import boundary
 from vmesh._torch.tensors.dense import has_memory, has_own_dispatch
@@ -38,6 +40,7 @@ class Conditions:
         written: set[int],
         first_own: int,
         is_once: bool,
+        varying: Varying,
     ) -> None:
         """`inputs` begins with those for `given`, and goes on with the captured. Those before
         `first_own` are an earlier pass's. `is_once` says that no other call will be bound.
@@ -59,13 +62,22 @@ class Conditions:
         self.names += [getattr(x.source, "name", "a tensor") for x in inputs[len(self.names) :]]
         self._captured = [node.index for node in nodes]
         self._terms = [(node.term, node.index) for node in reach.nodes if node.term]
+        self._terms += [(term, node.index) for node, term in watch.readings.items()]
         self._tape, self._first_own = watch.tape, first_own
         self._guards = watch.unwatched or (None if is_once else Guards(reach.nodes))
 
         objects = [node.original for node in reach.nodes]
         tensors = [*given, *reals]
         self._first: Call | None = Call(objects, {x: objects[n] for x, n in self._terms}, tensors)
-        self._description = boundary.describe(tensors[first_own:])
+        self._varying = varying
+        shapes = [sizes_of(x.value.type.shape) for x in inputs[first_own : len(tensors)]]
+        #: By their positions among this pass's own tensors, the shapes that have symbols.
+        self._shapes = {
+            n: shape
+            for n, shape in enumerate(shapes)
+            if is_symbolic(inputs[first_own + n].value.type.shape)
+        }
+        self._description = self._describe(tensors)
         self._overlaps = Overlaps(inputs, tensors, written, first_own)
         #: The tensors that must be views of their storage.
         self.members = self._overlaps.members(tensors)
@@ -95,19 +107,39 @@ class Conditions:
         values = dict(values) if values else {}
         for term, index in self._terms:
             values[term] = objects[index]
-        if values and (mismatch := self._tape.play(values)):
+        if (values or self._tape.terms) and (mismatch := self._tape.play(values)):
             return mismatch
         tensors = [*given, *map(objects.__getitem__, self._captured)]
-        if self._captured:
-            description = boundary.describe(tensors[self._first_own :])
+        if self._captured or self._varying:
+            description = self._describe(tensors)
             if description != self._description:
                 names = self.names[self._first_own :]
                 triples = zip(names, description, self._description, strict=False)
                 name, now, before = next(x for x in triples if x[1] != x[2])
                 return Mismatch(name, f"{name} has {boundary.difference(now, before)}")
+        if self._varying and (mismatch := self._check_sizes(tensors, values)):
+            return mismatch
         if self._overlaps.is_possible and self._overlaps.members(tensors) != self.members:
             return Mismatch("overlaps", "its tensors overlap in memory in another way")
         return Call(objects, values, tensors)
+
+    def _describe(self, tensors: Sequence[Tensor]) -> tuple[tuple[Any, ...], ...]:
+        found = boundary.describe(tensors[self._first_own :])
+        if not self._shapes:
+            return found
+        return tuple(
+            boundary.without_shape(x) if n in self._shapes else x for n, x in enumerate(found)
+        )
+
+    def _check_sizes(self, tensors: Sequence[Tensor], values: Values) -> Mismatch | None:
+        sizes = self._varying.of_call(values)
+        if not self._varying.holds(sizes):
+            return Mismatch("sizes", f"the trace does not hold for the sizes {list(sizes.key)}")
+        for n, shape in self._shapes.items():
+            if tensors[n].shape != sizes.shape(shape):
+                name = self.names[n]
+                return Mismatch(name, f"the shape of {name} no longer follows that of the others")
+        return None
 
 
 def _pin_aliased(reach: Reach, strays: Sequence[Tensor]) -> None:

@@ -13,8 +13,8 @@ from vmesh._torch.capture.recorder import untraced
 from vmesh._torch.capture.trace import Trace
 from vmesh._torch.private import PARAMETER_MARK, backward_hooks_of
 
-#: A tensor, its attributes, its hooks, and whether it retains its gradient.
-Decoration = tuple[Tensor, dict[str, Any], dict[int, Callable[..., Any]] | None, bool]
+#: A tensor, its attributes, its hooks, whether it retains its gradient, and that gradient.
+Decoration = tuple[Tensor, dict[str, Any], dict[int, Callable[..., Any]] | None, bool, Any]
 
 
 def find(trace: Trace, fakes: Iterable[Tensor]) -> list[Decoration]:
@@ -33,13 +33,16 @@ def find(trace: Trace, fakes: Iterable[Tensor]) -> list[Decoration]:
         for key, fake in (inputs | {id(x): x for x in fakes}).items():
             attributes = {name: x for name, x in vars(fake).items() if name not in own}
             hooks = backward_hooks_of(fake) if key in inputs else None
-            if attributes or hooks or key in retained:
-                found.append((fake, attributes, hooks or None, key in retained))
+            gradient = fake.grad if fake.is_leaf or fake.retains_grad else None
+            if attributes or hooks or key in retained or gradient is not None:
+                found.append((fake, attributes, hooks or None, key in retained, gradient))
     return found
 
 
 def apply(decoration: Decoration) -> None:
-    tensor, attributes, hooks, is_retained = decoration
+    tensor, attributes, hooks, is_retained, gradient = decoration
+    if gradient is not None:
+        tensor.grad = gradient
     vars(tensor).update(attributes)
     if is_retained and tensor.requires_grad:
         tensor.retain_grad()

@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from vmesh._errors import Error
+from vmesh._placement import Replicate
 from vmesh._torch.calls import decorations, outputs
 from vmesh._torch.calls.decorations import Decoration
 from vmesh._torch.calls.outputs import Wanted
 from vmesh._torch.calls.program import Output
+from vmesh._torch.capture.items import Item
 from vmesh._torch.capture.recorder import untraced
 from vmesh._torch.capture.state import symbols
 from vmesh._torch.capture.state.changes import Change
 from vmesh._torch.capture.state.kinds import Kind
-from vmesh._torch.capture.state.symbols import Values
+from vmesh._torch.capture.state.symbols import Term, Values
 from vmesh._torch.capture.state.template import Template
 from vmesh._torch.capture.trace import Input, Trace
+from vmesh._torch.emission.models import find_template
 from vmesh._torch.graph.nodes import Var, escaped, needed_nodes
+from vmesh._torch.graph.sizes import SYMBOLIC, is_symbolic, same_shape
 from vmesh._torch.location import refusal
 from vmesh._torch.private import FakeTensor, backward_hooks_of, base_of, pytree, unwrap_if_dead
 from vmesh._torch.scopes.crossing import TracedScope
-from vmesh._torch.tape.edges import is_built_in
+from vmesh._torch.tape.differentiable import Spent
+from vmesh._torch.tape.edges import is_built_in, reaches
 from vmesh._torch.tensors import boundary
 
 #: Takes a call's objects, its numbers, and its tensors: the inputs, and then those of `fakes`.
@@ -56,14 +63,14 @@ class Effects:
                 break
         self._is_decorated = bool(decorated)
         with untraced():
-            for _, _, hooks, _ in decorated:
+            for _, _, hooks, *_ in decorated:
                 (hooks or {}).clear()
         self.containers = self._template.containers
         #: For each tensor that is a hole, the fake tensor that stands for it.
         self._stand_ins = {
-            id(hole): trace.stand_in(_alive(hole))
+            id(hole): trace.stand_in(_alive(hole.tensor if issubclass(type(hole), Item) else hole))
             for hole in self._template.holes
-            if issubclass(type(hole), Tensor) and id(hole) not in self._nodes
+            if issubclass(type(hole), Tensor | Item) and id(hole) not in self._nodes
         }
 
     def plan(
@@ -93,26 +100,48 @@ class Effects:
             boundary.memory_of(old)[1] if isinstance(old := olds.get(id(x)), Tensor) else None
             for x in made
         ]
+        lying = {x.value: x.layout for x in inputs}
+        firsts = [recorder.place_of(x).buffer.first for x in made]
+        layouts = [
+            lying.get(find_template(first, lying, is_strict=bool(old)), old)
+            for first, old in zip(firsts, layouts, strict=True)
+        ]
         layouts += [inputs[n].layout for n in self.rebound]
+        items = {
+            id(self._stand_ins[id(x)]) for x in self._template.holes if issubclass(type(x), Item)
+        }
+        own = self._trace.processes.path
         wanted = []
         for fake, value, layout in zip(self.fakes, values, layouts, strict=True):
             output, place = Output(value), recorder.place_of(fake)
             if id(fake) in wishes:
                 output, place = wishes[id(fake)], recorder.place_of(recorder.new_tensor(value))
+            elif own and not self._trace.processes.is_global(value):
+                output = Output(value, is_plain=True)
             elif id(fake) in returned:
                 pass
-            elif layout and (layout.shape == value.type.shape or not layout.mesh):
+            elif id(fake) in items:
+                whole = (Replicate(),) * len(mesh.shape) if (mesh := self._trace.mesh) else None
+                output = Output(value, whole, is_plain=True)
+            elif layout and (not layout.mesh or same_shape(layout.shape, value.type.shape)):
                 # What takes the place of a tensor lies as that did.
                 output = Output(value, layout.placements, is_plain=not layout.mesh)
-            elif value not in sharded:
+            elif value not in sharded and not own:
                 output = Output(value, is_plain=True)
+            if order := _channels_last(fake):
+                output = dataclasses.replace(output, order=order)
             wanted.append(Wanted(fake, place, output))
-        computed, self._routes = outputs.route(wanted, inputs)
+        computed, routes = outputs.route(wanted, inputs)
+        self._routes = [x if isinstance(x, int) else x.with_terms(self._term_of) for x in routes]
 
         #: Whether each of `fakes` is given a history by the call.
         self.has_history = [
             x.requires_grad and (not x.is_leaf or id(x) in wishes) for x in self.fakes
         ]
+        spent = self._trace.spent
+        self._spent = [n for n, x in enumerate(made) if spent and reaches(x, spent)]
+        for position in self._spent:
+            self.has_history[position] = False
         positions |= {id(x): n for n, x in enumerate(made, len(inputs))}
         self._leaves = [
             (n, isinstance(x, nn.Parameter), x.requires_grad)
@@ -144,12 +173,16 @@ class Effects:
             self.has_history[n] = False
             for k, hole in enumerate(self._template.holes):
                 if self._stand_ins.get(id(hole)) is fake:
-                    self._fillings[k] = lambda _, __, tensors: route.view(tensors[route.position])
+                    self._fillings[k] = lambda _, values, x: route.view(x[route.position], values)
 
-    def collect(self, inputs: Sequence[Tensor], computed: Sequence[Tensor]) -> list[Tensor]:
+    def collect(
+        self, inputs: Sequence[Tensor], computed: Sequence[Tensor], values: Values
+    ) -> list[Tensor]:
         """A call's tensor for each of `fakes`."""
         tensors = [*inputs, *computed]
-        return [computed[x] if isinstance(x, int) else x.take(tensors) for x in self._routes]
+        return [
+            computed[x] if isinstance(x, int) else x.take(tensors, values) for x in self._routes
+        ]
 
     def with_leaves(self, made: Sequence[Tensor]) -> Sequence[Tensor]:
         """The same tensors, of which those that the function made as leaves are leaves again."""
@@ -157,6 +190,9 @@ class Effects:
         for position, is_parameter, requires_grad in self._leaves:
             leaf = made[position].detach().requires_grad_(requires_grad)
             made[position] = nn.Parameter(leaf, requires_grad) if is_parameter else leaf
+        for position in self._spent:
+            with torch.enable_grad():
+                made[position] = Spent.apply(made[position])
         return made
 
     def replay(self, objects: Sequence[Any], values: Values, tensors: list[Tensor]) -> Any:
@@ -186,11 +222,19 @@ class Effects:
             ) from None
 
     def _is_hole(self, value: Any) -> bool:
-        return id(value) in self._nodes or issubclass(type(value), Tensor | symbols.Symbol)
+        return id(value) in self._nodes or issubclass(
+            type(value), (Tensor, symbols.Symbol, *SYMBOLIC)
+        )
+
+    def _term_of(self, size: Any) -> Term:
+        return self._trace.varying.term_of(size, self._trace.watch.tape)
 
     def _filling(self, hole: Any, positions: dict[int, int]) -> Filling:
-        if symbols.is_symbol(hole):
-            term = symbols.term_of(hole)
+        if issubclass(type(hole), Item):
+            place = positions[id(self._stand_ins[id(hole)])]
+            return lambda objects, values, tensors: tensors[place].item()
+        if symbols.is_symbol(hole) or type(hole) in SYMBOLIC:
+            term = symbols.term_of(hole) if symbols.is_symbol(hole) else self._term_of(hole)
             return lambda objects, values, tensors: values[term]
         if id(hole) in self._nodes:
             index = self._nodes[id(hole)].index
@@ -211,7 +255,7 @@ class Effects:
                 self._trace.location,
             )
         value = self._trace.recorder.value_of(fake)
-        if value.path:
+        if value.path not in ((), self._trace.processes.path):
             raise escaped(value.path[-1])
         return value
 
@@ -222,6 +266,7 @@ class Effects:
                 continue
             tensor = last = self._trace.stand_in(_alive(leaf))
             path = self._trace.recorder.value_of(boundary.layers(tensor)[-1]).path
+            path = path[len(self._trace.processes.path) :]
             for scope in reversed(path):
                 assert isinstance(scope, TracedScope)
                 found = scope.last(last) if change.is_blind else None
@@ -243,6 +288,19 @@ def _alive(tensor: Tensor) -> Tensor:
     while (inner := unwrap_if_dead(tensor)) is not tensor:
         tensor = inner
     return tensor
+
+
+def _channels_last(fake: Tensor) -> tuple[int, ...] | None:
+    """The order of its dims in memory, if that is this format's."""
+    form = {4: torch.channels_last, 5: torch.channels_last_3d}.get(fake.ndim)
+    is_so = (
+        form
+        and not is_symbolic(fake.stride()[1:2])
+        and fake.stride(1) == 1
+        and not fake.is_contiguous()
+        and fake.is_contiguous(memory_format=form)
+    )
+    return (0, *range(2, fake.ndim), 1) if is_so else None
 
 
 def _from_mesh(values: Sequence[Var], inputs: Sequence[Input]) -> set[Var]:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from vmesh._torch.calls.program import Output
+from vmesh._torch.capture.state.symbols import Term, Values
 from vmesh._torch.capture.trace import Input
 from vmesh._torch.graph.aliasing import Buffer, Place, View
+from vmesh._torch.graph.leaves import map_leaves
+from vmesh._torch.graph.sizes import SYMBOLIC
 from vmesh._torch.tensors.dense import may_overlap
 
 aten = torch.ops.aten
@@ -33,13 +36,18 @@ class Route(NamedTuple):
     position: int
     views: tuple[View, ...] = ()
 
-    def take(self, tensors: Sequence[Tensor]) -> Tensor:
-        """Autograd is told of it as of a new tensor."""
-        return self.view(tensors[self.position].detach()).detach()
+    def with_terms(self, term_of: Callable[[Any], Term]) -> Route:
+        views = (x._replace(args=map_leaves(term_of, SYMBOLIC, x.args)) for x in self.views)
+        return self._replace(views=tuple(views))
 
-    def view(self, base: Tensor) -> Tensor:
+    def take(self, tensors: Sequence[Tensor], values: Values) -> Tensor:
+        """Autograd is told of it as of a new tensor."""
+        return self.view(tensors[self.position].detach(), values).detach()
+
+    def view(self, base: Tensor, values: Values) -> Tensor:
         tensor = base
         for view in self.views:
+            view = view._replace(args=map_leaves(values.__getitem__, Term, view.args))
             if view.op is aten.as_strided.default:
                 shape, strides, offset = view.args
                 tensor = tensor.as_strided(shape, strides, offset + base.storage_offset())
@@ -74,7 +82,7 @@ def route(
             outputs.append(
                 whole[0]
                 if whole
-                else dataclasses.replace(output, value=buffer.value, placements=None)
+                else dataclasses.replace(output, value=buffer.value, placements=None, order=None)
             )
         if buffer in bases:
             routes.append(Route(bases[buffer], place.views))

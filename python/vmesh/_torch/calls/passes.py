@@ -9,12 +9,15 @@ from torch import Tensor
 
 from vmesh._torch.calls.conditions import Call, Conditions
 from vmesh._torch.calls.program import Output, Program
+from vmesh._torch.calls.sized import Instance
 from vmesh._torch.capture.state.mismatch import Mismatch
-from vmesh._torch.capture.state.symbols import Values
+from vmesh._torch.capture.state.symbols import Term, Values
 from vmesh._torch.capture.trace import Input, Trace
 
 # For one kind of call. A function whose state never repeats must not fill the memory.
 MOST_VARIANTS = 32
+#: Among the numbers of a backward pass, how its residuals are padded.
+PADDING = Term(object, "the padding")
 
 
 class Traced(NamedTuple):
@@ -35,6 +38,10 @@ class Pass(Protocol):
 
     program: Program
     conditions: Conditions
+
+    @property
+    def is_general(self) -> bool: ...
+
     #: Of the forward's objects, those that a backward pass uses.
     inherited: dict[int, str]
 
@@ -44,7 +51,10 @@ class Pass(Protocol):
 
     def run(self, call: Call) -> Any: ...
 
-    def compute(self, tensors: Sequence[Tensor]) -> list[Tensor]: ...
+    def instance_for(self, values: Values, saves: bool = True) -> Instance | None: ...
+    def compute(
+        self, instance: Instance, tensors: Sequence[Tensor], values: Values
+    ) -> tuple[list[Tensor], list[Tensor]]: ...
 
     def record_backward(
         self, run: Callable[[Trace], Traced], values: Values

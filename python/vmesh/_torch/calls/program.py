@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vmesh._array import borrow_memory
+from vmesh._array import ShardedArray, borrow_memory
 from vmesh._compile import Compiled, compile
 from vmesh._forking import cached_property
 from vmesh._layout import Layout, get_layout
 from vmesh._mesh import Mesh
-from vmesh._placement import Placements
+from vmesh._placement import Placements, Shard
 from vmesh._torch.capture.trace import Input, Trace
 from vmesh._torch.emission.assignments import with_assignments
 from vmesh._torch.emission.emit import Module, Slot, emit_module
-from vmesh._torch.graph.nodes import Node, Var, escaped, needed_nodes
+from vmesh._torch.emission.padding.padder import Sizing
+from vmesh._torch.graph.nodes import Exit, Node, Var, escaped, needed_nodes, stacks_of
+from vmesh._torch.graph.sizes import Size, sizes_of, varies
 from vmesh._torch.private import storage_address
 from vmesh._torch.tensors import boundary
 from vmesh._torch.tensors.dense import is_dense, order_in_memory
+
+# More than the regions that may be nested.
+_DEEPEST = 128
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Output:
     placements: Placements | None = None
     #: Whether the caller gets a plain tensor, though the program has a mesh.
     is_plain: bool = False
+    #: The order in which its dims are to lie in memory, if it is plain.
+    order: tuple[int, ...] | None = None
 
 
 class Program:
@@ -49,22 +58,39 @@ class Program:
     ) -> None:
         """The inputs at the positions `updated` are given what their buffers now hold."""
         self.inputs, self.mesh = inputs, trace.mesh
-        self._outputs, self._updated = outputs, updated
-        self._location, self._keep_order = trace.location, trace.keep_order
+        self.updated, self._own = updated, trace.processes.path
+        #: What it is emitted for, if its sizes vary.
+        self.sizing: Sizing | None = None
+        self._outputs = [
+            x if self._is_plain(x) and not self._own else replace(x, order=None) for x in outputs
+        ]
+        self.location, self._keep_order = trace.location, trace.keep_order
         self._is_on_gpu = not self.mesh and any(x.layout.is_on_gpu for x in inputs)
-        self._orders = {n: order_in_memory(x.layout.strides) for n, x in enumerate(inputs)}
-        self._results = [Slot(x.value, x.placements) for x in outputs]
-        self._results += [
-            Slot(inputs[n].buffer.value, inputs[n].layout.placements, order=self._orders[n])
+        #: The inputs that are each process's own.
+        self.private = {
+            n for n, x in enumerate(inputs) if self._own and x.value.path[:1] == self._own
+        }
+        self._orders = {
+            n: None if n in self.private else order_in_memory(x.layout.strides)
+            for n, x in enumerate(inputs)
+        }
+        stored = [
+            Output(
+                inputs[n].buffer.value,
+                inputs[n].layout.placements,
+                n in self.private,
+                self._orders[n],
+            )
             for n in updated
         ]
-        for slot in self._results:
-            if slot.var.path:
-                raise escaped(slot.var.path[-1])
+        for each in stored:
+            if each.value.path not in ((), self._own):
+                raise escaped(each.value.path[-1])
+        self._results = [self._result(x, n) for n, x in enumerate((*self._outputs, *stored))]
 
-        self._nodes = needed_nodes((slot.var for slot in self._results), effects)
-        used = {var for node in self._nodes for var in node.operands}
-        used |= {node.draw[0] for node in self._nodes if node.draw}
+        given = {x.value for x in inputs}
+        self.nodes = needed_nodes((slot.var for slot in self._results), effects, given)
+        used = {var for node in self.nodes for var in node.reads}
         used |= {slot.var for slot in self._results}
         #: The positions of the inputs whose values it needs, and of all that it is passed.
         self.used = {n for n, x in enumerate(inputs) if x.is_owner and x.value in used}
@@ -82,7 +108,46 @@ class Program:
             for k, n in enumerate(self.read)
             if n in self._donated_to and not self._orders[n]
         }
-        self._nodes = with_assignments(self._nodes, trace.recorder.writes, used, donated)
+        self.nodes = with_assignments(self.nodes, trace.recorder.writes, used, donated)
+
+    def at(self, sizing: Sizing) -> Program:
+        """Of a program whose sizes vary, and which is itself never emitted."""
+        instance = copy.copy(self)
+        instance.sizing = sizing
+        return instance
+
+    @cached_property
+    def input_shapes(self) -> list[tuple[Size, ...]]:
+        return [sizes_of(stacks_of(x.value)[-1].type.shape) for x in self.inputs]
+
+    @cached_property
+    def output_shapes(self) -> list[tuple[Size, ...]]:
+        return [sizes_of(x.var.type.shape) for x in self._results]
+
+    @cached_property
+    def varying_inputs(self) -> list[int]:
+        return [n for n in self.read if any(map(varies, self.input_shapes[n]))]
+
+    def _is_plain(self, output: Output) -> bool:
+        return output.is_plain or not self.mesh
+
+    def _result(self, output: Output, position: int) -> Slot:
+        """A value within scopes leaves them, after all that was traced."""
+        is_private = bool(self._own) and output.is_plain
+        path = output.value.path or (self._own if is_private else ())
+        stacks = stacks_of(output.value, path)
+        for depth, (inner, outer) in zip(range(len(path), 0, -1), pairwise(stacks), strict=True):
+            scope = path[depth - 1]
+            op = Exit(scope, scope.residual_form)
+            outer.node = Node(op, (inner,), {}, [inner], path[:depth], self.location, [outer])
+            # Those of one scope stand together, and so share a region.
+            outer.node.number = (_DEEPEST - depth << 96) + (scope.number << 32) + position
+        placements = self._one_each if is_private else output.placements
+        return Slot(stacks[-1], placements, order=output.order)
+
+    @property
+    def _one_each(self) -> Placements:
+        return (Shard(0),) * len(self.mesh.shape if self.mesh else ())
 
     def _may_lend(self, position: int) -> bool:
         """On a mesh, every rank has a copy of its own."""
@@ -91,16 +156,20 @@ class Program:
 
     @cached_property
     def module(self) -> Module:
+        stacks = {n: stacks_of(self.inputs[n].value) for n in self.read}
+        outers = {inner: outer for each in stacks.values() for inner, outer in pairwise(each)}
         arguments = [
             Slot(
-                self.inputs[n].value,
-                self.inputs[n].layout.placements,
+                stacks[n][-1],
+                self._one_each if n in self.private else self.inputs[n].layout.placements,
                 self._donated_to.get(n),
                 self._orders[n],
             )
             for n in self.read
         ]
-        return emit_module(self.mesh, self._nodes, arguments, self._results, self._location)
+        return emit_module(
+            self.mesh, self.nodes, arguments, self._results, outers, self.location, self.sizing
+        )
 
     @cached_property
     def digest(self) -> int:
@@ -130,7 +199,7 @@ class Program:
     @cached_property
     def _strays(self) -> list[tuple[int, int]]:
         """The results that are computed in the memory of another input, and that input."""
-        own = dict(enumerate(self._updated, len(self._outputs)))
+        own = dict(enumerate(self.updated, len(self._outputs)))
         donors = [(n, self.read[x]) for n, x in enumerate(self.compiled.donors) if x is not None]
         return [(result, donor) for result, donor in donors if own.get(result) != donor]
 
@@ -141,8 +210,9 @@ class Program:
         layouts = (get_layout(compiled.mesh, type_) for type_ in compiled.argument_types)
         return {
             n: layout
-            for n, layout in zip(self.read, layouts, strict=True)
+            for n, layout in zip(self.read, layouts, strict=False)
             if not (self.inputs[n].layout.mesh or self.inputs[n].layout.is_on_gpu)
+            and n not in self.private
             and layout.offsets_in_global is not None
             and 0 not in layout.padded
         }
@@ -169,19 +239,51 @@ class Program:
             arguments[n] = borrow_memory(start, memory, layout)
         return lent
 
-    def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+    def run(self, tensors: Sequence[Tensor], scalars: Sequence[Tensor] = ()) -> list[Tensor]:
         arguments = {n: boundary.unwrap(tensors[n], self._orders[n]) for n in self.read}
+        for n in self.private.intersection(arguments):
+            arguments[n] = self._as_stack(arguments[n])
         lent = self._borrow(tensors, arguments) if self._borrowable else ()
-        arrays: Any = self.compiled(*arguments.values())
-        if self._updated:
+        arrays: Any = self.compiled(*arguments.values(), *scalars)
+        if self._own:
+            return self._finish_per_process(tensors, arrays)
+        if self.updated:
             arrays = list(arrays)
             for result, donor in self._strays:
                 if donor in lent or boundary.is_exposed(tensors[donor]):
                     arrays[result] = arrays[result].copy()
-            for result, position in enumerate(self._updated, len(self._outputs)):
+            for result, position in enumerate(self.updated, len(self._outputs)):
                 if position not in lent or arrays[result] is not arguments[position]:
                     boundary.store(tensors[position], arrays[result], self._orders[position])
-        return list(map(boundary.wrap, arrays, self._layouts))
+        results = list(map(boundary.wrap, arrays, self._layouts))
+        for n, back in self._reordered:
+            results[n] = results[n].permute(back).detach()
+        return results
+
+    @cached_property
+    def _reordered(self) -> list[tuple[int, list[int]]]:
+        orders = [(n, x.order) for n, x in enumerate(self._outputs) if x.order]
+        return [(n, sorted(range(len(order)), key=order.__getitem__)) for n, order in orders]
+
+    def _as_stack(self, own: Tensor) -> ShardedArray:
+        assert self.mesh
+        shape = self.mesh.size, *own.shape
+        return ShardedArray.from_local([own[None]], self.mesh, self._one_each, shape)
+
+    def _finish_per_process(self, tensors: Sequence[Tensor], arrays: Any) -> list[Tensor]:
+        def own(array: ShardedArray) -> Tensor:
+            return torch.from_dlpack(array.to_local())[0].detach()
+
+        arrays = list(arrays)
+        for result, _ in self._strays:
+            arrays[result] = arrays[result].copy()
+        for array, position in zip(arrays[len(self._outputs) :], self.updated, strict=True):
+            if position in self.private:
+                tensors[position].detach().copy_(own(array))
+            else:
+                boundary.store(tensors[position], array)
+        triples = zip(arrays, self._outputs, self._layouts, strict=False)
+        return [own(x) if y.is_plain else boundary.wrap(x, layout) for x, y, layout in triples]
 
 
 @dataclass(frozen=True)

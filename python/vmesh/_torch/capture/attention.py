@@ -108,8 +108,10 @@ class _Op:
         emit: Callable[..., list[Value]],
         tensors: Sequence[Tensor | None],
         types: Sequence[TensorType],
+        name: str = "",
     ) -> tuple[Tensor, ...]:
-        return self.trace.recorder.apply(Primitive(lambda _, *x: emit(*x)), tensors, types)
+        op = Primitive(lambda _, *x: emit(*x), name=name, options=self.options)
+        return self.trace.recorder.apply(op, tensors, types)
 
     def write_out(self, mask: Tensor | None, seeds: Tensor | None, *qkv: Tensor) -> Tensor:
         query, key, value = _for_each_head(*qkv)
@@ -148,7 +150,7 @@ class _Op:
     def _drop(self, x: Tensor, seeds: Tensor | None) -> Tensor:
         if seeds is None:
             return x
-        [kept] = _Kept.apply(self, x.shape[-1], seeds)
+        [kept] = _Kept.apply(self, int(x.shape[-1]), seeds)
         return x.where(kept, 0) / (1 - self.options.dropout)
 
 
@@ -195,7 +197,7 @@ class _Forward(_OnRows):
         query, _, value = qkv
         rows = TensorType(tuple(query.shape[:-1]), widened(query.dtype))
         types = [TensorType((*rows.shape, value.shape[-1]), query.dtype), rows, rows]
-        return op.record(op.options.forward, [mask, seeds, *qkv], types)
+        return op.record(op.options.forward, [mask, seeds, *qkv], types, "attention")
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, outputs: Any) -> None:
@@ -224,7 +226,7 @@ class _Backward(_OnRows):
     @staticmethod
     def forward(op: _Op, mask: Tensor | None, seeds: Tensor | None, *operands: Tensor) -> Any:
         types = list(map(TensorType.of, operands[:3]))
-        return op.record(op.options.backward, [mask, seeds, *operands], types)
+        return op.record(op.options.backward, [mask, seeds, *operands], types, "attention_grad")
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:

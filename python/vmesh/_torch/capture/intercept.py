@@ -3,31 +3,37 @@
 import contextlib
 import sys
 import types
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 
 from vmesh._errors import CompileError
-from vmesh._torch.capture import attention, derivatives, functions, scalars
+from vmesh._torch.capture import attention, derivatives, items, lists, scalars
+from vmesh._torch.capture.entry_points import ENTRY_POINTS, apply_function, replaced
+from vmesh._torch.capture.gradients import Gradients
 from vmesh._torch.capture.state import origins, symbols
+from vmesh._torch.capture.state.changes import Change
 from vmesh._torch.capture.state.origins import Origin
 from vmesh._torch.capture.state.symbols import Symbol
-from vmesh._torch.capture.trace import Trace, current_trace
+from vmesh._torch.capture.trace import Trace
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.location import refusal, user_line
 from vmesh._torch.private import (
-    TRANSFORM_WRAPPERS,
-    DisableTorchFunction,
+    HigherOrderOperator,
     OpOverload,
     OpOverloadPacket,
     are_transforms_active,
     disabled_torch_function,
     eager_transforms,
+    flex_attention_written_out,
     is_torch_function_enabled,
+    python_assert,
     qualified_name_of,
+    redispatch_function,
+    top_saved_tensors_hooks,
 )
 from vmesh._torch.tape.edges import find_sources
 from vmesh._torch.tensors.boundary import layers
@@ -36,52 +42,61 @@ _TENSOR_PROPERTIES = frozenset(("T", "mT", "H", "mH", "real", "imag"))
 # These are about a tensor's identity, and not its value.
 _ON_IDENTITY = (
     torch.autograd.grad,
+    torch.autograd.backward,
+    Tensor.backward,
     Tensor.requires_grad_,
     Tensor.register_hook,
     Tensor.retain_grad,
 )
 _ON_MEMORY = frozenset(("data_ptr", "numpy", "__array__", "__dlpack__", "apply_", "map_", "map2_"))
-_ON_GRAD = (Tensor.backward, torch.autograd.backward, Tensor.register_post_accumulate_grad_hook)
-_ENTERED = (torch.autograd.grad, nn.functional.multi_head_attention_forward)
-_NEW_PARAMETER = nn.Parameter.__new__
-
-
-class ControlFlow(Protocol):
-    """Traces the ops that take functions. Each gets the trace, and then the op's arguments."""
-
-    def cond(self, trace: Trace, /, *args: Any, **kwargs: Any) -> Any: ...
-    def while_loop(self, trace: Trace, /, *args: Any, **kwargs: Any) -> Any: ...
+_NATIVE = (
+    *(types.BuiltinFunctionType, types.MethodDescriptorType),
+    *(types.WrapperDescriptorType, types.MethodWrapperType),
+)
+_USUAL = ((), (Tensor,))
+_ENTERED = (nn.functional.multi_head_attention_forward, nn.functional.ctc_loss, python_assert)
 
 
 class Interceptor(TorchFunctionMode):
-    def __init__(self, trace: Trace, control: ControlFlow) -> None:
+    def __init__(self, trace: Trace, with_bodies: Mapping[str, Callable[..., Any]]) -> None:
+        """`with_bodies` traces the ops that become regions. Each takes the trace first."""
         super().__init__()
-        self._trace, self._control = trace, control
+        self._trace, self._with_bodies = trace, with_bodies
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        """No mode sees what a Function or a Parameter is given, or what torch.func wraps."""
-        with contextlib.ExitStack() as stack:
-            for holder, name, replacement in _ENTRY_POINTS:
-                stack.callback(setattr, holder, name, vars(holder)[name])
-                setattr(holder, name, replacement)
-            stack.enter_context(self)
-            yield
+        self._gradients = Gradients(self._trace)
+        try:
+            with replaced(ENTRY_POINTS), self:
+                yield
+        finally:
+            del self._gradients
 
-    def replace_builtin(self, builtin: Any) -> Any:
+    def changes(self) -> list[Change]:
+        return self._gradients.changes()
+
+    def replace_method(self, method: Any) -> Any:
         """For an `apply` that was looked up before the trace."""
-        owner = getattr(builtin, "__self__", None)
+        owner = getattr(method, "__self__", None)
         is_function = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
         is_apply = (
-            is_function and type(builtin) is types.BuiltinMethodType and builtin.__name__ == "apply"
+            is_function and type(method) is types.BuiltinMethodType and method.__name__ == "apply"
         )
-        return types.MethodType(_apply_function, owner) if is_apply else builtin
+        return types.MethodType(apply_function, owner) if is_apply else method
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         try:
-            return self._rewrite(function, types, args, kwargs or {})
+            if (
+                type(function) not in _NATIVE
+                or types not in _USUAL
+                or top_saved_tensors_hooks(True)
+            ):
+                return self._rewrite(function, types, args, kwargs or {})
+            # No code of the user's can run in it.
+            with self._trace.watch.paused():
+                return self._rewrite(function, types, args, kwargs or {})
         except CompileError as error:
             # Eager PyTorch raises nothing here, so a handler of the function's would mislead it.
             self._trace.watch.fail(error)
@@ -89,22 +104,20 @@ class Interceptor(TorchFunctionMode):
 
     def _rewrite(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
         trace = self._trace
-        if function is torch.ops.higher_order.cond:
-            return self._control.cond(trace, *args, **kwargs)
-        if function is torch.ops.higher_order.while_loop:
-            return self._control.while_loop(trace, *args, **kwargs)
+        if isinstance(function, HigherOrderOperator) and function.name() in self._with_bodies:
+            return self._with_bodies[function.name()](trace, *args, **kwargs)
+        if isinstance(function, HigherOrderOperator) and function.name() == "flex_attention":
+            with self:
+                return flex_attention_written_out(*args, **kwargs)
         name = _name_in_torch(function)
         attribute = function.__self__.__name__ if name in ("__get__", "__set__") else None
         if not attribute and (subclass := _subclass_among(kinds)):
             with self:
                 return subclass.__torch_function__(function, kinds, args, kwargs)
-        if function in _ON_GRAD or (
-            attribute == "grad" and (name == "__set__" or self._is_callers(args[0]))
-        ):
-            raise refusal(
-                "a compiled function cannot use .backward() or .grad, which outlast it; use "
-                "torch.func.grad inside it, or call .backward() on its result"
-            )
+        if attribute == "grad" and (source := trace.input_of(args[0])):
+            return getattr(self._gradients, name.strip("_"))(source, *args[1:])
+        if function is Tensor.register_post_accumulate_grad_hook:
+            raise refusal("this hook would outlast the call; register it outside")
         if name in _ON_MEMORY:
             raise refusal(
                 f"Tensor.{name} needs a tensor's memory, and a traced tensor has none; use it "
@@ -115,23 +128,40 @@ class Interceptor(TorchFunctionMode):
         else:
             args, kwargs = map_leaves(trace.localise, Tensor, (args, kwargs))
 
+        if (
+            name in lists.FUSED_ADAMS
+            and kwargs.get("grad_scale") is kwargs.get("found_inf") is None
+        ):
+            with self:
+                return lists.fused_adam(name, *args, **kwargs)
         if leaves(Symbol, (args, kwargs)):
+            if name.startswith("_foreach_"):
+                with self:
+                    return lists.for_each(name, args, kwargs)
             result = scalars.apply(name, function, args, kwargs, self._as_input)
             if result is not NotImplemented:
                 return result
             args, kwargs = map_leaves(symbols.demand, Symbol, (args, kwargs))
         if function is Tensor.retain_grad:
             trace.retained.append(args[0])
-        if function is torch.autograd.grad and _is_called_by_user():
-            self._note_gradient(*args, is_recorded=kwargs["create_graph"])
+        if function in (Tensor.backward, torch.autograd.backward):
+            return self._backward(*args, **kwargs)
+        if function is torch.autograd.grad:
+            return self._grad(*args, **kwargs)
+        if function is Tensor.item:
+            return items.item(trace, *args)
+        if function is Tensor.__bool__:
+            return items.truth(trace, *args)
+        if name in ("equal", "allclose") and len(args) > 1:
+            return items.compare(trace, name, *args, **kwargs)
+        if function is torch.ctc_loss and isinstance(args[2], Tensor):
+            with self:
+                return self._with_bodies[name](trace, *args, **kwargs)
         is_python = type(function) is types.FunctionType
-        # A backward pass runs the user's code too, and a functional calls the op that is wanted.
+        # These call the op that is wanted.
         if function in _ENTERED or (is_python and derivatives.is_at_fault(name)):
             with self:
-                result = redispatch_function(function, kinds, args, kwargs)  # type: ignore[no-untyped-call]
-            if function is torch.autograd.grad and isinstance(args[1], tuple):
-                self._note_primals(result, args[1])
-            return result
+                return redispatch_function(function, kinds, args, kwargs)
         if name == "scaled_dot_product_attention":
             result = attention.attend(trace, *args, **kwargs)
             if result is not NotImplemented:
@@ -148,7 +178,33 @@ class Interceptor(TorchFunctionMode):
             trace.recorder.place_of(layers(args[0])[-1]).buffer.is_addressed = True
         return function(*args, **kwargs)
 
-    def _note_gradient(self, outputs: Any, targets: Any, *_: Any, is_recorded: bool) -> None:
+    def _backward(self, roots: Any, *args: Any, gradient: Any = None, **options: Any) -> None:
+        self._trace.takes_gradients = True
+        options |= {} if gradient is None else {"grad_tensors": gradient}
+        self._note_primals(self._gradients.backward(roots, *args, **options))
+
+    def _grad(self, outputs: Any, targets: Any, *args: Any, **options: Any) -> Any:
+        trace, is_users = self._trace, _is_called_by_user()
+        trace.takes_gradients = True
+        if is_users:
+            self._note_gradient(outputs, targets, options["create_graph"])
+        # A backward pass runs the user's code too.
+        with self:
+            found = redispatch_function(torch.autograd.grad, (), (outputs, targets, *args), options)
+        if not isinstance(targets, tuple):
+            return found
+        self._note_primals(zip(found, targets, strict=True))
+        if not is_users:
+            return found
+        sources = [trace.input_of(x) if isinstance(x, Tensor) else None for x in targets]
+        return tuple(
+            self._gradients.after_hooks(source, trace.processes.settle(source, gradient))
+            if source and gradient is not None
+            else gradient
+            for source, gradient in zip(sources, found, strict=True)
+        )
+
+    def _note_gradient(self, outputs: Any, targets: Any, is_recorded: bool) -> None:
         trace = self._trace
         trace.is_order_open |= is_recorded and are_transforms_active()
         wanted = set(map(id, leaves(Tensor, targets)))
@@ -159,19 +215,15 @@ class Interceptor(TorchFunctionMode):
             starts += [x for x in trace.inputs if any(x.stand_in is y for y in outputs)]
             trace.unrelated.append((starts, ends, user_line()))
 
-    def _note_primals(self, gradients: Any, targets: Any) -> None:
-        for pair in zip(gradients, targets, strict=True):
+    def _note_primals(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        for pair in pairs:
             if all(isinstance(x, Tensor) for x in pair):
                 gradient, primal = (self._trace.recorder.value_of(layers(x)[-1]) for x in pair)
                 if gradient.node and gradient.type.shape == primal.type.shape:
                     gradient.primal = primal
 
-    def _is_callers(self, tensor: Tensor) -> bool:
-        is_argument = any(x.stand_in is tensor for x in self._trace.inputs)
-        return is_argument or self._trace.stand_in(tensor) is not tensor
-
     def _as_input(self, symbol: Symbol) -> Tensor:
-        return self._trace.number(symbols.term_of(symbol))
+        return items.as_tensor(self._trace, symbol)
 
     def _set_data(self, tensor: Tensor, data: Tensor) -> None:
         recorder = self._trace.recorder
@@ -187,43 +239,12 @@ class Interceptor(TorchFunctionMode):
             scope.forget(tensor)
 
 
-def _apply_function(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-    trace = current_trace()
-    if not trace or origins.of_class(cls) is Origin.VMESH:
-        return functions.APPLY.__get__(None, cls)(*args, **kwargs)
-    with DisableTorchFunction():
-        args = tuple(trace.localise(x) if isinstance(x, Tensor) else x for x in args)
-    return functions.apply(cls, args, kwargs)
-
-
-def _new_parameter(cls: Any, data: Tensor | None = None, requires_grad: bool = True) -> Any:
-    trace = current_trace()
-    if trace and cls is nn.Parameter and isinstance(data, Tensor):
-        data = trace.stand_in(data)
-    return _NEW_PARAMETER(cls, data, requires_grad)
-
-
 def _is_called_by_user() -> bool:
     """For torch.autograd.grad, which torch.func is built on too."""
     frame = sys._getframe()
     while frame.f_back and frame.f_code is not torch.autograd.grad.__code__:
         frame = frame.f_back
     return frame.f_back is not None and frame.f_back.f_globals is not vars(eager_transforms)
-
-
-def _on_stand_in(wrap: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def wrap_stand_in(tensor: Tensor, *settings: int) -> Tensor:
-        trace = current_trace()
-        return wrap(trace.stand_in(tensor) if trace else tensor, *settings)
-
-    return wrap_stand_in
-
-
-_ENTRY_POINTS = (
-    (torch.autograd.Function, "apply", classmethod(_apply_function)),
-    (nn.Parameter, "__new__", staticmethod(_new_parameter)),
-    *((module, name, _on_stand_in(vars(module)[name])) for module, name in TRANSFORM_WRAPPERS),
-)
 
 
 def _name_in_torch(function: Any) -> str:

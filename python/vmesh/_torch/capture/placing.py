@@ -57,7 +57,8 @@ class _Constraint(LinearOp):
         self._placements = placements
 
     def primitive(self, operand: TensorType) -> tuple[Primitive, TensorType]:
-        return Primitive(lambda _, value: [redistribute(value, self._placements)]), operand
+        op = Primitive(lambda _, value: [redistribute(value, self._placements)], name="alias")
+        return op, operand
 
     def transposed(self, gradient: Tensor) -> Tensor:
         return gradient

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from vmesh._errors import CompileError
 from vmesh._torch.aten import TensorType, decompositions
 from vmesh._torch.aten.registry import RULES
 from vmesh._torch.capture import lazy_zeros
+from vmesh._torch.capture.fakes import Fakes
 from vmesh._torch.capture.generators import Generators
 from vmesh._torch.graph.aliasing import (
     SAME_VALUE,
@@ -26,12 +28,13 @@ from vmesh._torch.graph.aliasing import (
     View,
     Write,
     functional_variant,
-    run_op,
     with_defaults,
     written_arguments,
 )
+from vmesh._torch.graph.evaluation import evaluate, is_evaluable
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.graph.nodes import Enter, Exit, Node, Path, Primitive, Var, join, needed_nodes
+from vmesh._torch.graph.sizes import SYMBOLIC
 from vmesh._torch.location import Location, refusal, user_line
 from vmesh._torch.private import (
     DataDependentOutputException,
@@ -41,12 +44,12 @@ from vmesh._torch.private import (
     FakeTensor,
     FakeTensorMode,
     OpOverload,
-    TorchDispatchMode,
-    UnsupportedOperatorException,
+    PlainDispatchMode,
     can_decompose,
     current_autograd_node,
     disable_current_modes,
     forward_level,
+    guard_scalar,
     next_sequence_number,
     run_composite,
     schema_of,
@@ -65,7 +68,8 @@ _COLLECTIVES = (
     "_c10d_functional_autograd",
     "_dtensor",
 )
-_METADATA_OPS = (torch.ops.prim.device.default, aten._assert_tensor_metadata.default)
+_DEVICE = torch.ops.prim.device.default
+_METADATA_OPS = (_DEVICE, aten._assert_tensor_metadata.default)
 
 
 @contextlib.contextmanager
@@ -75,7 +79,7 @@ def untraced() -> Iterator[None]:
         yield
 
 
-class Recorder(TorchDispatchMode):
+class Recorder(PlainDispatchMode):
     def __init__(
         self,
         capture: Callable[[Tensor], Tensor],
@@ -87,14 +91,16 @@ class Recorder(TorchDispatchMode):
         self.fake_mode = FakeTensorMode()
         #: The scopes that are open, outermost first.
         self.path: Path = ()
+        #: All of them, by number.
+        self.nodes: list[Node] = []
         #: The nodes that must run though nothing uses their results.
         self.effects: list[Node] = []
         self.writes: list[Write] = []
         #: The constants that share memory with an array of NumPy's, and their first values.
         self.borrowed: list[tuple[Tensor, Buffer, Var]] = []
         self._capture, self._generators, self._unwatched = capture, generators, unwatched
+        self._fakes = Fakes(self.fake_mode, self.place_of)
         self._zeros: set[Var] = set()
-        self._last_number = -1
         self._decomposing: set[OpOverload] = set()
         self._location = user_line()
         self._is_within_op = False
@@ -103,9 +109,9 @@ class Recorder(TorchDispatchMode):
 
     # Tensors and their values.
 
-    def new_tensor(self, value: Var) -> Tensor:
-        """A contiguous tensor with memory of its own."""
-        return self._bind(self.new_fake(value.type), value)
+    def new_tensor(self, value: Var, like: Tensor | None = None) -> Tensor:
+        """A tensor with memory of its own. It has the strides of `like`, or is contiguous."""
+        return self._bind(self.new_fake(value.type, like), value)
 
     def new_fake(self, type_: TensorType, like: Tensor | None = None) -> Tensor:
         """A tensor that has no place yet, with the strides of `like`."""
@@ -137,6 +143,11 @@ class Recorder(TorchDispatchMode):
                 aten.detach.default(tensor)
         assert place.current
         return place.current
+
+    def known_value_of(self, fake: Tensor) -> Var | None:
+        """The same, unless a write has come between."""
+        place = vars(fake).get("_vmesh_place")
+        return place.current if place else None
 
     def _bind(self, tensor: Tensor, value: Var) -> Tensor:
         buffer = Buffer(value, tensor.stride(), self.path)
@@ -181,7 +192,7 @@ class Recorder(TorchDispatchMode):
     def _write(self, tensor: Tensor, value: Var) -> None:
         place = self.place_of(tensor)
         for scope in self.path:
-            if scope not in place.buffer.born and (scope in value.path or not scope.hoists):
+            if scope not in place.buffer.born and (scope in value.path or not scope.lets_write):
                 raise refusal(
                     f"this writes, inside {scope.name}, to a tensor from outside it; clone the "
                     "tensor first, or pass it as an argument that is mapped or sharded"
@@ -200,7 +211,9 @@ class Recorder(TorchDispatchMode):
                 result = view.put(base_tensor, new)
             value = self._read(result)
         place.buffer.value = value
-        self.writes.append(Write(place.buffer, value, self.path, self._location, self._last_number))
+        self.writes.append(
+            Write(place.buffer, value, self.path, self._location, len(self.nodes) - 1)
+        )
         place.remember(written)
 
     # Nodes.
@@ -216,7 +229,8 @@ class Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         location = self._location if self._is_within_op else self._locate()
         node = Node(op, args, kwargs, leaves(Var, (args, kwargs)), path, location)
-        node.number = self._last_number = self._last_number + 1
+        node.number = len(self.nodes)
+        self.nodes.append(node)
         node.results = [Var(t, path[:-1] if isinstance(op, Exit) else path, node) for t in types]
         return node
 
@@ -224,6 +238,8 @@ class Recorder(TorchDispatchMode):
         self, op: Primitive, tensors: Sequence[Tensor | None], types: Sequence[TensorType]
     ) -> tuple[Tensor, ...]:
         """Records one of vmesh's own ops. This is for callers above the dispatcher."""
+        if not op.name:
+            types = [TensorType(tuple(map(int, x.shape)), x.dtype) for x in types]
         values = map_leaves(self.value_of, Tensor, tuple(tensors))
         path = self.path_for(leaves(Var, values), pinned=op.communicates)
         return tuple(map(self.new_tensor, self.add_node(op, values, types, path).results))
@@ -254,6 +270,7 @@ class Recorder(TorchDispatchMode):
         return self.new_tensor(self.add_node(op, (), [TensorType.of(copy)], ()).results[0])
 
     def _lazy_zero(self, type_: TensorType) -> Var:
+        type_ = TensorType(tuple(map(int, type_.shape)), type_.dtype)
         op = Primitive(lambda builder: [builder.full(type_.shape, 0, type_.dtype)])
         [value] = self.add_node(op, (), [type_], ()).results
         self._zeros.add(value)
@@ -264,6 +281,9 @@ class Recorder(TorchDispatchMode):
     def __torch_dispatch__(
         self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if op is _DEVICE and type(args[0]) is FakeTensor:
+            # C++ code asks this many times for each op.
+            return args[0].fake_device
         if self._is_within_op:
             return self._handle(op, args, kwargs or {})
         with self._unwatched(), DisableTorchFunction():
@@ -318,7 +338,7 @@ class Recorder(TorchDispatchMode):
         if schema_of(op).is_mutable:
             return self._mutate(op, args, kwargs)
         try:
-            result = _run_fake(op, args, kwargs)
+            result = self._fakes.run(op, args, kwargs)
         except (DataDependentOutputException, DynamicOutputShapeException) as error:
             return self._evaluate(op, args, kwargs, error)
         if op.is_view:
@@ -376,7 +396,7 @@ class Recorder(TorchDispatchMode):
         variant = functional_variant(op)
         outs = {argument.name for argument in schema_of(op).arguments if argument.is_out}
         if variant is None:
-            result = _run_fake(op, args, kwargs)
+            result = self._fakes.run(op, args, kwargs)
             fakes = leaves(Tensor, (result, targets))
             news = [self.new_tensor(x) for x in self._record(op, args, kwargs, fakes)]
         else:
@@ -385,7 +405,7 @@ class Recorder(TorchDispatchMode):
                 inputs.setdefault("dtype", targets[0].dtype)
             news = leaves(Tensor, self._dispatch(variant, with_defaults(op, args), inputs))
             # This checks that the targets can hold the results, and resizes an `out`.
-            result = _run_fake(op, args, kwargs)
+            result = self._fakes.run(op, args, kwargs)
 
         first = len(news) - len(targets)
         for target, new in zip(targets, news[first:], strict=True):
@@ -438,9 +458,14 @@ class Recorder(TorchDispatchMode):
         return parts if isinstance(parts, tuple | list) else [parts]
 
     def _record(self, op: OpOverload, args: Any, kwargs: Any, result: Any) -> list[Var]:
-        strided = (
-            self.new_fake(TensorType.of(args[0]), args[0]) if "as_strided" in str(op) else None
-        )
+        strided = None
+        if schema_of(op).name.startswith("aten::as_strided"):
+            # Its rule reads the strides, so the trace holds for these sizes alone.
+            geometry = args[0].shape, args[0].stride(), args[0].storage_offset(), *args[1:]
+            map_leaves(
+                guard_scalar, SYMBOLIC, [list(x) if isinstance(x, tuple) else x for x in geometry]
+            )
+            strided = self.new_fake(TensorType.of(args[0]), args[0])
         args, kwargs = map_leaves(self._read, Tensor, (args, kwargs))
         is_random = torch.Tag.nondeterministic_seeded in op.tags
         operands, draw = leaves(Var, (args, kwargs)), None
@@ -456,8 +481,7 @@ class Recorder(TorchDispatchMode):
         types = [TensorType.of(fake) for fake in leaves(Tensor, result)]
         node = self.add_node(op, args, types, path, kwargs)
         node.draw = draw
-        # In-place ops such as squeeze_ may yet change the results themselves.
-        node.fake_result = map_leaves(_meta_like, Tensor, result)
+        node.fake_result = map_leaves(TensorType.of, Tensor, result)
         node.fake_input = strided
         if operands and not types:
             self.effects.append(node)
@@ -467,19 +491,14 @@ class Recorder(TorchDispatchMode):
         """Runs an op that looks at elements, if they come from constants alone."""
         args, kwargs = map_leaves(self._read, Tensor, (args, kwargs))
         operands = leaves(Var, (args, kwargs))
-        known: dict[Var, Tensor] = {}
+        nodes = needed_nodes(operands)
+        if not all(map(is_evaluable, nodes)) or any(not x.node for n in nodes for x in n.operands):
+            raise _depends_on_data(op, error) from None
+        for node in nodes:
+            # The trace then holds for these sizes alone.
+            node.args, node.kwargs = map_leaves(guard_scalar, SYMBOLIC, (node.args, node.kwargs))
         with untraced():
-            for node in needed_nodes(operands):
-                if not all(var in known for var in node.operands):
-                    continue
-                if isinstance(node.op, Primitive) and node.op.evaluate:
-                    known.update(zip(node.results, node.op.evaluate(), strict=True))
-                elif _is_deterministic(node.op):
-                    assert isinstance(node.op, OpOverload)
-                    real = map_leaves(
-                        lambda x: known[x].contiguous(), Var, (node.args, node.kwargs)
-                    )
-                    known.update(zip(node.results, run_op(node.op, *real), strict=True))
+            known = evaluate(nodes, {})
             if not all(var in known for var in operands):
                 raise _depends_on_data(op, error) from None
             args, kwargs = map_leaves(known.__getitem__, Var, (args, kwargs))
@@ -494,19 +513,11 @@ def _is_settled(buffer: Buffer) -> bool:
     return mirror.base is mirror.outer.buffer.value and _is_settled(mirror.outer.buffer)
 
 
-def _meta_like(fake: Tensor) -> Tensor:
-    with untraced():
-        return torch.empty(fake.shape, dtype=fake.dtype, device="meta")
-
-
 def _differ(first: Tensor, second: Tensor) -> bool:
     return first.shape != second.shape or first.dtype != second.dtype
 
 
-def _is_deterministic(op: object) -> bool:
-    return isinstance(op, OpOverload) and torch.Tag.nondeterministic_seeded not in op.tags
-
-
+@functools.cache
 def _composite_kernel(op: OpOverload) -> Callable[..., Any] | None:
     """How PyTorch itself writes `op` as other ops, if that is the way to trace it."""
     if schema_of(op).name.startswith("aten::_foreach_"):
@@ -517,30 +528,6 @@ def _composite_kernel(op: OpOverload) -> Callable[..., Any] | None:
     return op.decompose if (is_vague or not has_own_way) and can_decompose(op) else None
 
 
-def _fake_grouped_product(x: Tensor, y: Tensor, ends: Tensor | None = None, *_: Any) -> Any:
-    """PyTorch's fake kernel asks for bf16 and aligned rows, as a GPU does. It words the errors."""
-    counts = {each.shape[0] for each in (x, y, ends) if each is not None and each.ndim != 2}
-    is_valid = {x.ndim, y.ndim} <= {2, 3} and (ends is None) == (x.ndim == y.ndim == 3)
-    if not is_valid or len(counts) != 1 or (x.dtype, x.shape[-1]) != (y.dtype, y.shape[-2]):
-        return None
-    return x.new_empty(*(counts if x.ndim == y.ndim else ()), x.shape[-2], y.shape[-1])
-
-
-def _run_fake(op: OpOverload, args: Any, kwargs: Any) -> Any:
-    if op is aten._grouped_mm.default and (result := _fake_grouped_product(*args)) is not None:
-        return result
-    try:
-        result = op(*args, **kwargs)
-    except UnsupportedOperatorException:
-        raise refusal(
-            f"the shapes of the results of {op} are not known; "
-            "state them with torch.library.register_fake"
-        ) from None
-    if any(fake.layout != torch.strided for fake in leaves(Tensor, result)):
-        raise refusal(f"{op} makes a sparse tensor, and vmesh has only dense ones; keep it dense")
-    return result
-
-
 def _depends_on_data(op: OpOverload, error: Exception) -> CompileError:
     if isinstance(error, DynamicOutputShapeException):
         return refusal(
@@ -548,8 +535,12 @@ def _depends_on_data(op: OpOverload, error: Exception) -> CompileError:
             "fixed; keep the shape and mask with torch.where, use torch.nonzero_static, or do this "
             "outside vmesh, on .full_tensor()"
         )
+    return needs_value()
+
+
+def needs_value() -> CompileError:
     return refusal(
-        "Python needs the value of a tensor here (an `if`, a `while`, .item() or the like), which "
-        "is not known while the function is traced; use torch.where, torch.cond or "
-        "torch.while_loop, or return the tensor and look at it outside"
+        "Python needs the value of a tensor here (an `if`, a `while`, float(), a string or the "
+        "like), which is not known while the function is traced; use torch.where, torch.cond or "
+        "torch.while_loop, or return the tensor or its .item() and look at it outside"
     )

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vmesh._torch.capture.lists import FUSED_ADAMS
 from vmesh._torch.capture.state import symbols
 from vmesh._torch.capture.state.symbols import Symbol
 from vmesh._torch.graph.leaves import leaves, map_leaves
@@ -78,7 +79,7 @@ def _split(name: str) -> tuple[str, bool]:
 
 
 def is_arithmetic(name: str) -> bool:
-    return _split(name)[0] in _ARITHMETIC
+    return _split(name)[0] in _ARITHMETIC or name in FUSED_ADAMS
 
 
 def apply(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -18,11 +18,14 @@ from vmesh._torch.capture import settings
 from vmesh._torch.capture.generators import Generators, Seed, identity
 from vmesh._torch.capture.recorder import Recorder, untraced
 from vmesh._torch.capture.state import origins
+from vmesh._torch.capture.state.changes import Change
 from vmesh._torch.capture.state.nodes import Node
 from vmesh._torch.capture.state.symbols import Term
 from vmesh._torch.capture.state.watch import History, Watch
+from vmesh._torch.capture.varying import BUILTINS, ShapeHistory, Varying
 from vmesh._torch.graph.aliasing import Buffer, Place, View
 from vmesh._torch.graph.nodes import Path, Var
+from vmesh._torch.graph.sizes import is_symbolic
 from vmesh._torch.location import Location, refusal, user_line
 from vmesh._torch.private import (
     DTENSOR_MODULE,
@@ -35,17 +38,18 @@ from vmesh._torch.private import (
 )
 from vmesh._torch.tensors.boundary import Layout, layers, memory_of, needs_gradient, plain_layout
 from vmesh._torch.tensors.dense import whole_storage
+from vmesh._torch.tensors.resizing import is_resizable
 
-# These wrap a module in communication, and in memory that comes and goes, behind autograd's back.
+# These communicate behind autograd's back.
 _WRAPPERS = {
-    "torch.distributed.fsdp": "fully_shard",
-    "torch.distributed.tensor.parallel": "parallelize_module",
-    "torch.nn.parallel.distributed": "DistributedDataParallel",
+    "torch.distributed.fsdp": "this part of FSDP; call it outside the compiled function",
+    "torch.nn.parallel.distributed": "DistributedDataParallel; wrap the module with fully_shard, "
+    "or place it with vmesh.distribute_module",
 }
 _ON_SHARDS = tuple(
     f"{DTENSOR_MODULE}.{name}"
     for name in (
-        *("DTensor.from_local", "DTensor.to_local", "DTensor.full_tensor", "DTensor.redistribute"),
+        *("DTensor.to_local", "DTensor.full_tensor", "DTensor.redistribute"),
         "distribute_tensor",
     )
 )
@@ -101,16 +105,35 @@ class Interception(Protocol):
     def __enter__(self) -> Any: ...
     def __exit__(self, *error: Any) -> Any: ...
     def installed(self) -> contextlib.AbstractContextManager[None]: ...
-    def replace_builtin(self, builtin: Any) -> Any: ...
+    def replace_method(self, method: Any) -> Any: ...
+    def changes(self) -> list[Change]: ...
+
+
+class PerProcess(Protocol):
+    """Code for which a plain tensor is each process's own. scopes/processes.py has the design."""
+
+    #: The scope of the whole function, if it is such code.
+    path: Path
+    #: Set when a trace that has no such scope finds that it needs one.
+    wanted: Mesh | None
+
+    def begin(self, mesh: Mesh) -> None: ...
+    def installed(self) -> contextlib.AbstractContextManager[None]: ...
+    def replace_method(self, method: Any) -> Any: ...
+    def is_global(self, value: Var) -> bool: ...
+    def settle(self, source: Input, gradient: Tensor) -> Tensor: ...
 
 
 class Trace:
     """The forward and each backward pass add to the one graph, each with a watch of its own."""
 
     interceptor: Interception
+    processes: PerProcess
     watch: Watch
 
-    def __init__(self) -> None:
+    def __init__(self, shapes: ShapeHistory | None = None) -> None:
+        self.varying = Varying(shapes)
+        self._is_backward = False
         self.generators = Generators(self._add_seed, self._is_new)
         self.recorder = Recorder(self._capture_late, self.generators, lambda: self.watch.paused())
         self.location = user_line()
@@ -124,6 +147,14 @@ class Trace:
         self.unrelated: list[tuple[list[Input], list[Input], Location]] = []
         #: Whether the function records gradients by torch.autograd.grad, within torch.func.
         self.is_order_open = False
+        #: Whether it takes any gradient itself.
+        self.takes_gradients = False
+        #: The nodes of autograd's that a backward pass of the function's has freed.
+        self.spent: set[Any] = set()
+        #: What checkpoints keep.
+        self.checkpointed: list[Var] = []
+        #: The real tensor of each input, and if it is an argument, its position from the end.
+        self._reals: dict[Input, tuple[Tensor, int | None]] = {}
         self._joined: frozenset[int] = frozenset()
         self._inherited: dict[int, tuple[Tensor, Input]] = {}
         self._captured: dict[int, Input] = {}
@@ -149,19 +180,29 @@ class Trace:
             self.inputs, self._inherited = [], inherited or {}
             self.retained, self.unrelated = [], []
             self.watch = Watch(self, history, is_backward=inherited is not None)
+            self.watch.tape.term_of_size = self.varying.term_of
+            self._is_backward = inherited is not None
             stack.callback(self._forget)
+            stack.enter_context(self.varying.remembering())
             stack.callback(setattr, _state, "trace", _state.trace)
             _state.trace = self
             stack.enter_context(settings.for_tracing())
             stack.enter_context(self.recorder.fake_mode)
             stack.enter_context(self.recorder)
             stack.enter_context(self.interceptor.installed())
+            stack.enter_context(self.processes.installed())
             yield
 
     def _forget(self) -> None:
         """The tensors may be freed now, and their ids be given to others."""
         del self.watch
         self._inherited, self._captured, self._owners, self._numbers = {}, {}, {}, {}
+        self._reals = {}
+
+    @property
+    def user_scopes(self) -> Path:
+        """Those that the function has opened."""
+        return self.recorder.path[len(self.processes.path) :]
 
     def use_mesh(self, mesh: Mesh) -> None:
         if not isinstance(mesh, Mesh):
@@ -175,19 +216,29 @@ class Trace:
 
     # Inputs.
 
-    def add_input(self, tensor: Tensor, *, is_scratch: bool = False) -> Input:
+    def add_input(
+        self, tensor: Tensor, *, is_scratch: bool = False, shape: Sequence[Any] | None = None
+    ) -> Input:
+        """A `shape` with symbols makes it count as contiguous."""
         _check_is_its_elements(type(tensor))
         with untraced():
             memory, layout, views = memory_of(tensor)
+            path = () if layout.mesh else self.processes.path
             is_joined = id(tensor) in self._joined
+            if shape is None or not is_symbolic(shape):
+                shape = None
+            elif not layout.mesh:
+                layout = plain_layout(layout.shape, layout.dtype, layout.is_on_gpu, None)
             like = tensor if views or is_joined else None
             if layout.strides and like is None:
                 like = torch.empty_strided(layout.shape, layout.strides, device="meta")
-            stand_in = self.recorder.new_fake(TensorType.of(tensor), like)
+            stand_in = self.recorder.new_fake(
+                TensorType(tuple(shape or tensor.shape), tensor.dtype), like
+            )
             # The method of this name is refused inside a torch.func transform.
             stand_in.requires_grad = needs_gradient(tensor)
-            value = Var(TensorType(layout.shape, layout.dtype))
-            buffer = Buffer(value, layout.strides or _row_major(layout.shape), ())
+            value = Var(TensorType(tuple(shape or layout.shape), layout.dtype), path)
+            buffer = Buffer(value, layout.strides or _row_major(value.type.shape), path)
             added = Input(stand_in, layout, value, buffer, views, stand_in.requires_grad)
             if is_joined:
                 owner = self._storage_of(tensor, added)
@@ -198,14 +249,67 @@ class Trace:
             self.use_mesh(layout.mesh)
         added.value, added.buffer = owner.value, owner.buffer
         added.is_owner, added.is_scratch = owner is added, is_scratch
-        self.recorder.set_place(stand_in, Place(added.buffer, added.views, ()))
+        self.recorder.set_place(stand_in, Place(added.buffer, added.views, path))
         self.inputs.append(added)
         return added
 
-    def add_argument(self, tensor: Tensor) -> Input:
-        """The function may find the same tensor in Python's state."""
-        self._captured[id(tensor)] = self.add_input(tensor)
-        return self._captured[id(tensor)]
+    def add_arguments(self, tensors: Sequence[Tensor]) -> list[Input]:
+        """The function may find the same tensors in Python's state."""
+        for position, tensor in enumerate(tensors, -len(tensors)):
+            added = self._captured[id(tensor)] = self.add_input(
+                tensor, shape=self._shape_for(tensor, position)
+            )
+            self._reals[added] = tensor, position
+        return [self._captured[id(tensor)] for tensor in tensors]
+
+    def input_of(self, tensor: Tensor) -> Input | None:
+        """For a tensor of the caller's, or what stands for one."""
+        if len(layers(tensor)) > 1:
+            return None
+        if isinstance(tensor, FakeTensor):
+            return next((x for x in self._reals if x.stand_in is tensor), None)
+        if id(tensor) in self._inherited and id(tensor) not in self.watch.reach.known:
+            self.watch.reach.pin(tensor, "a captured tensor")
+        return self._capture(tensor)
+
+    def real_of(self, source: Input) -> Tensor | None:
+        return self._reals[source][0] if source in self._reals else None
+
+    def holder_of(self, source: Input) -> Node:
+        """The node for the real tensor of an input."""
+        return self._holder(*self._reals[source])
+
+    def _holder(self, tensor: Tensor, position: int | None) -> Node:
+        with self.watch.paused(), untraced():
+            if node := self.watch.reach.known.get(id(tensor)):
+                return node
+            if position is None:
+                return self.watch.reach.pin(tensor, "a captured tensor")
+            return self.watch.reach.add_root(tensor, "an argument", position)
+
+    def _shape_for(self, tensor: Tensor, position: int | None) -> Sequence[Any] | None:
+        """With symbols for the sizes that have differed between calls, if it could be padded."""
+        node = self.watch.reach.known.get(id(tensor))
+        if self._is_backward or self.processes.path or not (node or position):
+            return None
+        with untraced():
+            if (
+                isinstance(tensor, nn.Parameter)
+                or id(tensor) in self._joined
+                or not is_resizable(tensor)
+            ):
+                return None
+
+            def read(dim: int) -> Term:
+                whole = self.watch.term_for(self._holder(tensor, position))
+                return self.watch.tape.add(
+                    Term(int, f"a size of {whole.name}", Tensor.size, (whole, dim))
+                )
+
+            shape = self.varying.shape_for(node.name if node else f"#{position}", tensor, read)
+        self.recorder.fake_mode.shape_env = self.varying.shapes
+        self.watch.shadow_builtins()
+        return shape
 
     def _storage_of(self, tensor: Tensor, member: Input) -> Input:
         key = "storage", handle_of(tensor.untyped_storage())
@@ -225,7 +329,7 @@ class Trace:
         return self._add_scalar(seed, torch.int64).value
 
     def _add_scalar(self, source: Term | Seed, dtype: torch.dtype) -> Input:
-        value = Var(TensorType((), dtype))
+        value = Var(TensorType((), dtype), self.processes.path if isinstance(source, Seed) else ())
         place = Place(Buffer(value, (), ()), (), ())
         stand_in = self.recorder.set_place(self.recorder.new_fake(value.type), place)
         layout = plain_layout((), dtype, False, None)
@@ -263,8 +367,10 @@ class Trace:
                 return self._inherited[id(tensor)][1]
             with self.watch.paused(), untraced():
                 self.generators.check_not_state(tensor)
-                added = self._captured[id(tensor)] = self.add_input(tensor)
-            added.source = tensor
+                added = self._captured[id(tensor)] = self.add_input(
+                    tensor, shape=self._shape_for(tensor, None)
+                )
+            added.source, self._reals[added] = tensor, (tensor, None)
         return self._captured[id(tensor)]
 
     def _capture_late(self, tensor: Tensor) -> Tensor:
@@ -275,18 +381,18 @@ class Trace:
 
     # What the watch reports.
 
-    def replace_builtin(self, builtin: Any) -> Any:
-        return self.interceptor.replace_builtin(builtin)
+    def replace_method(self, method: Any) -> Any:
+        return self.processes.replace_method(self.interceptor.replace_method(method))
+
+    def builtins(self) -> Mapping[str, Any]:
+        return BUILTINS if self.varying else {}
 
     def on_torch_code(self, name: str) -> None:
         if name in _ON_SHARDS:
             raise no_shards()
         for package, wrapper in _WRAPPERS.items():
             if name.startswith(package):
-                raise refusal(
-                    f"vmesh cannot compile a module that {wrapper} has wrapped; place its "
-                    "parameters with vmesh.distribute_module, and split the batch as a DTensor"
-                )
+                raise refusal(f"vmesh cannot compile {wrapper}")
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:

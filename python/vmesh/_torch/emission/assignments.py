@@ -38,5 +38,5 @@ def _assignment(write: Write, argument: int) -> Node:
 
     value = write.value
     # It must follow the regions that have ended, since they may fail, but not cut one in two.
-    op = Primitive(emit, communicates=value.path == write.path)
+    op = Primitive(emit, communicates=value.path == write.path, name="alias")
     return Node(op, (value,), {}, [value], value.path, write.location, [value], number=write.after)

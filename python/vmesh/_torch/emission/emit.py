@@ -1,7 +1,9 @@
 """Writes traced nodes as a vmesh module."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
@@ -20,9 +22,11 @@ from vmesh._torch.aten import (
 )
 from vmesh._torch.emission.fallback import Fallback
 from vmesh._torch.emission.models import find_model, split_like
+from vmesh._torch.emission.padding.padder import Padder, Sizing
 from vmesh._torch.emission.schedule import Block, Step, schedule
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.graph.nodes import Node, Primitive, Var
+from vmesh._torch.graph.sizes import SYMBOLIC
 from vmesh._torch.location import Location, refusal
 from vmesh._torch.private import OpOverload
 
@@ -41,9 +45,8 @@ class Slot:
     #: If it is passed with its dims in another order, that order.
     order: tuple[int, ...] | None = None
 
-    @property
-    def type(self) -> TensorType:
-        type_ = placed(self.var.type, self.placements)
+    def arranged(self, type_: TensorType) -> TensorType:
+        type_ = placed(type_, self.placements)
         if not self.order:
             return type_
         return replace(type_, shape=tuple(type_.shape[dim] for dim in self.order))
@@ -80,22 +83,29 @@ def emit_module(
     nodes: Sequence[Node],
     arguments: Sequence[Slot],
     results: Sequence[Slot],
+    outers: Mapping[Var, Var],
     location: Location,
+    sizing: Sizing | None = None,
 ) -> Module:
+    """A graph whose sizes vary needs a `sizing`."""
     used = {var for node in nodes for var in node.operands} | {slot.var for slot in results}
-    emitter = _Emitter(used)
+    emitter = _Emitter(used, sizing)
     builder = emitter.builder
     if mesh and mesh.shape:
         axes = commas(f"{format_axis(name)} = {size}" for name, size in mesh.shape.items())
         builder.declare(f"vmesh.mesh @mesh <{axes}>")
 
-    with builder.region([slot.type for slot in arguments]) as body:
+    with builder.region([slot.arranged(emitter.type_of(slot.var)) for slot in arguments]) as body:
+        if sizing and sizing.factors is not None:
+            emitter.padder = Padder(builder, body, sizing, nodes)
         builder.location = format_location(*location)
         for slot, value in zip(arguments, body.arguments, strict=True):
             emitter.values[slot.var] = (
-                value.broadcast(slot.var.type.shape, slot.order) if slot.order else value
+                value.broadcast(emitter.type_of(slot.var).shape, slot.order)
+                if slot.order
+                else value
             )
-        emitter.emit_items(schedule(nodes))
+        emitter.emit_items(schedule(nodes, outers))
         builder.location = format_location(*location)
         returned = [emitter.place(slot, has_mesh=bool(mesh and mesh.shape)) for slot in results]
         builder.terminate("func.return", returned)
@@ -112,12 +122,17 @@ def _attributes(argument: Slot) -> str:
 
 
 class _Emitter:
-    def __init__(self, used: set[Var]) -> None:
+    def __init__(self, used: set[Var], sizing: Sizing | None) -> None:
+        self.padder: Padder | None = None
+        self._sizing = sizing
         self.builder = Builder()
         self.values: dict[Var, Value] = {}
         self.fallbacks: dict[str, Fallback] = {}
         self._used = used
         self._callees: dict[str, str] = {}
+
+    def type_of(self, var: Var) -> TensorType:
+        return self._sizing.padded.type(var.type) if self._sizing else var.type
 
     def emit_items(self, block: Block) -> None:
         for item in block.items:
@@ -139,44 +154,64 @@ class _Emitter:
         location = format_location(*block.scope.location)
 
         def body(arguments: Sequence[Value]) -> list[Value]:
-            self.values.update(zip((x.inner for x in block.inputs), arguments, strict=True))
-            self.emit_items(block)
+            self.values.update(zip((x.inner for x in block.inputs), arguments, strict=False))
+            is_real = None if examples is None else arguments[-1]
+            with padder.within(block.scope, is_real) if padder else contextlib.nullcontext():
+                self.emit_items(block)
             self.builder.location = location
             return [self.values[output.inner] for output in block.outputs]
 
         self.builder.location = location
         inputs = [(self.values[x.outer], x.form) for x in block.inputs]
-        outputs = [(x.outer.type, x.form) for x in block.outputs]
+        padder = self.padder
+        if (examples := padder.examples_of(block.scope) if padder else None) is not None:
+            inputs.append((examples, block.scope.residual_form))
+        outputs = [(self.type_of(x.outer), x.form) for x in block.outputs]
         results = block.scope.emit(self.builder, inputs, outputs, body)
         self.values.update(zip((x.outer for x in block.outputs), results, strict=True))
 
     def _emit_step(self, step: Step) -> None:
         node, builder = step.node, self.builder
-        args, kwargs = map_leaves(
-            lambda var: self.values[step.operands[var]], Var, (node.args, node.kwargs)
-        )
         builder.location = format_location(*node.location)
         if node.draw:
             word, count = node.draw
-            builder.seed, builder.next_stream = self.values[word], count * _STREAMS_PER_NODE
-        try:
+            builder.seed = self.values[step.operands[word]]
+            builder.next_stream = count * _STREAMS_PER_NODE
+
+        def value_of(var: Var) -> Value:
+            return self.values[step.operands[var]]
+
+        def emit(args: Any, kwargs: Any) -> Sequence[Value]:
             if isinstance(node.op, Primitive):
-                results = node.op.emit(builder, *args)
-            else:
-                fakes = node.fake_result, node.fake_input
-                results = leaves(Value, translate(builder, node.op, args, kwargs, *fakes))
+                return node.op.emit(builder, *args)
+            fakes = node.fake_result, node.fake_input
+            return leaves(Value, translate(builder, node.op, args, kwargs, *fakes))
+
+        node = self._with_sizes(node) if self._sizing else node
+        try:
+            results = self.padder.emit(step.node, value_of, emit) if self.padder else None
+            if results is None:
+                args, kwargs = map_leaves(value_of, Var, (node.args, node.kwargs))
+                results = emit(args, kwargs)
             self.values.update(zip(node.results, results, strict=True))
         except NoTranslation:
-            self._emit_fallback(node, leaves(Value, (args, kwargs)), seeded=False)
+            self._emit_fallback(node, list(map(value_of, node.operands)), seeded=False)
         except UnsupportedRandomOp:
             seed = builder.factory(f"uniform {builder.key()}", (), torch.float64)
-            self._emit_fallback(node, [*leaves(Value, (args, kwargs)), seed], seeded=True)
+            self._emit_fallback(node, [*map(value_of, node.operands), seed], seeded=True)
         except NotImplementedError as error:
             raise refusal(str(error), node.location) from None
 
+    def _with_sizes(self, node: Node) -> Node:
+        assert self._sizing
+        sizes = self._sizing.padded
+        args, kwargs = map_leaves(sizes, SYMBOLIC, (node.args, node.kwargs))
+        types = map_leaves(sizes.type, TensorType, node.fake_result)
+        return replace(node, args=args, kwargs=kwargs, fake_result=types)
+
     def _emit_fallback(self, node: Node, operands: list[Value], seeded: bool) -> None:
         kept = [n for n, var in enumerate(node.results) if var in self._used]
-        body = Fallback.of(node, kept, seeded)
+        body = Fallback.of(node, kept, seeded, [self.type_of(node.results[n]) for n in kept])
         callee, types = self._declare(body, operands), body.results
         results = self.builder.op(
             f"vmesh.custom_call {callee}({commas(operands)})", operands, types

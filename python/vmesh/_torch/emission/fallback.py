@@ -45,7 +45,9 @@ class Fallback:
     results: tuple[TensorType, ...]
 
     @staticmethod
-    def of(node: Node, kept: Sequence[int], seeded: bool) -> "Fallback":
+    def of(
+        node: Node, kept: Sequence[int], seeded: bool, types: Sequence[TensorType]
+    ) -> "Fallback":
         assert isinstance(node.op, OpOverload)
         positions = iter(range(len(node.operands)))
         arguments = map_leaves(lambda _: _Operand(next(positions)), Var, (node.args, node.kwargs))
@@ -53,9 +55,8 @@ class Fallback:
             names = [argument.name for argument in schema_of(node.op).arguments]
             named = dict(zip(names, arguments[0], strict=False)) | arguments[1]
             arguments = (), named | {_ONLY_VALUES[node.op][1]: False}
-        types = tuple(node.results[n].type for n in kept)
         return Fallback(
-            node.op, arguments, tuple(kept), seeded, types or (TensorType((), torch.bool),)
+            node.op, arguments, tuple(kept), seeded, tuple(types) or (TensorType((), torch.bool),)
         )
 
     def __call__(self, *arrays: Any) -> list[Tensor]:

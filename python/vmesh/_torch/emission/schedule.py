@@ -8,7 +8,7 @@ in again as an argument.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -45,8 +45,9 @@ class Block:
         return self.path[-1]
 
 
-def schedule(nodes: Iterable[Node]) -> Block:
-    scheduler = _Scheduler()
+def schedule(nodes: Iterable[Node], outers: Mapping[Var, Var]) -> Block:
+    """`outers` has the values within scopes that the program is given, each as it lies outside."""
+    scheduler = _Scheduler(outers)
     for node in nodes:
         # A value enters each region that uses it, at the time of that use.
         if not isinstance(node.op, Enter):
@@ -56,7 +57,8 @@ def schedule(nodes: Iterable[Node]) -> Block:
 
 
 class _Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, outers: Mapping[Var, Var]) -> None:
+        self._outers = outers
         #: The function's body, and the regions within it that can still grow, outermost first.
         self.open = [Block()]
         self._homes: dict[Var, Block] = {}
@@ -68,7 +70,7 @@ class _Scheduler:
         block = self._open_path(node.path)
         if isinstance(node.op, Primitive) and node.op.communicates:
             self.close(len(node.path) + 1)
-        operands = {var: self._reach(var, block) for var in node.operands}
+        operands = {var: self._reach(var, block) for var in node.reads}
         if isinstance(node.op, Exit):
             self._add_output(block, Crossing(node.results[0], operands[node.args[0]], node.op.form))
         else:
@@ -109,7 +111,7 @@ class _Scheduler:
             if var.node and isinstance(var.node.op, Enter):
                 source, form = var.node.operands[0], var.node.op.form
             else:
-                source, form = self._export(var), scope.residual_form
+                source, form = self._outers.get(var) or self._export(var), scope.residual_form
             assert block.parent
             inner = block.imported[var] = Var(var.type, block.path)
             self._homes[inner] = block

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -103,6 +103,11 @@ class Buffer:
     written: Buffer | None = None
     #: Set once a scope has written it back: the memory that it was a part of.
     part_of: Buffer | None = None
+    #: The value that it was made with.
+    first: Var = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.first = self.value
 
     @property
     def root(self) -> Buffer:
@@ -132,6 +137,8 @@ class Place:
     #: The tensor's value, for as long as the buffer holds `base`.
     value: Var | None = None
     base: Var | None = None
+    #: Once it is known, a number for the tensor's dtype, shape and strides.
+    geometry: int | None = None
 
     def remember(self, value: Var) -> None:
         self.value, self.base = value, self.buffer.value

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 Leaf = TypeVar("Leaf")
 
 
-def map_leaves(function: Callable[[Leaf], Any], kind: type[Leaf], tree: Any) -> Any:
+def map_leaves(
+    function: Callable[[Leaf], Any], kind: type[Leaf] | tuple[type[Leaf], ...], tree: Any
+) -> Any:
     """Maps the instances of `kind` in an op's arguments. It is far cheaper than a pytree."""
     if isinstance(tree, kind):
         return function(tree)
@@ -17,7 +19,7 @@ def map_leaves(function: Callable[[Leaf], Any], kind: type[Leaf], tree: Any) -> 
     return tree
 
 
-def leaves(kind: type[Leaf], tree: Any) -> list[Leaf]:
+def leaves(kind: type[Leaf] | tuple[type[Leaf], ...], tree: Any) -> list[Leaf]:
     found: list[Leaf] = []
     map_leaves(found.append, kind, tree)
     return found

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -34,6 +34,14 @@ class Scope(ABC):
     residual_form: Any = None
     #: Whether an op that uses nothing of this scope may run outside it.
     hoists = False
+    #: Whether such an op may also write to a tensor from outside.
+    lets_write = False
+    #: Whether its values may be kept, as residuals, from one program for another.
+    keeps_values = False
+    #: Whether its values may be padded.
+    takes_padding = False
+    #: How many examples it maps, if it is a vmap.
+    size: Any = 1
 
     _numbers = itertools.count()
 
@@ -104,6 +112,9 @@ class Primitive:
     evaluate: Callable[[], Any] | None = None
     #: Whether it keeps its order with the others that do.
     communicates: bool = False
+    #: What it is called among the rules for padding, and what its rule needs to know.
+    name: str = ""
+    options: Any = None
 
 
 @dataclass(eq=False)
@@ -116,7 +127,7 @@ class Node:
     path: Path
     location: Location
     results: list[Var] = field(default_factory=list)
-    #: What the ATen op returned for fake tensors.
+    #: What the ATen op returned for fake tensors, with the type of each in its place.
     fake_result: Any = None
     #: Has the strides of the first argument, if the op is one that can observe them.
     fake_input: Tensor | None = None
@@ -124,6 +135,12 @@ class Node:
     number: int = 0
     #: Of a random op: its seed, and how many ops drew from that before.
     draw: tuple[Var, int] | None = None
+    #: A later value that must be computed if this node is, as what a loop carries back to it.
+    partner: Var | None = None
+
+    @property
+    def reads(self) -> list[Var]:
+        return [*self.operands, self.draw[0]] if self.draw else self.operands
 
 
 def join(paths: Iterable[Path], open_scopes: Path) -> Path:
@@ -137,21 +154,33 @@ def join(paths: Iterable[Path], open_scopes: Path) -> Path:
     return tuple(sorted(scopes, key=lambda scope: (scope not in open_scopes, scope.number)))
 
 
-def needed_nodes(results: Iterable[Var], effects: Iterable[Node] = ()) -> list[Node]:
+def needed_nodes(
+    results: Iterable[Var], effects: Iterable[Node] = (), given: Container[Var] = ()
+) -> list[Node]:
     """The nodes that compute `results`, and `effects`, in the order in which they were traced."""
     needed: set[Node] = set()
     scopes: set[Scope] = set()
-    pending = [*(var.node for var in results), *effects]
+    pending = [*(var.node for var in results if var not in given), *effects]
     while pending:
         node = pending.pop()
         if node is None or node in needed:
             continue
         needed.add(node)
-        pending += [var.node for var in node.operands]
+        pending += [var.node for var in node.operands if var not in given]
+        if node.partner:
+            pending.append(node.partner.node)
         for scope in set(node.path) - scopes:
             scopes.add(scope)
             pending += [var.node for var in scope.fixed]
     return sorted(needed, key=lambda node: node.number)
+
+
+def stacks_of(var: Var, path: Path | None = None) -> list[Var]:
+    """A value, and new ones that stand for it as a residual outside each of its scopes in turn."""
+    stacks, path = [var], var.path if path is None else path
+    for depth, scope in reversed(list(enumerate(path))):
+        stacks.append(Var(scope.outer_type(stacks[-1].type, scope.residual_form), path[:depth]))
+    return stacks
 
 
 def escaped(scope: Scope) -> Exception:

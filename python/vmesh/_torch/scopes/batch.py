@@ -15,11 +15,13 @@ class Batch(TracedScope):
 
     name = "vmesh.vmap"
     residual_form = 0
-    hoists = True
+    hoists = lets_write = takes_padding = True
 
     def __init__(self, trace: Trace, size: int, options: str) -> None:
         super().__init__(trace)
         self.size, self._options = size, options
+        # The memory of a chunked vmap must not follow the batch.
+        self.keeps_values = "chunk_size" not in options
 
     def inner_type(self, outer: TensorType, form: int) -> TensorType:
         return TensorType(outer.shape[:form] + outer.shape[form + 1 :], outer.dtype)

@@ -20,6 +20,7 @@ class _Branch(TracedScope):
     """Code that runs if a condition holds. Otherwise its results are zeros."""
 
     name = "torch.cond"
+    takes_padding = True
 
     def collect(self, gradient: Tensor) -> Tensor:
         return self.exit(gradient, None)

@@ -20,6 +20,9 @@ class Step(Protocol):
     #: What the backward is to be given in place of the inputs that the call changes.
     before: dict[int, Tensor]
 
+    #: What the forward has kept of its own work for the backward.
+    residuals: Sequence[Tensor]
+
     def forward(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]: ...
 
     def backward(self, ctx: Any, cotangents: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
@@ -40,8 +43,8 @@ class OnTape(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         step, *tensors = inputs
         ctx.step = step
-        # The backward computes again what it needs of the forward, from the inputs as they were.
-        ctx.save_for_backward(*(step.before.get(n, x) for n, x in enumerate(tensors)))
+        as_they_were = (step.before.get(n, x) for n, x in enumerate(tensors))
+        ctx.save_for_backward(*as_they_were, *step.residuals)
         ctx.set_materialize_grads(False)
         pairs = zip(output, step.has_history, strict=True)
         ctx.mark_non_differentiable(*(x for x, has_history in pairs if not has_history))
@@ -69,3 +72,22 @@ class OnTape(torch.autograd.Function):
             for n in range(info.batch_size)
         ]
         return tuple(torch.stack(column) for column in zip(*rows, strict=True)), 0
+
+
+class Spent(torch.autograd.Function):
+    """The history of a result whose backward the function has run itself."""
+
+    @staticmethod
+    def forward(tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> None:
+        raise refusal(
+            "the compiled function has run the backward of this tensor already, and freed its "
+            "graph; call .backward() once, or pass retain_graph=True to the first"
+        )

@@ -1,6 +1,6 @@
 """Questions about autograd's graph, of real tensors or of a trace's."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -29,6 +29,30 @@ def find_sources(tensors: Sequence[Tensor], candidates: Sequence[Tensor]) -> lis
             reached[node] = reached.get(node, 0) | reached[edge[0]] | marks.get(edge, 0)
         reached.setdefault(node, 0)
     return [[n for n in range(len(candidates)) if reached[x.grad_fn] >> n & 1] for x in tensors]
+
+
+def nodes_behind(roots: Sequence[Any]) -> dict[Any, None]:
+    """All that a backward pass from these tensors or edges would run, in a fixed order."""
+    tracked = [x for x in roots if not isinstance(x, Tensor) or x.requires_grad]
+    pending = [(get_gradient_edge(x) if isinstance(x, Tensor) else x).node for x in tracked]
+    found: dict[Any, None] = {}
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in found:
+            found[node] = None
+            pending += [earlier for earlier, _ in node.next_functions]
+    return found
+
+
+def reaches(tensor: Tensor, nodes: Container[Any]) -> bool:
+    pending, seen = [tensor.grad_fn], {None}
+    while pending:
+        if (node := pending.pop()) in nodes:
+            return True
+        if node is not None and node not in seen:
+            seen.add(node)
+            pending += [earlier for earlier, _ in node.next_functions]
+    return False
 
 
 def is_built_in(view: Tensor) -> bool:

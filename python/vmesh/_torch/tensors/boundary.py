@@ -35,7 +35,7 @@ from vmesh._torch.private import (
     storage_address,
 )
 from vmesh._torch.tensors import dtensor
-from vmesh._torch.tensors.dense import has_own_dispatch, with_own_elements
+from vmesh._torch.tensors.dense import has_own_dispatch, order_in_memory, with_own_elements
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,6 +199,19 @@ def describe(tensors: Iterable[Tensor]) -> tuple[tuple[Any, ...], ...]:
         gradient = needs_gradient(tensor) if is_transformed else tensor.requires_grad
         description.append((layout, views, gradient, seen.setdefault(id(memory), len(seen))))
     return tuple(description)
+
+
+def describe_but_shape(tensors: Iterable[Tensor]) -> tuple[tuple[Any, ...], ...]:
+    return tuple(map(without_shape, describe(tensors)))
+
+
+def without_shape(description: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Of one tensor, which is copied if it is not contiguous."""
+    kind, *rest = description
+    empty = (0,) * len(kind.shape)
+    if kind.mesh:
+        return layout(empty, kind.dtype, kind.mesh, kind.placements), *rest
+    return plain_layout(empty, kind.dtype, kind.is_on_gpu, order_in_memory(kind.strides)), *rest
 
 
 def difference(now: tuple[Any, ...], before: tuple[Any, ...]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vmesh._torch.graph.sizes import is_symbolic
 from vmesh._torch.location import refusal
 from vmesh._torch.private import is_zero_tensor
 
@@ -21,7 +22,9 @@ def span_of(tensor: Tensor) -> int:
 
 
 def may_overlap(first: Tensor, second: Tensor) -> bool:
-    """For two views of one storage. It is exact unless they are large and interleaved."""
+    """For two views of one storage. It is exact unless they are large and interleaved, or vary."""
+    if any(is_symbolic((*x.shape, *x.stride(), x.storage_offset())) for x in (first, second)):
+        return True
     starts = [int(x.storage_offset()) * x.itemsize for x in (first, second)]
     end = min(starts[0] + span_of(first), starts[1] + span_of(second))
     if max(starts) >= end:

@@ -58,7 +58,7 @@ def is_pending(tensor: Tensor) -> bool:
 
 def lie_of(tensor: DTensor) -> tuple[Mesh, tuple[Placement, ...]]:
     mesh = Mesh.from_device_mesh(tensor.device_mesh)
-    return mesh, tuple(_from_torch(placement, tensor.ndim) for placement in tensor.placements)
+    return mesh, tuple(from_torch(placement, tensor.ndim) for placement in tensor.placements)
 
 
 def from_first_rank(tensor: Tensor, mesh: Mesh) -> Tensor:
@@ -125,7 +125,7 @@ def _local_of(tensor: DTensor) -> Tensor:
     return (local.wait() if is_pending(local) else local).detach()  # type: ignore[attr-defined]
 
 
-def _from_torch(placement: Any, ndim: int) -> Placement:
+def from_torch(placement: Any, ndim: int) -> Placement:
     from torch.distributed import tensor as theirs
 
     # Their subclasses, such as those for norms and for masked lookups, mean something else.

@@ -66,6 +66,16 @@ def logsumexp(call: Call, x: Value, dims: Dims, keepdim: bool = False) -> Value:
     return reduce(call, "sum", (x - peak).exp(), dims).log() + peak.reshape(call.shape)
 
 
+@rule(aten.histc)
+def histc(call: Call, x: Value, bins: int = 100, low: float = 0, high: float = 0) -> Value:
+    require(low < high and math.isfinite(high - low), "its range comes from the data")
+    x = x.widen().reshape((x.numel,))
+    places = ((x - low) * bins / (high - low)).cast(torch.int64).minimum(bins - 1)
+    places = ((x >= low) & (x <= high)).where(places, -1)
+    counts = call.builder.full(call.shape, 0, torch.int64)
+    return call.convert(slices(counts, 0, places, unchecked=True).write(counts.like(1), "sum"))
+
+
 # Moments and norms.
 
 

@@ -15,7 +15,8 @@ def draw(
     call: Call, name: str, shape: Sequence[int], dtype: torch.dtype, **settings: float
 ) -> Value:
     text = "".join(f" {key} = {format_real(number)}" for key, number in settings.items())
-    return call.builder.factory(f"{name} {call.builder.key()}{text}", shape, dtype)
+    builder = call.builder
+    return builder.arrange(builder.factory(f"{name} {builder.key()}{text}", shape, dtype))
 
 
 def unit(call: Call) -> Value:

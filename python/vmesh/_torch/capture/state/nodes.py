@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +52,7 @@ class Node:
     #: The keys that other threads assigned to during the trace.
     foreign: set[str] = field(default_factory=set)
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.slot.name if self.slot else self.label
 

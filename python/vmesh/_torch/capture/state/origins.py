@@ -9,15 +9,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import sympy
 import torch
 
-from vmesh._torch.location import OWN_FOLDER
+from vmesh._torch.location import OWN_FOLDER, is_installed
 
 
 class Origin(enum.IntEnum):
     VMESH = enum.auto()
     TORCH = enum.auto()
-    #: Python's own library, and NumPy.
+    #: Python's own library, NumPy, and the SymPy that PyTorch computes sizes with.
     STANDARD = enum.auto()
     #: Any other installed package.
     LIBRARY = enum.auto()
@@ -32,6 +33,10 @@ _PACKAGES = (
     (OWN_FOLDER, Origin.VMESH),
     (_folder_of(torch.__file__), Origin.TORCH),
     (_folder_of(np.__file__), Origin.STANDARD),
+    *(
+        (_folder_of(sys.modules[x].__file__ or ""), Origin.STANDARD)
+        for x in (sympy.__name__, "mpmath")
+    ),
 )
 
 
@@ -40,7 +45,7 @@ def _of_file(file: str) -> Origin:
     for folder, origin in _PACKAGES:
         if file.startswith(folder):
             return origin
-    if not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep)):
+    if is_installed(file):
         return Origin.LIBRARY
     return Origin.STANDARD if file.startswith(sysconfig.get_path("stdlib")) else Origin.USER
 

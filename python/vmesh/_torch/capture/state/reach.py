@@ -41,7 +41,7 @@ class Listener(Protocol):
         """Called once for each object that has an identity."""
 
     def stand_in(self, node: Node) -> Any:
-        """What the function is to see in place of a number or a built-in function."""
+        """What the function is to see in place of a number, a method or a built-in function."""
 
 
 class Reach:
@@ -169,7 +169,9 @@ class Reach:
                 self._enter_mutable(node)
             elif may_replace:
                 node.seen = node.twin.seen
-        if may_replace and (cls in kinds.NUMBERS or cls is types.BuiltinMethodType):
+        if may_replace and (
+            cls in kinds.NUMBERS or cls in (types.BuiltinMethodType, types.MethodType)
+        ):
             node.seen = self._listener.stand_in(node)
         return node
 

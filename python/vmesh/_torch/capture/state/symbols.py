@@ -10,12 +10,12 @@ import functools
 import math
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import SymFloat, SymInt, Tensor
 
 from vmesh._torch.capture.state.kinds import NUMBERS
 from vmesh._torch.capture.state.mismatch import Mismatch
@@ -50,6 +50,17 @@ Values = dict[Term, Any]
 class Tape:
     terms: list[Term] = field(default_factory=list)
     demands: dict[Term, Demand] = field(default_factory=dict)
+    #: Gives the term for one of PyTorch's symbolic sizes.
+    term_of_size: Callable[[Any, Tape], Term] | None = None
+
+    _known: dict[object, Term] = field(default_factory=dict)
+
+    def add(self, term: Term) -> Term:
+        """An optimiser does the same arithmetic for each parameter, and it is done once."""
+        key = term.function, *(x if type(x) is Term else repr(x) for x in term.operands)
+        if self._known.setdefault(key, term) is term:
+            self.terms.append(term)
+        return self._known[key]
 
     def play(self, values: Values) -> Mismatch | None:
         """Adds the computed terms to `values`, or says why the trace does not hold for them."""
@@ -57,7 +68,7 @@ class Tape:
             assert term.function
             try:
                 value = term.function(*[values[x] if type(x) is Term else x for x in term.operands])
-            except (ArithmeticError, ValueError) as error:
+            except (ArithmeticError, LookupError, RuntimeError, ValueError) as error:
                 return Mismatch(term.name, f"arithmetic on {term.name} failed: {error}")
             if type(value) is not term.kind:
                 return Mismatch(term.name, f"a number computed from {term.name} has another type")
@@ -122,6 +133,19 @@ class _Integer(Symbol):
         return int(demand(self))
 
 
+class Unknown(Symbol):
+    """A number that only the program has. What it holds here is of no use but for its type."""
+
+    __slots__ = ()
+
+    def combine(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    def refuse(self) -> Exception:
+        """The error for code that needs the value."""
+        raise NotImplementedError
+
+
 def is_symbol(value: object) -> bool:
     return issubclass(type(value), Symbol)
 
@@ -141,24 +165,35 @@ def peek(value: Any) -> Any:
 
 def demand(value: Any) -> Any:
     """The plain value, for which alone the trace then holds."""
+    if issubclass(type(value), Unknown):
+        raise value.refuse()
     if is_symbol(value) and current.tape and value._term not in current.tape.demands:
         current.tape.demands[value._term] = Demand(value._term, value._value, user_line())
     return peek(value)
 
 
+def _from_size(number: Any) -> Any:
+    tape = current.tape
+    if type(number) not in (SymInt, SymFloat) or not (tape and tape.term_of_size):
+        return number
+    return symbol_for(tape.term_of_size(number, tape), number.node.hint)
+
+
 def compute(function: Callable[..., Any], *operands: Any) -> Any:
+    operands = tuple(map(_from_size, operands))
     symbols = [x for x in operands if is_symbol(x)]
     is_arithmetic = all(isinstance(x, int | float | np.number) for x in operands)
     if not (current.tape and symbols and is_arithmetic):
         return function(*map(demand, operands))
+    for unknown in (x for x in symbols if issubclass(type(x), Unknown)):
+        return unknown.combine(function, operands)
     try:
         value = function(*map(peek, operands))
     except (ArithmeticError, ValueError):
         # The function may catch this, and other values may not raise it.
         return function(*map(demand, operands))
     terms = tuple(x._term if is_symbol(x) else x for x in operands)
-    term = Term(type(value), symbols[0]._term.name, function, terms)
-    current.tape.terms.append(term)
+    term = current.tape.add(Term(type(value), symbols[0]._term.name, function, terms))
     symbol = symbol_for(term, value)
     return symbol if term.kind in NUMBERS else demand(symbol)
 
@@ -168,7 +203,8 @@ def lifted(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def on_symbols(*operands: Any, **options: Any) -> Any:
-        return function(*operands, **options) if options else compute(function, *operands)
+        is_plain = options or not any(map(is_symbol, operands))
+        return function(*operands, **options) if is_plain else compute(function, *operands)
 
     return on_symbols
 

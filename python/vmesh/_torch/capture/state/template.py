@@ -13,6 +13,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
 from vmesh._torch.capture.state import access, kinds
 from vmesh._torch.capture.state.kinds import Kind
 
@@ -75,6 +77,8 @@ class _Pickler(pickle.Pickler):
 def _is_shared(value: Any) -> bool:
     """Whether every call can be given this very object."""
     kind = kinds.kind_of(value)
+    if type(value) is torch.Size:
+        return torch.SymInt not in map(type, value)
     if kind is Kind.FUNCTION:
         return "<" not in value.__qualname__
     if kind is Kind.OPAQUE:

@@ -15,7 +15,8 @@ import random
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -35,7 +36,9 @@ from vmesh._torch.private import MODULE_MEMBERS, native_module
 
 # What these do, and all that they call, is no part of a function's result.
 _SILENT = ("importlib", "_frozen_importlib", "logging", "warnings", "traceback", "linecache")
-_WITH_STATE = ("torch.nn.modules.", "torch.nn.utils.")
+_WITH_STATE = ("torch.nn.modules.", "torch.nn.utils.", "torch.optim.")
+_NOTHING = contextlib.nullcontext()
+_SHADOWED = frozenset(("isinstance", "len"))
 _MODULE_PLUMBING = tuple(
     getattr(torch.nn.Module, name).__code__
     for name in ("__getattr__", "__setattr__", "__delattr__")
@@ -57,17 +60,34 @@ class History:
 class Tracer(Protocol):
     """What a watch tells the trace that it is part of."""
 
-    def replace_builtin(self, builtin: Any) -> Any:
-        """What the function is to see in place of a built-in method that it reaches."""
+    def replace_method(self, method: Any) -> Any:
+        """What the function is to see in place of a method that it reaches."""
 
     def on_torch_code(self, name: str) -> None:
         """A function of PyTorch's is about to run. The name begins with its module."""
+
+    def builtins(self) -> Mapping[str, Any]:
+        """What the function is to see in place of some of Python's."""
 
     def suspended(self) -> contextlib.AbstractContextManager[None]:
         """Within it, PyTorch runs as it does with no trace."""
 
     def on_generator(self, generator: torch.Generator, method: str, is_done: bool) -> None:
         """Called before and after each method of a generator."""
+
+
+class _Pause:
+    """Each call that it makes while the watch listens is an event, so it makes none."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = weakref.proxy(watch)
+
+    def __enter__(self) -> None:
+        sys.setprofile(None)
+        self._watch._is_listening = False
+
+    def __exit__(self, *_: object) -> None:
+        self._watch._listen(True)
 
 
 class Watch:
@@ -83,6 +103,8 @@ class Watch:
         self.user_names: dict[str, Location] = {}
         #: Those of the numbers that the function was given as they are, and not as symbols.
         self.plain_names: set[str] = set()
+        #: The tensors that the tape reads, each with its term.
+        self.readings: dict[Node, symbols.Term] = {}
         self._tracer, self._history, self._is_backward = tracer, history, is_backward
         self._failure: Exception | None = None
         # Code objects that are equal may be of different files, so all of these go by id.
@@ -97,6 +119,10 @@ class Watch:
         self._imports: list[str] = []
         self._silent: types.FrameType | None = None
         self._until_it_returns = contextlib.ExitStack()
+        self._until_it_ends = contextlib.ExitStack()
+        self._shadowable: dict[tuple[int, str], dict[str, Any]] = {}
+        self._tells_sizes: Location | None = None
+        self._pause = _Pause(self)
         self._thread = threading.get_ident()
         self._is_listening = self._is_over = self._tells_types = False
 
@@ -126,6 +152,7 @@ class Watch:
         finally:
             self._listen(False)
             self._until_it_returns.close()
+            self._until_it_ends.close()
             # Before Python 3.12 cProfile's is no function.
             if hasattr(outer, "enable"):
                 outer.enable()  # type: ignore[union-attr]
@@ -133,21 +160,17 @@ class Watch:
                 sys.setprofile(outer)
         if self._failure:
             raise self._failure
+        if self._tells_sizes and self._tracer.builtins():
+            raise TypeError(
+                "{}:{} may tell a size from an int by its type".format(*self._tells_sizes)
+            )
         if self._tells_types and self.symbol_names():
             raise TypeError("the function may tell a symbol from a number by its type")
         return result
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
+    def paused(self) -> contextlib.AbstractContextManager[None]:
         """For vmesh's own work."""
-        was_listening = self._is_listening
-        if was_listening:
-            self._listen(False)
-        try:
-            yield
-        finally:
-            if was_listening:
-                self._listen(True)
+        return self._pause if self._is_listening else _NOTHING
 
     def fail(self, error: Exception) -> None:
         """Notes an error that the function must not get away from by catching it."""
@@ -156,6 +179,9 @@ class Watch:
 
     def give_up(self, reason: str, location: Location) -> None:
         self.unwatched = self.unwatched or Mismatch(reason, reason, location)
+
+    def term_for(self, node: Node) -> symbols.Term:
+        return self.readings.setdefault(node, symbols.Term(type(node.original), node.name))
 
     def symbol_names(self) -> set[str]:
         return {node.name for node in self.reach.nodes if node.term}
@@ -184,8 +210,9 @@ class Watch:
         if self._is_over:
             return value
         if type(value) not in kinds.NUMBERS:
-            is_math = value.__self__ is math and bool(history.found or history.varying)
-            return symbols.lifted(value) if is_math else self._tracer.replace_builtin(value)
+            has_symbols = history.found or history.varying or "item" in self.reach.names
+            is_math = value.__self__ is math and has_symbols
+            return symbols.lifted(value) if is_math else self._tracer.replace_method(value)
         name = node.name
         if history.is_pure or repr(value) not in history.found.get(name, {repr(value)}):
             history.varying.add(name)
@@ -297,11 +324,28 @@ class Watch:
         loaded = {use.name for use in uses.globals}
         if not loaded.isdisjoint(("globals", "eval", "exec")):
             self.give_up(f"{code.co_name} may read any global", caller)
-        if "type" in loaded and not loaded.isdisjoint(("int", "float")):
+        if origin >= Origin.LIBRARY:
+            self._shadowable |= {
+                (id(frame.f_globals), x): frame.f_globals for x in loaded & _SHADOWED
+            }
+            self.shadow_builtins()
+        if "type" in loaded and loaded & {"int", "float"} and not module.startswith("torch.optim."):
             self._tells_types = True
+            lines = [{x.line for x in uses.globals if x.name == name} for name in ("type", "int")]
+            for line in lines[0] & lines[1] if origin >= Origin.LIBRARY else ():
+                self._tells_sizes = Location(code.co_filename, line)
         if uses.imports and any("random" in name for name in uses.names):
             for generator in hidden.GLOBAL_GENERATORS:
                 reach.pin(generator)
+
+    def shadow_builtins(self) -> None:
+        """In the modules whose code has started, and uses them."""
+        replacements = self._tracer.builtins()
+        while replacements and self._shadowable:
+            (_, name), names = self._shadowable.popitem()
+            if name not in names:
+                names[name] = replacements[name]
+                self._until_it_ends.callback(names.pop, name)
 
     def _uses_of(self, code: types.CodeType) -> Uses:
         if id(code) not in self._uses:

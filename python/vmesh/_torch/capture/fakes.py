@@ -1,0 +1,113 @@
+"""What an op gives for fake tensors.
+
+A model asks the same few questions many thousand times, and PyTorch's own cache of the answers
+takes several times as long as this one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vmesh._torch.graph.aliasing import Place
+from vmesh._torch.graph.leaves import leaves, map_leaves
+from vmesh._torch.graph.sizes import SYMBOLIC, expression_of, sizes_of
+from vmesh._torch.location import refusal
+from vmesh._torch.private import (
+    DisableTorchDispatch,
+    FakeTensor,
+    FakeTensorMode,
+    OpOverload,
+    UnsupportedOperatorException,
+    enable_python_dispatcher,
+    schema_of,
+)
+
+aten = torch.ops.aten
+
+_CPU = torch.device("cpu")
+_ITS_TARGET = object()
+
+
+class Fakes:
+    def __init__(self, mode: FakeTensorMode, place_of: Callable[[Tensor], Place]) -> None:
+        self._mode, self._place_of = mode, place_of
+        #: With a meta tensor in place of each fake one.
+        self._answers: dict[object, Any] = {}
+        self._geometries: dict[object, int] = {}
+
+    def run(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        if op.namespace != "aten" or "out" in kwargs:
+            return self._ask(op, args, kwargs)
+        settings = torch.get_default_dtype(), torch.is_inference_mode_enabled()
+        key = op, settings, self._key_of(args), *kwargs, self._key_of(tuple(kwargs.values()))
+        if (answer := self._answers.get(key)) is _ITS_TARGET:
+            return args[0]
+        if answer is not None:
+            with DisableTorchDispatch():
+                return map_leaves(lambda x: FakeTensor(self._mode, x.data, _CPU), Tensor, answer)
+        result = self._ask(op, args, kwargs)
+        fakes = leaves(Tensor, result)
+        if schema_of(op).is_mutable:
+            if args and result is args[0]:
+                self._answers[key] = _ITS_TARGET
+        elif fakes and all(x.device == _CPU and not (x.is_conj() or x.is_neg()) for x in fakes):
+            with DisableTorchDispatch():
+                self._answers[key] = map_leaves(_meta_like, Tensor, result)
+        return result
+
+    def _key_of(self, value: Any) -> object:
+        cls = type(value)
+        if cls is FakeTensor:
+            place = self._place_of(value)
+            if place.geometry is None:
+                memory = value.storage_offset(), value.untyped_storage().nbytes()
+                numbers = sizes_of((*value.shape, *value.stride(), *memory))
+                geometry = numbers, value.dtype, value.device, value.is_conj(), value.is_neg()
+                place.geometry = self._geometries.setdefault(geometry, len(self._geometries))
+            return place.geometry
+        if cls in (list, tuple):
+            return (tuple, *map(self._key_of, value))
+        return cls, expression_of(value) if cls in SYMBOLIC else value
+
+    def _ask(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        if op is aten._grouped_mm.default and (result := _grouped_product(*args)) is not None:
+            return result
+        if schema_of(op).is_mutable:
+            # It may resize them.
+            for fake in leaves(Tensor, kwargs):
+                self._place_of(fake).geometry = None
+        try:
+            # Only the kernels that are written in Python take symbolic sizes.
+            with enable_python_dispatcher() if self._mode.shape_env else contextlib.nullcontext():
+                result = op(*args, **kwargs)
+        except UnsupportedOperatorException:
+            raise refusal(
+                f"the shapes of the results of {op} are not known; "
+                "state them with torch.library.register_fake"
+            ) from None
+        if any(fake.layout != torch.strided for fake in leaves(Tensor, result)):
+            raise refusal(
+                f"{op} makes a sparse tensor, and vmesh has only dense ones; keep it dense"
+            )
+        return result
+
+
+def _meta_like(fake: Tensor) -> Tensor:
+    """Forward mode compares the sizes of storages too."""
+    memory = torch.empty(fake.untyped_storage().nbytes(), dtype=torch.uint8, device="meta")
+    meta = torch.empty(0, dtype=fake.dtype, device="meta")
+    return meta.set_(memory.untyped_storage(), fake.storage_offset(), fake.shape, fake.stride())
+
+
+def _grouped_product(x: Tensor, y: Tensor, ends: Tensor | None = None, *_: Any) -> Any:
+    """PyTorch's fake kernel asks for bf16 and aligned rows, as a GPU does. It words the errors."""
+    counts = {each.shape[0] for each in (x, y, ends) if each is not None and each.ndim != 2}
+    is_valid = {x.ndim, y.ndim} <= {2, 3} and (ends is None) == (x.ndim == y.ndim == 3)
+    if not is_valid or len(counts) != 1 or (x.dtype, x.shape[-1]) != (y.dtype, y.shape[-2]):
+        return None
+    return x.new_empty(*(counts if x.ndim == y.ndim else ()), x.shape[-2], y.shape[-1])
