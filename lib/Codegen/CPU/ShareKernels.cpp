@@ -19,9 +19,12 @@ namespace vmesh {
 
 /// Whether the code is as good if the operand is not a constant.
 static bool isOffset(OpOperand &use) {
+  Operation *user = use.getOwner();
+  // So is the number of a random op's stream, which is cut into two words.
+  bool isCut = isa<arith::TruncIOp, arith::ShRUIOp>(user) && use.getOperandNumber() == 0;
   return use.get().getType().isInteger(64) && use.get().getDefiningOp<arith::ConstantOp>() &&
-         isa<arith::AddIOp, arith::SubIOp, arith::CmpIOp, kernel::LoadOp, kernel::StoreOp>(
-             use.getOwner());
+         (isCut ||
+          isa<arith::AddIOp, arith::SubIOp, arith::CmpIOp, kernel::LoadOp, kernel::StoreOp>(user));
 }
 
 namespace {

@@ -75,6 +75,7 @@ void FusionPlan::findSourceless(Block &block) {
 void FusionPlan::plan(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
     laterCollectives += isa<comm::CollectiveOpInterface>(op);
+    laterKernels += !isa<ElementalOpInterface>(op);
     if (auto elemental = dyn_cast<ElementalOpInterface>(op))
       planElemental(elemental);
     else
@@ -172,7 +173,8 @@ bool FusionPlan::shouldFuse(ElementalOpInterface op, const Signature &signature)
   if (!reduces(signature))
     return true;
   // Ahead of a collective it can share one reading of its input with the reductions beside it.
-  if (collectivesAfter.lookup(uses[0].root) != laterCollectives)
+  if (collectivesAfter.lookup(uses[0].root) != laterCollectives ||
+      laterKernels - kernelsAfter.lookup(uses[0].root) > kMostPassed)
     return false;
   // Outside all of a kernel's loops, a reduction would be repeated by every thread of a CPU.
   return forGpu || getNumElements(result) > 1;
@@ -241,6 +243,7 @@ FusionPlan::Access FusionPlan::startKernel(Operation *root, Value domain) {
   for (int64_t size : getShape(domain))
     access.loops->push_back(size == 1 ? kNoLoop : innermost = addLoop(innermost));
   collectivesAfter[root] = laterCollectives;
+  kernelsAfter[root] = laterKernels;
   return domains[root] = access;
 }
 

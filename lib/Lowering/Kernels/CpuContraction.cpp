@@ -10,6 +10,7 @@
 #include "OnBuffers.h"
 #include "vmesh/Dialect/VMesh/IR/FactoryOps.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Lowering/Fusion/FusionPlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -236,6 +237,15 @@ private:
     });
   }
 
+  /// The kernel runs where its last op stood, and keeps its operands alive until then.
+  bool isFar(Operation *user) const {
+    int passed = 0;
+    for (Operation *op = product->getNextNode(); op != user; op = op->getNextNode())
+      if (isa<ContractOp>(op) && ++passed > FusionPlan::kMostPassed)
+        return true;
+    return false;
+  }
+
   /// Takes in the ops that follow for as long as each is the only user of the last, and stores
   /// nothing more by it. Leaves `result` at the last one's.
   Term describeResult(Value &result, bool mayReadOthers) {
@@ -243,7 +253,8 @@ private:
     Term term{getElementType(product)};
     for (int count = 0; count < kMostOps && result.hasOneUse(); ++count) {
       ElementwiseOpInterface user = getElementwise(*result.user_begin());
-      if (!user || user->getBlock() != product->getBlock() || mayBeDonated(user->getResult(0)))
+      if (!user || user->getBlock() != product->getBlock() || mayBeDonated(user->getResult(0)) ||
+          isFar(user))
         break;
       Term next{getElementType(user->getResult(0)), std::nullopt, nullptr, user};
       bool gains = getByteWidth(next.element) <= getByteWidth(term.element);

@@ -6,18 +6,22 @@ others. What a compiled call runs is an alias or a getter written in C, and so c
 
 import functools
 import operator
+import re
+import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-#: pyproject.toml asks for the same.
-SUPPORTED_VERSION = "2.14"
+#: The oldest and the newest. pyproject.toml asks for the same.
+SUPPORTED_VERSIONS = ((2, 11), (2, 14))
 
-if not str(torch.__version__).startswith(f"{SUPPORTED_VERSION}."):
+_VERSION = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+if not SUPPORTED_VERSIONS[0] <= _VERSION <= SUPPORTED_VERSIONS[1]:
+    _OLDEST, _NEWEST = (f"{major}.{minor}" for major, minor in SUPPORTED_VERSIONS)
     raise ImportError(
-        f"vmesh needs PyTorch {SUPPORTED_VERSION}, whose internals it uses, but found "
-        f"{torch.__version__}; run: pip install 'torch=={SUPPORTED_VERSION}.*'",
+        f"vmesh needs PyTorch {_OLDEST} to {_NEWEST}, whose internals it uses, but found "
+        f"{torch.__version__}; run: pip install 'torch=={_NEWEST}.*'",
         name="torch",
     )
 
@@ -50,10 +54,15 @@ from torch._subclasses.fake_tensor import (
 from torch.autograd import forward_ad
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, guard_scalar
-from torch.overrides import redispatch_function
 from torch.utils import _python_dispatch, checkpoint
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+
+# What differs between the versions.
+#: Whether an element that equals a number at which it is clamped has a gradient.
+CLAMP_PASSES_ITS_BOUND = _VERSION < (2, 14)
+#: Whether only the Python form of a product takes symbolic sizes.
+MATMUL_NEEDS_PYTHON = _VERSION < (2, 13)
 
 # Ops.
 
@@ -83,12 +92,34 @@ PreserveDispatchKeyGuard = _C._PreserveDispatchKeyGuard
 DisableTorchDispatch = _C._DisableTorchDispatch
 
 
-class PlainDispatchMode(TorchDispatchMode):
+class PlainDispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Its handler is not wrapped to keep Dynamo out, which takes long."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False
+
+
+@functools.cache
+def _deaf_twin(function: Any) -> Any:
+    """A copy of one of PyTorch's functions in Python, which finds no override of itself."""
+    names = {
+        x: lambda *_: False for x in vars(torch.overrides) if x.startswith("has_torch_function")
+    }
+    names = function.__globals__ | names | {"overrides": types.SimpleNamespace(**names)}
+    twin = types.FunctionType(
+        function.__code__, names, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
+
+
+#: Runs a function of PyTorch's whose calls, though not itself, go to the modes that are on.
+redispatch_function: Callable[..., Any] = getattr(
+    torch.overrides,
+    "redispatch_function",
+    lambda function, _, args, kwargs: _deaf_twin(function)(*args, **kwargs),
+)
 
 
 def with_python_dispatch() -> Any:
@@ -133,7 +164,12 @@ top_saved_tensors_hooks = _autograd._top_saved_tensors_default_hooks
 pop_saved_tensors_hooks = _autograd._pop_saved_tensors_default_hooks
 push_saved_tensors_hooks = _autograd._push_saved_tensors_default_hooks
 #: A module, and the name in it of what is first given a function to checkpoint.
-CHECKPOINT_START = checkpoint, "_checkpoint_without_reentrant_generator_impl"
+CHECKPOINT_START = (
+    checkpoint,
+    max(x for x in vars(checkpoint) if "without_reentrant_generator" in x),
+)
+#: The same, of what runs every backward pass.
+ENGINE_START = torch.autograd, "_engine_run_backward"
 #: Begins the name of each attribute of a node of autograd's that holds what it has saved.
 SAVED_PREFIX = "_raw_saved_"
 set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled

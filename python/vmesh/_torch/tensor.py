@@ -294,8 +294,8 @@ def _place_state(optimiser: torch.optim.Optimizer, *_: object) -> None:
                 state[name] = torch.zeros_like(weight, dtype=value.dtype).copy_(value)
             elif name != "step":
                 layout = boundary.memory_of(weight)[1]
-                assert layout.mesh and layout.placements is not None
-                state[name] = distribute(value, layout.mesh, layout.placements)
+                assert layout.mesh
+                state[name] = distribute(value, layout.mesh, layout.placements or ())
 
 
 register_optimizer_step_pre_hook(_place_state)

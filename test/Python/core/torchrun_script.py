@@ -236,7 +236,9 @@ def a_tensor_parallel_module_sees_its_shards():
 
     def block():
         torch.manual_seed(0)
-        return parallelize_module(Block(), LINE, {"up": ColwiseParallel(), "down": RowwiseParallel()})
+        return parallelize_module(
+            Block(), LINE, {"up": ColwiseParallel(), "down": RowwiseParallel()}
+        )
 
     x, models = torch.randn(5, 4, requires_grad=True), [block(), block()]
     found = []

@@ -1,4 +1,4 @@
-"""The values of tensors in Python: numbers that stay in the program, and branches that only raise."""
+"""The values of tensors in Python: numbers that stay in the program, and mere checks."""
 
 import math
 

@@ -190,12 +190,14 @@ def test_a_weight_that_is_computed(wrap):
 
 
 def test_a_channels_last_result_has_its_strides():
-    layer = nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
+    layer = nn.Sequential(nn.Conv2d(3, 4, 3), nn.GroupNorm(2, 4)).to(
+        memory_format=torch.channels_last
+    )
     x = torch.randn(2, 3, 6, 5).to(memory_format=torch.channels_last)
     got, want = vmesh.jit(layer)(x), layer(x)
     assert got.stride() == want.stride()
     assert_close(
-        torch.autograd.grad(got.relu_().sum(), layer.weight),
-        torch.autograd.grad(want.relu().sum(), layer.weight),
+        torch.autograd.grad(got.relu_().sum(), layer[0].weight),
+        torch.autograd.grad(want.relu().sum(), layer[0].weight),
     )
     assert_close(got, want.relu())

@@ -10,23 +10,24 @@ import pytest
 import torch
 
 import vmesh
-from vmesh._torch.private import SUPPORTED_VERSION
+from vmesh._torch.private import SUPPORTED_VERSIONS
 
 
-def test_another_version_of_torch_is_refused_before_its_parts_are_missed(tmp_path):
-    (tmp_path / "torch.py").write_text("__version__ = '2.1.0+cpu'")
+@pytest.mark.parametrize("version", ["2.1.0+cpu", "2.10.1", "2.15.0.dev1"])
+def test_another_version_of_torch_is_refused_before_its_parts_are_missed(version, tmp_path):
+    (tmp_path / "torch.py").write_text(f"__version__ = {version!r}")
     script = f"import sys, vmesh; sys.path.insert(0, {str(tmp_path)!r}); vmesh.jit"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stderr.splitlines()[-1] == (
-        f"ImportError: vmesh needs PyTorch {SUPPORTED_VERSION}, whose internals it uses, but found "
-        f"2.1.0+cpu; run: pip install 'torch=={SUPPORTED_VERSION}.*'"
+        "ImportError: vmesh needs PyTorch 2.11 to 2.14, whose internals it uses, but found "
+        f"{version}; run: pip install 'torch==2.14.*'"
     )
 
 
 def test_the_wheel_asks_for_the_supported_version():
     project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
-    major, minor = map(int, SUPPORTED_VERSION.split("."))
-    wanted = f"torch>={major}.{minor},<{major}.{minor + 1}"
+    (major, oldest), (_, newest) = SUPPORTED_VERSIONS
+    wanted = f"torch>={major}.{oldest},<{major}.{newest + 1}"
     assert project["optional-dependencies"]["torch"] == [wanted]
 
 

@@ -16,6 +16,9 @@ namespace vmesh {
 
 class FusionPlan {
 public:
+  /// How many kernels a sum may be put off for, to join its user. Its operands live that long.
+  static constexpr int kMostPassed = 4;
+
   FusionPlan(Block &body, bool isForGpu);
 
   bool isForGpu() const { return forGpu; }
@@ -77,6 +80,9 @@ private:
   /// How many collectives come after the op that is being planned, and after each kernel.
   int laterCollectives = 0;
   DenseMap<Operation *, int> collectivesAfter;
+  /// The same for all the ops that do not fuse.
+  int laterKernels = 0;
+  DenseMap<Operation *, int> kernelsAfter;
   /// For each loop, the one around it.
   std::vector<Loop> parents;
   /// For each kernel, the access to its own result, and how many ops it holds.

@@ -128,8 +128,8 @@ def translate(
 ) -> Any:
     """Emits `op`, whose tensor arguments are given as values.
 
-    Returns what `fake_result` is, with values in place of its tensors or their types. Raises NoTranslation, having
-    emitted nothing, if the op must take the fallback.
+    Returns what `fake_result` is, with values in place of its tensors or their types. Raises
+    NoTranslation, having emitted nothing, if the op must take the fallback.
     """
     fakes, structure = pytree.tree_flatten(fake_result)
     types = [TensorType.of(x) if isinstance(x, torch.Tensor) else x for x in fakes]

@@ -25,13 +25,14 @@ from vmesh._torch.capture.state.template import Template
 from vmesh._torch.capture.trace import Input, Trace
 from vmesh._torch.emission.models import find_template
 from vmesh._torch.graph.nodes import Var, escaped, needed_nodes
-from vmesh._torch.graph.sizes import SYMBOLIC, is_symbolic, same_shape
+from vmesh._torch.graph.sizes import SYMBOLIC, same_shape
 from vmesh._torch.location import refusal
 from vmesh._torch.private import FakeTensor, backward_hooks_of, base_of, pytree, unwrap_if_dead
 from vmesh._torch.scopes.crossing import TracedScope
 from vmesh._torch.tape.differentiable import Spent
 from vmesh._torch.tape.edges import is_built_in, reaches
 from vmesh._torch.tensors import boundary
+from vmesh._torch.tensors.dense import channels_last_form
 
 #: Takes a call's objects, its numbers, and its tensors: the inputs, and then those of `fakes`.
 Filling = Callable[[Sequence[Any], Values, Sequence[Tensor]], Any]
@@ -100,7 +101,7 @@ class Effects:
             boundary.memory_of(old)[1] if isinstance(old := olds.get(id(x)), Tensor) else None
             for x in made
         ]
-        lying = {x.value: x.layout for x in inputs}
+        lying: dict[Var | None, boundary.Layout | None] = {x.value: x.layout for x in inputs}
         firsts = [recorder.place_of(x).buffer.first for x in made]
         layouts = [
             lying.get(find_template(first, lying, is_strict=bool(old)), old)
@@ -128,8 +129,8 @@ class Effects:
                 output = Output(value, layout.placements, is_plain=not layout.mesh)
             elif value not in sharded and not own:
                 output = Output(value, is_plain=True)
-            if order := _channels_last(fake):
-                output = dataclasses.replace(output, order=order)
+            if channels_last_form(fake):
+                output = dataclasses.replace(output, order=(0, *range(2, fake.ndim), 1))
             wanted.append(Wanted(fake, place, output))
         computed, routes = outputs.route(wanted, inputs)
         self._routes = [x if isinstance(x, int) else x.with_terms(self._term_of) for x in routes]
@@ -288,19 +289,6 @@ def _alive(tensor: Tensor) -> Tensor:
     while (inner := unwrap_if_dead(tensor)) is not tensor:
         tensor = inner
     return tensor
-
-
-def _channels_last(fake: Tensor) -> tuple[int, ...] | None:
-    """The order of its dims in memory, if that is this format's."""
-    form = {4: torch.channels_last, 5: torch.channels_last_3d}.get(fake.ndim)
-    is_so = (
-        form
-        and not is_symbolic(fake.stride()[1:2])
-        and fake.stride(1) == 1
-        and not fake.is_contiguous()
-        and fake.is_contiguous(memory_format=form)
-    )
-    return (0, *range(2, fake.ndim), 1) if is_so else None
 
 
 def _from_mesh(values: Sequence[Var], inputs: Sequence[Input]) -> set[Var]:

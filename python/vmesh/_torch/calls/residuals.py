@@ -49,7 +49,7 @@ def choose(
 
 
 @functools.cache
-def _saved_names(cls: type) -> list[str]:
+def _saved_names(cls: Any) -> list[str]:
     return [name for name in dir(cls) if name.startswith(SAVED_PREFIX)]
 
 

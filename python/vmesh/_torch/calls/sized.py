@@ -1,4 +1,4 @@
-"""The programs of a pass whose sizes vary, and a call of one: padded on its way in, and cut again."""
+"""The programs of a pass whose sizes vary, and a call of one, which is padded and cut again."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class SizedPrograms:
         padded = (
             None if self._obstacle else self._buckets.choose(sizes, lambda x: self._fits(sizes, x))
         )
-        found = self.at(sizes, padded and Sizing(padded, {}))
+        found = self.at(sizes, Sizing(padded, {}) if padded else None)
         return found or self.choose(sizes)
 
     def at(self, sizes: Assignment, given: Sizing | None) -> Instance | None:

@@ -7,14 +7,21 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import handle_torch_function
 
 from vmesh._torch.capture import checkpoints, functions
 from vmesh._torch.capture.state import access, origins
 from vmesh._torch.capture.state.origins import Origin
 from vmesh._torch.capture.trace import current_trace
-from vmesh._torch.private import CHECKPOINT_START, TRANSFORM_WRAPPERS, DisableTorchFunction
+from vmesh._torch.private import (
+    CHECKPOINT_START,
+    ENGINE_START,
+    TRANSFORM_WRAPPERS,
+    DisableTorchFunction,
+)
 
 _NEW_PARAMETER = nn.Parameter.__new__
+_RUN_ENGINE = getattr(*ENGINE_START)
 _IS_CAPTURING = torch.cuda.is_current_stream_capturing
 
 
@@ -55,6 +62,15 @@ def _on_stand_in(wrap: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return wrap_stand_in
 
 
+def _run_engine(*args: Any, **options: Any) -> Any:
+    """An older PyTorch tells no mode of torch.autograd.backward."""
+    if not (options.get("accumulate_grad") and current_trace()):
+        return _RUN_ENGINE(*args, **options)
+    roots, gradients, retains, creates, inputs = args
+    options = {"retain_graph": retains, "create_graph": creates, "inputs": inputs or None}
+    return handle_torch_function(torch.autograd.backward, (), roots, gradients, **options)
+
+
 def _is_capturing() -> bool:
     """Libraries ask this before they look at a tensor's values. A trace is as a CUDA graph's
     capture: Python runs once, as it always does, and what its ops would give is not known.
@@ -67,6 +83,7 @@ ENTRY_POINTS = (
     (torch.autograd.Function, "apply", classmethod(apply_function)),
     (nn.Parameter, "__new__", staticmethod(_new_parameter)),
     (torch.cuda, "is_current_stream_capturing", _is_capturing),
+    (*ENGINE_START, _run_engine),
     (*CHECKPOINT_START, checkpoints.with_own_rerun(getattr(*CHECKPOINT_START))),
     *((module, name, _on_stand_in(vars(module)[name])) for module, name in TRANSFORM_WRAPPERS),
 )

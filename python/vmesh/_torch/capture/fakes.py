@@ -26,11 +26,18 @@ from vmesh._torch.private import (
     enable_python_dispatcher,
     schema_of,
 )
+from vmesh._torch.tensors.dense import channels_last_form
 
 aten = torch.ops.aten
 
 _CPU = torch.device("cpu")
 _ITS_TARGET = object()
+# Their real kernels do, and their fake ones do not.
+_KEEP_CHANNELS_LAST = (
+    aten.native_group_norm.default,
+    aten.channel_shuffle.default,
+    aten.roll.default,
+)
 
 
 class Fakes:
@@ -90,6 +97,10 @@ class Fakes:
                 f"the shapes of the results of {op} are not known; "
                 "state them with torch.library.register_fake"
             ) from None
+        if op in _KEEP_CHANNELS_LAST and (form := channels_last_form(args[0])):
+            first, *rest = leaves(Tensor, result)
+            first = torch.empty_like(first, memory_format=form)
+            result = (first, *rest) if rest else first
         if any(fake.layout != torch.strided for fake in leaves(Tensor, result)):
             raise refusal(
                 f"{op} makes a sparse tensor, and vmesh has only dense ones; keep it dense"

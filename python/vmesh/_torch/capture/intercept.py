@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vmesh._errors import CompileError
-from vmesh._torch.capture import attention, derivatives, items, lists, scalars
+from vmesh._torch.capture import attention, derivatives, functions, items, lists, scalars
 from vmesh._torch.capture.entry_points import ENTRY_POINTS, apply_function, replaced
 from vmesh._torch.capture.gradients import Gradients
 from vmesh._torch.capture.state import origins, symbols
@@ -22,12 +22,14 @@ from vmesh._torch.capture.trace import Trace
 from vmesh._torch.graph.leaves import leaves, map_leaves
 from vmesh._torch.location import refusal, user_line
 from vmesh._torch.private import (
+    MATMUL_NEEDS_PYTHON,
     HigherOrderOperator,
     OpOverload,
     OpOverloadPacket,
     are_transforms_active,
     disabled_torch_function,
     eager_transforms,
+    enable_python_dispatcher,
     flex_attention_written_out,
     is_torch_function_enabled,
     python_assert,
@@ -79,8 +81,10 @@ class Interceptor(TorchFunctionMode):
         """For an `apply` that was looked up before the trace."""
         owner = getattr(method, "__self__", None)
         is_function = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
+        # It is written in C++ in some versions.
+        own = getattr(functions.APPLY, "__func__", None)
         is_apply = (
-            is_function and type(method) is types.BuiltinMethodType and method.__name__ == "apply"
+            is_function and method.__name__ == "apply" and getattr(method, "__func__", None) is own
         )
         return types.MethodType(apply_function, owner) if is_apply else method
 
@@ -104,9 +108,9 @@ class Interceptor(TorchFunctionMode):
 
     def _rewrite(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
         trace = self._trace
-        if isinstance(function, HigherOrderOperator) and function.name() in self._with_bodies:
-            return self._with_bodies[function.name()](trace, *args, **kwargs)
-        if isinstance(function, HigherOrderOperator) and function.name() == "flex_attention":
+        if isinstance(function, HigherOrderOperator) and function.__name__ in self._with_bodies:
+            return self._with_bodies[function.__name__](trace, *args, **kwargs)
+        if function is torch.ops.higher_order.flex_attention:
             with self:
                 return flex_attention_written_out(*args, **kwargs)
         name = _name_in_torch(function)
@@ -176,6 +180,13 @@ class Interceptor(TorchFunctionMode):
             return _index(function, *args)
         if name.startswith("as_strided") and (len(args) > 3 or "storage_offset" in kwargs):
             trace.recorder.place_of(layers(args[0])[-1]).buffer.is_addressed = True
+        if (
+            MATMUL_NEEDS_PYTHON
+            and trace.varying
+            and name.strip("_") in ("matmul", "rmatmul", "linear")
+        ):
+            with enable_python_dispatcher():
+                return function(*args, **kwargs)
         return function(*args, **kwargs)
 
     def _backward(self, roots: Any, *args: Any, gradient: Any = None, **options: Any) -> None:

@@ -14,6 +14,7 @@ from vmesh._torch.capture.lists import FUSED_ADAMS
 from vmesh._torch.capture.state import symbols
 from vmesh._torch.capture.state.symbols import Symbol
 from vmesh._torch.graph.leaves import leaves, map_leaves
+from vmesh._torch.private import CLAMP_PASSES_ITS_BOUND
 
 
 def _scaled(x: Any, factor: Any) -> Any:
@@ -38,7 +39,8 @@ _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
 
 def _clamp(input: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
     """An element that equals a tensor's bound would share its gradient with that."""
-    is_within: Any = (True if min is None else input > min) & (True if max is None else input < max)
+    is_below = torch.le if CLAMP_PASSES_ITS_BOUND else torch.lt
+    is_within: Any = (min is None or is_below(min, input)) & (max is None or is_below(input, max))
     return input.where(is_within, input.detach().clamp(min, max))
 
 

@@ -127,7 +127,7 @@ class Varying:
         return self._assignments[sizes]
 
     def completed(self, sizes: Sequence[int]) -> Assignment:
-        """The symbols that the trace has found to follow from others get their values from those."""
+        """The symbols that the trace found to follow from others get their values from those."""
         assert self.shapes
         given = self._assign(*sizes)
         return self._assign(*(given(self.shapes.replace(symbol)) for symbol in self._terms))

@@ -15,7 +15,7 @@ import torch
 
 from vmesh._torch.aten import TensorType
 
-SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+SYMBOLIC: tuple[type[Any], ...] = (torch.SymInt, torch.SymFloat, torch.SymBool)
 #: An int, or an expression of the symbols.
 Size = Any
 
@@ -49,7 +49,7 @@ def same_shape(first: Sequence[Any], second: Sequence[Any]) -> bool:
 
 def as_traced(size: Any) -> int:
     """Its value in the call that was traced. Only a heuristic may depend on it."""
-    return int(size.node.hint if type(size) is torch.SymInt else size)
+    return int(size.node.hint if type(size) in SYMBOLIC else size)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -40,18 +40,18 @@ def ctc_loss(
     is_frame = torch.arange(len(scores))[:, None] < frames
     emitted = scores.gather(2, states.expand(len(scores), -1, -1))
 
-    def advance(paths: Tensor, score: Tensor, is_real: Tensor) -> tuple[Tensor, None]:
+    def advance(paths: Tensor, score: Tensor, is_real: Tensor) -> tuple[list[Tensor], None]:
         skipped = _shifted(paths, 2, -math.inf).where(may_skip, -math.inf)
         total = _log_total(torch.stack([paths, _shifted(paths, 1, -math.inf), skipped]))
-        return (total + score).where(is_real[:, None], paths), None
+        return [(total + score).where(is_real[:, None], paths)], None
 
     places = torch.arange(states.shape[1]).expand_as(states)
     start = torch.where(places == 0, 0, -math.inf).to(scores.dtype)
-    paths, _ = scan(trace, advance, [start], [emitted, is_frame])
+    [paths], _ = scan(trace, advance, [start], [emitted, is_frame])
     is_final = (places == 2 * letters[:, None]) | (places == 2 * letters[:, None] - 1)
     losses = -_log_total(paths.where(is_final, -math.inf).T)
 
-    # PyTorch's gradient is that for scores which are normalised, and not finite where no path leads.
+    # PyTorch's gradient takes the scores for normalised, and is not finite where no path leads.
     mass = scores.where(is_frame[..., None], -math.inf).exp().sum((0, 2))
     is_lost = losses == math.inf
     losses = losses + (mass - mass.detach())

@@ -105,7 +105,7 @@ class Processes:
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        entries = []
+        entries: list[tuple[Any, str, Any]] = []
         if theirs := getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None):
             own = theirs.from_local
 
@@ -175,7 +175,7 @@ class Processes:
         return types.MethodType(hooks[FSDP_HOOKS.index(method.__name__)], method.__self__)
 
     def _before_forward(self, state: Any, _: nn.Module, args: Any, kwargs: Any) -> Any:
-        policy, casts = fsdp_policy_of(state), []
+        policy, casts = fsdp_policy_of(state), list[tuple[dict[str, Any], str, Tensor]]()
         for table in (x for module in fsdp_modules_of(state) for x in _tables_of(module)):
             for name, weight in table.items():
                 if weight is None or self._is_stand_in(weight):
@@ -202,7 +202,7 @@ class Processes:
 
 
 def _tables_of(module: nn.Module) -> Iterator[dict[str, Any]]:
-    """The parameters of a module, and of those within it that have no `fully_shard` of their own."""
+    """The parameters of a module, and of those within it that have no `fully_shard` of theirs."""
     yield own_parameters_of(module)
     for child in module.children():
         if not isinstance(child, sys.modules["torch.distributed.fsdp"].FSDPModule):

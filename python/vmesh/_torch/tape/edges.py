@@ -45,7 +45,7 @@ def nodes_behind(roots: Sequence[Any]) -> dict[Any, None]:
 
 
 def reaches(tensor: Tensor, nodes: Container[Any]) -> bool:
-    pending, seen = [tensor.grad_fn], {None}
+    pending, seen = [tensor.grad_fn], set[Any]()
     while pending:
         if (node := pending.pop()) in nodes:
             return True

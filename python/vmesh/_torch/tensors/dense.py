@@ -69,6 +69,14 @@ def order_in_memory(strides: tuple[int, ...] | None) -> tuple[int, ...] | None:
     return order if order != tuple(range(len(strides))) else None
 
 
+def channels_last_form(tensor: Tensor) -> torch.memory_format | None:
+    """Its memory format, if that is one of those, and it is not contiguous too."""
+    form = {4: torch.channels_last, 5: torch.channels_last_3d}.get(tensor.ndim)
+    if form is None or is_symbolic(tensor.stride()[1:2]) or tensor.stride(1) != 1:
+        return None
+    return form if tensor.is_contiguous(memory_format=form) and not tensor.is_contiguous() else None
+
+
 def is_dense(shape: tuple[int, ...], strides: tuple[int, ...] | None) -> bool:
     """Whether its elements fill their memory, in some order of the dims."""
     span = 1

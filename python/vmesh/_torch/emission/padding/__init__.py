@@ -1,1 +1,1 @@
-"""Emits a graph whose sizes vary for fixed sizes that are larger. docs/tracing.md has the design."""
+"""Emits a graph whose sizes vary for larger, fixed ones. docs/tracing.md has the design."""
