@@ -1,5 +1,6 @@
 """vmesh.vmap: a function of one example, as a function of a batch."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Sequence
@@ -112,8 +113,10 @@ def _batch_size(what: str, paths: Sequence[tuple[pytree.KeyPath, Any]], dims: Se
 
 def _is_collection(value: object) -> bool:
     """Whether it is a TensorDict or one of its kin, whose tensors share their first dims."""
-    module = sys.modules.get("tensordict")
-    return module is not None and module.is_tensor_collection(value)
+    module, trace = sys.modules.get("tensordict"), current_trace()
+    # It keeps its answers in a dict, which is no state of the function's.
+    with trace.watch.paused() if trace else contextlib.nullcontext():
+        return module is not None and module.is_tensor_collection(value)
 
 
 def _map_collection(

@@ -49,13 +49,13 @@ def choose(
 
 
 @functools.cache
-def _saved_names(cls: Any) -> list[str]:
+def _saved_names(cls: type) -> list[str]:
     return [name for name in dir(cls) if name.startswith(SAVED_PREFIX)]
 
 
 def _saved_by(node: Any) -> Iterator[Tensor]:
     """What a hook has packed, as a checkpoint's does, is no tensor."""
-    for name in _saved_names(type(node)):
+    for name in _saved_names(node.__class__):
         try:
             held = getattr(node, name)
         except RuntimeError:

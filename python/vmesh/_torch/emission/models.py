@@ -36,7 +36,7 @@ def find_model(var: Var) -> Var | None:
     return var.primal or model or _find_outside(var)
 
 
-def find_template(var: Var, inputs: Container[Var], is_strict: bool) -> Var | None:
+def find_template(var: Var, inputs: Container[Var | None], is_strict: bool) -> Var | None:
     """The input after which a value that is stored is to lie, as an optimiser's state does after
     its weight. Unless `is_strict`, it may be a gradient, or be computed element by element.
     """
