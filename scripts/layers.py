@@ -42,7 +42,7 @@ LAYERS = {
     "Transforms/Partitioning": ["Transforms/Normalize", "Transforms/Placement"],
     "Transforms/Scheduling": ["Transforms/Normalize"],
     "Lowering/Rewrites": ["Transforms/Inline", "Transforms/Normalize"],
-    "Lowering/Kernels": ["Lowering/Rewrites"],
+    "Lowering/Kernels": ["Lowering/Rewrites", "Lowering/Fusion"],
     "Lowering/Fusion": ["Dialect/Kernel"],
     "Lowering/Buffers": ["Lowering/Rewrites", "Lowering/Fusion"],
     "Codegen": ["Passes", "Runtime"],

@@ -12,10 +12,10 @@
 #include "vmesh/Passes.h"
 #include "vmesh/Pipelines/ParserLimits.h"
 #include "vmesh/Runtime/Handles.h"
-#include "vmesh/Runtime/Threads/ThreadTeam.h"
 #include "vmesh/Transforms/Specialize/Specialize.h"
 
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/Threading.h"
 
 #include <atomic>
 
@@ -140,7 +140,7 @@ static vmesh_error *run(vmesh_compiler *compiler,
 vmesh_error *vmesh_compiler_compile(vmesh_compiler *compiler) {
   return run(compiler, [&](ModuleOp module, capi::Report &report) {
     report.noteMeshes(module);
-    compiler->options.threads = rt::countCores();
+    compiler->options.threads = llvm::hardware_concurrency().compute_thread_count();
     FailureOr<ObjectCode> object = compileToObject(module, compiler->entry, compiler->options);
     if (failed(object))
       return failure();

@@ -113,8 +113,8 @@ def test_random_op_under_the_default_randomness(refusal, target):
 
 
 def test_wrong_element_type(refusal):
-    message = refusal(example("embedding"), [IDS, TABLES.astype("f2")], at="func.func")
-    for part in ("in1.npy", "f16", "f32"):
+    message = refusal(example("embedding"), [IDS, TABLES.astype("i4")], at="func.func")
+    for part in ("in1.npy", "i32", "f32"):
         assert part in message
 
 
