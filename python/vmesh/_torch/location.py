@@ -43,12 +43,15 @@ def is_installed(file: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
 
 
+def _is_foreign(file: str) -> bool:
+    return is_installed(file) or file.startswith((sysconfig.get_path("stdlib"), "<frozen "))
+
+
 def _own_line() -> Location | None:
     """The innermost line on the stack that is of no installed package, nor Python's."""
     for frame, line in traceback.walk_stack(sys._getframe()):
         file = frame.f_code.co_filename
-        is_pythons = file.startswith((sysconfig.get_path("stdlib"), "<frozen "))
-        if not (is_library(file) or is_installed(file) or is_pythons):
+        if not (is_library(file) or _is_foreign(file)):
             return Location(file, line)
     return None
 
@@ -56,7 +59,7 @@ def _own_line() -> Location | None:
 def refusal(message: str, location: Location | None = None) -> CompileError:
     """The error for code that cannot be traced. `message` gives the cause and then the way out."""
     cause = location or user_line()
-    own = _own_line() if is_installed(cause.file) else None
+    own = _own_line() if _is_foreign(cause.file) else None
     diagnostics = [Diagnostic("error", message, *(own or cause), 1)]
     diagnostics += [Diagnostic("note", "the library does this here", *cause, 1)] if own else []
     return CompileError("\n".join(map(str, diagnostics)), diagnostics)

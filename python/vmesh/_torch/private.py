@@ -139,6 +139,11 @@ def new_size(shapes: ShapeEnv, name: str, value: int) -> torch.SymInt:
     return shapes.create_symintnode(symbol, hint=value, source=source)  # type: ignore[return-value]
 
 
+def is_known(shapes: ShapeEnv, expression: Any) -> Any:
+    """Its value, if that follows from what is known of its symbols, or None."""
+    return shapes._maybe_evaluate_static(expression)
+
+
 #: As it was made, before anything was learnt of its symbols.
 own_expression_of: Callable[[SymNode], Any] = operator.attrgetter("_expr")
 
@@ -211,6 +216,14 @@ FSDP_STATE = "torch.distributed.fsdp._fully_shard._fsdp_state.FSDPState"
 FSDP_HOOKS = ("_pre_forward", "_post_forward", "_cast_output_dtype")
 fsdp_modules_of: Callable[[Any], Any] = operator.attrgetter("_modules")
 fsdp_policy_of: Callable[[Any], Any] = operator.attrgetter("_mp_policy")
+FSDP_REDUCE_HOOK = "_all_reduce_hook"
+
+
+def fsdp_groups_of(state: Any) -> list[Any]:
+    """An older PyTorch has at most one."""
+    groups = vars(state).get("_fsdp_param_groups") or [vars(state).get("_fsdp_param_group")]
+    return [group for group in groups if group]
+
 
 # Modules.
 own_parameters_of: Callable[[Any], dict[str, Any]] = operator.attrgetter("_parameters")

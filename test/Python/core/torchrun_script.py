@@ -218,6 +218,19 @@ def each_rank_brings_its_batch_to_a_fully_sharded_module():
             for model, compiled in zip(models, (vmesh.jit, lambda x: x), strict=True)
         )
         assert_close(got, want, atol=tolerance, rtol=tolerance)
+    for is_inside in (False, True):
+        found = []
+        for compiled in (vmesh.jit, lambda x: x):
+            model = fully_sharded()
+            model[0].set_force_sum_reduction_for_comms(True)
+            model[0].set_gradient_divide_factor(7.0)
+            found.append(train(model, compiled, batches, is_inside))
+        assert_close(*found)
+    forward = vmesh.jit(model)
+    forward(batches[0])
+    model.set_all_reduce_hook(print)
+    with pytest.raises(vmesh.CompileError, match="set_all_reduce_hook"):
+        forward(batches[0])
     model = fully_sharded()
     model(batches[0])
     with pytest.raises(vmesh.CompileError, match="reshard"):

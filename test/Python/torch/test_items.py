@@ -1,5 +1,6 @@
 """The values of tensors in Python: numbers that stay in the program, and mere checks."""
 
+import logging
 import math
 
 import pytest
@@ -101,3 +102,19 @@ def test_pythons_own_errors_of_arithmetic_are_kept():
         vmesh.jit(lambda x: 1 / x.sum().item())(torch.zeros(2))  # here
     with refused("math domain error"):
         vmesh.jit(lambda x: math.log(x.sum().item()))(-torch.ones(2))  # here
+
+
+@pytest.mark.parametrize("function", [lambda x: math.exp(x) + 1, lambda x: (-x) ** 0.5])
+def test_an_item_with_no_finite_result_is_an_error(function):
+    compiled = vmesh.jit(lambda x: x * function(x.sum().item()))
+    with pytest.raises(vmesh.RunError, match=r"range error|no finite"):
+        compiled(torch.full((3,), 1e3))
+
+
+def test_a_logger_does_not_swallow_the_refusal_of_an_item():
+    def logs(x):
+        logging.getLogger(__name__).warning("%.2f", x.sum().item())  # here
+        return x
+
+    with refused("needs the value"):
+        vmesh.jit(logs)(torch.ones(2))

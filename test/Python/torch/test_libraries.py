@@ -201,3 +201,17 @@ def test_a_channels_last_result_has_its_strides():
         torch.autograd.grad(want.relu().sum(), layer[0].weight),
     )
     assert_close(got, want.relu())
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("is_aligned", [True, False])
+def test_an_encoder_in_inference_has_eagers_values_at_padded_positions(is_aligned):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 2, nn.LayerNorm(8)).eval()
+    nn.init.normal_(encoder.norm.bias)
+    x, padding = torch.randn(3, 5, 8), torch.arange(5) >= torch.tensor([[5], [2], [3]])
+    padding[0, 1] = not is_aligned
+    for is_inference in (True, False):
+        with torch.set_grad_enabled(not is_inference):
+            want = encoder(x, src_key_padding_mask=padding)
+            assert_close(vmesh.jit(encoder)(x, src_key_padding_mask=padding), want)

@@ -79,7 +79,7 @@ def with_gradient(function):
     return lambda x: (function(x), grad(lambda x: function(x).sin().sum())(x))
 
 
-@pytest.mark.parametrize(("number", "name"), enumerate(FUNCTIONS))
+@pytest.mark.parametrize(("number", "name"), list(enumerate(FUNCTIONS)))
 def test_padding_is_never_seen(number, name):
     function = with_gradient(FUNCTIONS[name])
     compiled, place = (
@@ -199,3 +199,54 @@ def test_a_size_that_keeps_coming_gets_a_closer_program():
         before = function.explain(x).temporary_bytes
         assert all(function(x) == 70 * 70 * 256 for _ in range(100))
     assert function.explain(x).temporary_bytes < before / 4
+
+
+def put_rows(x):
+    rows = torch.arange(x.shape[1]) % 4
+    return torch.zeros(4, 4).index_put((rows,), x[0, 0], accumulate=True)
+
+
+# Each has a size in a place where the padded one would give other values.
+NEEDS_REAL_SIZES = {
+    "interpolate": lambda x: F.interpolate(x[:2, :3].mT, size=x.shape[1], mode="linear"),
+    "adaptive pool": lambda x: F.adaptive_avg_pool2d(x[:2, :3], (x.shape[1], 2)),
+    "smooth l1": lambda x: F.smooth_l1_loss(x, x.detach().cos()),
+    "soft margin": lambda x: F.soft_margin_loss(x, x.detach().cos().sign()),
+    "one row for all indices": put_rows,
+    "top k": lambda x: TABLE.topk(x.shape[1], 0)[0] * x[0],
+    "diagonal": lambda x: TABLE[:, :1].expand(64, 64).diagonal(x.shape[1])[:3] * x.sum(),
+    "gaussian": lambda x: F.gaussian_nll_loss(x, x.cos(), x.square()),
+    "text": lambda x: x * len(f"{x.shape[1]!r}"),
+    "rounded": lambda x: x * round(x.shape[1] / 7, 1) + x.shape[1] % 2.5,
+}
+
+
+@pytest.mark.filterwarnings("ignore::vmesh.RecompileWarning")
+@pytest.mark.parametrize("name", NEEDS_REAL_SIZES)
+def test_a_size_that_is_more_than_a_shape(name):
+    function = with_gradient(NEEDS_REAL_SIZES[name])
+    compiled = vmesh.jit(function)
+    for x in batches()[:6]:
+        assert_close(compiled(x), function(x), 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::vmesh.RecompileWarning")
+def test_a_backward_that_branches_on_a_size():
+    class Scaled(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * (2 if gradient.shape[1] > 8 else 3)
+
+    def script(jit):
+        function = jit(Scaled.apply)
+        with torch.no_grad():
+            yield from map(function, batches())
+        for x in batches():
+            function(x.requires_grad_()).sum().backward()
+            yield x.grad
+
+    compare_with_eager(script)

@@ -97,10 +97,11 @@ class Effects:
         values = [self._value_of(fake) for fake in self.fakes]
         is_all_returned = all(id(fake) in returned for fake in self.fakes)
         sharded = set() if is_all_returned else _from_mesh(values, inputs)
-        layouts = [
-            boundary.memory_of(old)[1] if isinstance(old := olds.get(id(x)), Tensor) else None
-            for x in made
-        ]
+        with untraced():
+            layouts = [
+                boundary.memory_of(old)[1] if isinstance(old := olds.get(id(x)), Tensor) else None
+                for x in made
+            ]
         lying: dict[Var | None, boundary.Layout | None] = {x.value: x.layout for x in inputs}
         firsts = [recorder.place_of(x).buffer.first for x in made]
         layouts = [
@@ -228,7 +229,7 @@ class Effects:
         )
 
     def _term_of(self, size: Any) -> Term:
-        return self._trace.varying.term_of(size, self._trace.watch.tape)
+        return symbols.term_of(self._trace.varying.symbol_of(size, self._trace.watch.tape))
 
     def _filling(self, hole: Any, positions: dict[int, int]) -> Filling:
         if issubclass(type(hole), Item):

@@ -68,7 +68,7 @@ def record(
             trace.processes.begin(processes)
         is_order_open = trace.is_order_open = is_order_open or trace.is_order_open
         try:
-            with trace.active(history, joined, parent.captured if parent else None):
+            with trace.active(history, joined, parent.captured if parent else None, values or {}):
                 try:
                     recording = Recording(trace, run, what, parent, is_once, report)
                 finally:
@@ -116,6 +116,8 @@ class Recording:
         self._trace, self._what, watch = trace, what, trace.watch
         first_effect = len(trace.recorder.effects)
         traced = self._run_python(run, parent, is_once)
+        #: What this backward pass, and those that it goes on from, found of the sizes.
+        self._answers: dict[Any, Any] = parent._answers | trace.varying.answers if parent else {}
         watch.changes = [] if traced.is_rehearsal else watch.changes + trace.interceptor.changes()
         self._effects = Effects(trace, traced.result, what)
 
@@ -271,7 +273,9 @@ class Recording:
         if not varying:
             return Instance(program)
         if program not in self._sized:
-            self._sized[program] = SizedPrograms(program, self._output_count, varying, self._report)
+            self._sized[program] = SizedPrograms(
+                program, self._output_count, varying, self._answers, self._report
+            )
         programs, sizes = self._sized[program], varying.of_call(values)
         return programs.at(sizes, values[PADDING]) if PADDING in values else programs.choose(sizes)
 

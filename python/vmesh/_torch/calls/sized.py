@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import sympy
 import torch
 from torch import Tensor
 
@@ -44,9 +45,17 @@ class Instance(NamedTuple):
 
 class SizedPrograms:
     def __init__(
-        self, program: Program, count: int, varying: Varying, report: Callable[[Mismatch], None]
+        self,
+        program: Program,
+        count: int,
+        varying: Varying,
+        answers: Mapping[Any, Any],
+        report: Callable[[Mismatch], None],
     ) -> None:
-        """`report` is told of each program after the first."""
+        """The pass rests on `answers` about the sizes. `report` is told of each program after the
+        first.
+        """
+        self._answers = answers
         self._program, self._count, self._varying, self._report = program, count, varying, report
         self._buckets = Buckets(program.nodes, varying.completed)
         self._instances: dict[object, Program] = {}
@@ -85,6 +94,11 @@ class SizedPrograms:
         return Instance(self._instances[key], sizes, self._count)
 
     def _fits(self, sizes: Assignment, padded: Assignment) -> bool:
+        for question, answer in self._answers.items():
+            # The graph may mix two sizes that it found equal, and padding would lay them out apart.
+            is_equality = type(answer) is not bool or question.has(sympy.Eq if answer else sympy.Ne)
+            if padded(question) != answer or (is_equality and padded.key != sizes.key):
+                return False
         return self._varying.holds(padded) and all(sizes(x) <= padded(x) for x in self._sizes)
 
     def _padded(self, given: Sizing) -> Program:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import handle_torch_function
 
-from vmesh._torch.capture import checkpoints, functions
+from vmesh._torch.capture import checkpoints, encoders, functions
+from vmesh._torch.capture.size_methods import SIZE_METHODS
 from vmesh._torch.capture.state import access, origins
 from vmesh._torch.capture.state.origins import Origin
 from vmesh._torch.capture.trace import current_trace
@@ -84,6 +85,8 @@ ENTRY_POINTS = (
     (nn.Parameter, "__new__", staticmethod(_new_parameter)),
     (torch.cuda, "is_current_stream_capturing", _is_capturing),
     (*ENGINE_START, _run_engine),
+    (nn.TransformerEncoder, "forward", encoders.forward),
+    *SIZE_METHODS,
     (*CHECKPOINT_START, checkpoints.with_own_rerun(getattr(*CHECKPOINT_START))),
     *((module, name, _on_stand_in(vars(module)[name])) for module, name in TRANSFORM_WRAPPERS),
 )

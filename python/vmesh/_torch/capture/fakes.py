@@ -15,7 +15,7 @@ from torch import Tensor
 
 from vmesh._torch.graph.aliasing import Place
 from vmesh._torch.graph.leaves import leaves, map_leaves
-from vmesh._torch.graph.sizes import SYMBOLIC, expression_of, sizes_of
+from vmesh._torch.graph.sizes import SYMBOLIC, expression_of, is_symbolic, sizes_of
 from vmesh._torch.location import refusal
 from vmesh._torch.private import (
     DisableTorchDispatch,
@@ -67,6 +67,10 @@ class Fakes:
                 self._answers[key] = map_leaves(_meta_like, Tensor, result)
         return result
 
+    def forget(self) -> None:
+        """The answers that rest on what one pass found of the sizes."""
+        self._answers.clear()
+
     def _key_of(self, value: Any) -> object:
         cls = type(value)
         if cls is FakeTensor:
@@ -91,7 +95,7 @@ class Fakes:
         try:
             # Only the kernels that are written in Python take symbolic sizes.
             with enable_python_dispatcher() if self._mode.shape_env else contextlib.nullcontext():
-                result = op(*args, **kwargs)
+                result = _call(op, args, kwargs)
         except UnsupportedOperatorException:
             raise refusal(
                 f"the shapes of the results of {op} are not known; "
@@ -106,6 +110,22 @@ class Fakes:
                 f"{op} makes a sparse tensor, and vmesh has only dense ones; keep it dense"
             )
         return result
+
+
+def _call(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    """A kernel that fails on symbolic sizes is given their values, which binds the trace."""
+    try:
+        return op(*args, **kwargs)
+    except (UnsupportedOperatorException, ZeroDivisionError):
+        is_sized = any(is_symbolic(x.shape) for x in leaves(Tensor, (args, kwargs)))
+        if not is_sized or op.is_view or schema_of(op).is_mutable:
+            raise
+
+    def fixed(x: Tensor) -> Tensor:
+        return x.new_empty_strided(list(map(int, x.shape)), list(map(int, x.stride())))
+
+    args, kwargs = map_leaves(fixed, Tensor, (args, kwargs))
+    return op(*args, **kwargs)
 
 
 def _meta_like(fake: Tensor) -> Tensor:

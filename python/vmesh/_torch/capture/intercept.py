@@ -56,7 +56,12 @@ _NATIVE = (
     *(types.WrapperDescriptorType, types.MethodWrapperType),
 )
 _USUAL = ((), (Tensor,))
-_ENTERED = (nn.functional.multi_head_attention_forward, nn.functional.ctc_loss, python_assert)
+_ENTERED = (
+    nn.functional.multi_head_attention_forward,
+    nn.functional.ctc_loss,
+    nn.functional.gaussian_nll_loss,
+    python_assert,
+)
 
 
 class Interceptor(TorchFunctionMode):
@@ -174,6 +179,9 @@ class Interceptor(TorchFunctionMode):
             return _one_hot(*args, **kwargs)
         if derivatives.is_at_fault(name):
             return derivatives.apply(name, function, args, kwargs, trace.is_order_open)
+        if name == "is_contiguous" and trace.varying:
+            # The answer hangs on which sizes are 1, so the trace must hold for just those.
+            _ = [bool(size == 1) for size in args[0].shape]
         if (attribute, name) == ("data", "__set__"):
             return self._set_data(*args)
         if function in (Tensor.__getitem__, Tensor.__setitem__):

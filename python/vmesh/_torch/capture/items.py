@@ -36,6 +36,11 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     **{getattr(math, name): getattr(torch, name) for name in _MATH.split()},
 }
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_DOMAIN_ERROR = "ValueError: math domain error"
+_ERRORS: dict[Any, str] = {
+    **dict.fromkeys((math.exp, math.expm1), "OverflowError: math range error"),
+    operator.pow: "this power is no finite real number",
+}
 # Each call runs these in PyTorch.
 _MOST_ON_HOST = 16
 
@@ -48,7 +53,8 @@ class Item(symbols.Unknown):
         self._trace, self.tensor = trace, tensor.detach().reshape(()).to(_DTYPES[kind], copy=True)
 
     def refuse(self) -> Exception:
-        self._trace.watch.fail(error := needs_value())
+        # A logger would catch it, and print the error in place of its line.
+        self._trace.watch.fail(error := needs_value(), even_if_silent=True)
         return error
 
     def combine(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -69,8 +75,9 @@ class Item(symbols.Unknown):
             if function in _DIVISIONS:
                 check(tensors[1] != 0, "ZeroDivisionError")
             result = _ON_TENSORS[function](*tensors)
-            if not is_binary:
-                check(result.isfinite() | ~tensors[0].isfinite(), "ValueError: math domain error")
+            if not is_binary or function is operator.pow:
+                was_finite = functools.reduce(operator.and_, map(torch.isfinite, tensors))
+                check(result.isfinite() | ~was_finite, _ERRORS.get(function, _DOMAIN_ERROR))
             return _item(self._trace, result, _kind_of(type(function(*samples))))
 
 
@@ -153,9 +160,11 @@ def truth(trace: Trace, tensor: Tensor) -> bool:
     try:
         return bool(layers(tensor)[-1] if tensor.numel() == 1 else tensor)
     except CompileError:
-        if (expected := expect(trace, tensor)) is None:
-            raise
-        return expected
+        if (expected := expect(trace, tensor)) is not None:
+            return expected
+        if len(layers(tensor)) == 1 and not isinstance(number := item(trace, tensor), Item):
+            return bool(number)
+        raise
 
 
 def compare(

@@ -99,7 +99,7 @@ class Recorder(PlainDispatchMode):
         #: The constants that share memory with an array of NumPy's, and their first values.
         self.borrowed: list[tuple[Tensor, Buffer, Var]] = []
         self._capture, self._generators, self._unwatched = capture, generators, unwatched
-        self._fakes = Fakes(self.fake_mode, self.place_of)
+        self.fakes = Fakes(self.fake_mode, self.place_of)
         self._zeros: set[Var] = set()
         self._decomposing: set[OpOverload] = set()
         self._location = user_line()
@@ -338,7 +338,7 @@ class Recorder(PlainDispatchMode):
         if schema_of(op).is_mutable:
             return self._mutate(op, args, kwargs)
         try:
-            result = self._fakes.run(op, args, kwargs)
+            result = self.fakes.run(op, args, kwargs)
         except (DataDependentOutputException, DynamicOutputShapeException) as error:
             return self._evaluate(op, args, kwargs, error)
         if op.is_view:
@@ -396,7 +396,7 @@ class Recorder(PlainDispatchMode):
         variant = functional_variant(op)
         outs = {argument.name for argument in schema_of(op).arguments if argument.is_out}
         if variant is None:
-            result = self._fakes.run(op, args, kwargs)
+            result = self.fakes.run(op, args, kwargs)
             fakes = leaves(Tensor, (result, targets))
             news = [self.new_tensor(x) for x in self._record(op, args, kwargs, fakes)]
         else:
@@ -405,7 +405,7 @@ class Recorder(PlainDispatchMode):
                 inputs.setdefault("dtype", targets[0].dtype)
             news = leaves(Tensor, self._dispatch(variant, with_defaults(op, args), inputs))
             # This checks that the targets can hold the results, and resizes an `out`.
-            result = self._fakes.run(op, args, kwargs)
+            result = self.fakes.run(op, args, kwargs)
 
         first = len(news) - len(targets)
         for target, new in zip(targets, news[first:], strict=True):
@@ -542,5 +542,6 @@ def needs_value() -> CompileError:
     return refusal(
         "Python needs the value of a tensor here (an `if`, a `while`, float(), a string or the "
         "like), which is not known while the function is traced; use torch.where, torch.cond or "
-        "torch.while_loop, or return the tensor or its .item() and look at it outside"
+        "torch.while_loop, return the tensor or its .item() and look at it outside, or make this "
+        "call outside the compiled function"
     )

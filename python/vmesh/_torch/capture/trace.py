@@ -20,7 +20,7 @@ from vmesh._torch.capture.recorder import Recorder, untraced
 from vmesh._torch.capture.state import origins
 from vmesh._torch.capture.state.changes import Change
 from vmesh._torch.capture.state.nodes import Node
-from vmesh._torch.capture.state.symbols import Term
+from vmesh._torch.capture.state.symbols import Term, Values
 from vmesh._torch.capture.state.watch import History, Watch
 from vmesh._torch.capture.varying import BUILTINS, ShapeHistory, Varying
 from vmesh._torch.graph.aliasing import Buffer, Place, View
@@ -168,10 +168,11 @@ class Trace:
         history: History,
         joined: frozenset[int],
         inherited: dict[int, tuple[Tensor, Input]] | None,
+        values: Values,
     ) -> Iterator[None]:
-        """One pass. `joined` has
-        the ids of the tensors that are to be views of their storage. A backward pass `inherited`
-        the tensors that its forward captured.
+        """One pass. `joined` has the ids of the tensors that are to be views of their storage. A
+        backward pass `inherited` the tensors that its forward captured, and has the call's
+        `values`.
         """
         with contextlib.ExitStack() as stack:
             stack.enter_context(tracing_lock)
@@ -180,10 +181,13 @@ class Trace:
             self.inputs, self._inherited = [], inherited or {}
             self.retained, self.unrelated = [], []
             self.watch = Watch(self, history, is_backward=inherited is not None)
-            self.watch.tape.term_of_size = self.varying.term_of
+            self.watch.tape.symbol_of_size = self.varying.symbol_of
             self._is_backward = inherited is not None
             stack.callback(self._forget)
             stack.enter_context(self.varying.remembering())
+            if self._is_backward and self.varying:
+                stack.enter_context(self.varying.in_backward(values, self.watch.tape))
+                stack.callback(self.recorder.fakes.forget)
             stack.callback(setattr, _state, "trace", _state.trace)
             _state.trace = self
             stack.enter_context(settings.for_tracing())

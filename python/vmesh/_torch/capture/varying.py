@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import sympy
 import torch
 from torch import Tensor
 
-from vmesh._torch.capture.state.symbols import Tape, Term, Values
+from vmesh._torch.capture.state.symbols import Demand, Tape, Term, Values, symbol_for
 from vmesh._torch.graph.sizes import Assignment, expression_of, varies
 from vmesh._torch.location import is_library, user_line
-from vmesh._torch.private import ShapeEnv, SymNode, new_size, own_expression_of
+from vmesh._torch.private import ShapeEnv, SymNode, is_known, new_size, own_expression_of
 
 # A smaller function compiles in about a second, and is worth a slower trace only at a third shape.
 _MANY_NODES = 1000
@@ -69,6 +70,10 @@ class Varying:
         self._terms: dict[Any, Term] = {}
         self._assignments: dict[tuple[int, ...], Assignment] = {}
         self._memory: dict[object, Any] = {}
+        #: Those of the call for which a backward pass is being traced.
+        self._now: Assignment | None = None
+        #: What the latest backward pass has asked of the sizes, and was told.
+        self.answers: dict[Any, Any] = {}
 
     def __bool__(self) -> bool:
         return bool(self._terms)
@@ -138,9 +143,11 @@ class Varying:
         is_within = all(x.lower <= n <= x.upper for x, n in zip(ranges, sizes.key, strict=True))
         return is_within and all(sizes(guard.expr) for guard in self.shapes.guards)
 
-    def term_of(self, number: Any, tape: Tape) -> Term:
-        expression = expression_of(number)
+    def symbol_of(self, number: Any, tape: Tape) -> Any:
+        term = self._term_of(expression_of(number), _KINDS[type(number)], tape)
+        return symbol_for(term, self._now(number) if self._now else number.node.hint)
 
+    def _term_of(self, expression: Any, kind: type, tape: Tape) -> Term:
         symbols = tuple(self._terms)
 
         @functools.lru_cache(64)
@@ -148,9 +155,33 @@ class Varying:
             return Assignment(dict(zip(symbols, sizes, strict=True)))(expression)
 
         name = next(iter(self._terms.values())).name
-        return tape.add(Term(_KINDS[type(number)], name, function, tuple(self._terms.values())))
+        return tape.add(Term(kind, name, function, tuple(self._terms.values())))
 
     # Tracing.
+
+    @contextlib.contextmanager
+    def in_backward(self, values: Values, tape: Tape) -> Iterator[None]:
+        """PyTorch would answer a question about sizes for the call that the forward was traced
+        for, and hold all calls to that. Here the answer is this call's, and binds this pass alone.
+        """
+        shapes, now = self.shapes, self.of_call(values)
+        assert shapes
+
+        def answer(expression: Any, *_: Any, **__: Any) -> Any:
+            if (known := is_known(shapes, expression)) is not None:
+                return known
+            value = self.answers[expression] = now(expression)
+            term = self._term_of(expression, type(value), tape)
+            tape.demands[term] = Demand(term, value, user_line())
+            return sympy.sympify(value)
+
+        self._now, self.answers, vars(shapes)["evaluate_expr"] = now, {}, answer
+        try:
+            yield
+        finally:
+            self._now = None
+            del vars(shapes)["evaluate_expr"]
+            shapes.fake_tensor_cache.clear()
 
     @contextlib.contextmanager
     def remembering(self) -> Iterator[None]:

@@ -23,13 +23,16 @@ from vmesh._mesh import Mesh
 from vmesh._placement import Partial, Placements, Replicate, without_partials
 from vmesh._torch.capture.entry_points import replaced
 from vmesh._torch.capture.placing import constrain
+from vmesh._torch.capture.recorder import untraced
 from vmesh._torch.capture.trace import Input, Trace, current_trace, no_shards
 from vmesh._torch.graph.nodes import Exit, Path, Var, needed_nodes
 from vmesh._torch.location import refusal
 from vmesh._torch.private import (
     FSDP_HOOKS,
+    FSDP_REDUCE_HOOK,
     FSDP_STATE,
     DisableTorchFunction,
+    fsdp_groups_of,
     fsdp_modules_of,
     fsdp_policy_of,
     own_parameters_of,
@@ -66,6 +69,8 @@ class Processes:
         self._placements: dict[Var, Placements] = {}
         #: For each module of `fully_shard`'s that is running, the weights whose place a cast has.
         self._casts: list[list[tuple[dict[str, Any], str, Tensor]]] = []
+        #: The weights whose gradients are not the ranks' mean, but a multiple of that.
+        self._scales: dict[Var, float] = {}
 
     def begin(self, mesh: Mesh) -> None:
         self._trace.use_mesh(mesh)
@@ -86,7 +91,8 @@ class Processes:
         """The gradient that an input is given."""
         if not (self.path and source.layout.mesh and self._value_of(gradient).path == self.path):
             return gradient
-        return self._scope.exit(gradient, (Partial("avg"),) * len(self._scope.sizes))
+        mean = self._scope.exit(gradient, (Partial("avg"),) * len(self._scope.sizes))
+        return mean * self._scales[source.value] if source.value in self._scales else mean
 
     def _value_of(self, tensor: Tensor) -> Var:
         with DisableTorchFunction():
@@ -176,6 +182,7 @@ class Processes:
 
     def _before_forward(self, state: Any, _: nn.Module, args: Any, kwargs: Any) -> Any:
         policy, casts = fsdp_policy_of(state), list[tuple[dict[str, Any], str, Tensor]]()
+        scale = self._scale_of(state)
         for table in (x for module in fsdp_modules_of(state) for x in _tables_of(module)):
             for name, weight in table.items():
                 if weight is None or self._is_stand_in(weight):
@@ -186,11 +193,30 @@ class Processes:
                         "a forward with no backward; call the module's .reshard() first"
                     )
                 self._require(weight.device_mesh)
+                if scale != 1:
+                    self._scales[self._value_of(weight)] = scale
                 casts += [(table, name, weight)] if policy.param_dtype else []
         for table, name, weight in casts:
             table[name] = _cast(weight, policy.param_dtype)
         self._casts.append(casts)
         return _cast((args, kwargs), policy.param_dtype if policy.cast_forward_inputs else None)
+
+    def _scale_of(self, state: Any) -> float:
+        scales, reach = {1.0}, self._trace.watch.reach
+        for number, group in enumerate(fsdp_groups_of(state)):
+            with self._trace.watch.paused(), untraced():
+                for name in ("gradient_divide_factor", FSDP_REDUCE_HOOK):
+                    reach.attribute(reach.pin(group, "a fully_shard module"), name, ())
+                ranks = group.mesh_info.mesh.size()
+            factor = group.gradient_divide_factor
+            scale = 1.0 if factor is None else ranks / float(factor)
+            scales = scales | {scale} if number else {scale}
+            if getattr(group, FSDP_REDUCE_HOOK) or len(scales) > 1:
+                raise refusal(
+                    "a compiled function reduces the gradients itself, so it takes no "
+                    "set_all_reduce_hook and one divide factor; change .grad after the backward"
+                )
+        return scales.pop()
 
     def _after_forward(self, state: Any, _: nn.Module, args: Any, result: Any) -> Any:
         for table, name, weight in self._casts.pop():

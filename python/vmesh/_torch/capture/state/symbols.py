@@ -50,8 +50,8 @@ Values = dict[Term, Any]
 class Tape:
     terms: list[Term] = field(default_factory=list)
     demands: dict[Term, Demand] = field(default_factory=dict)
-    #: Gives the term for one of PyTorch's symbolic sizes.
-    term_of_size: Callable[[Any, Tape], Term] | None = None
+    #: Gives the symbol for one of PyTorch's symbolic sizes.
+    symbol_of_size: Callable[[Any, Tape], Any] | None = None
 
     _known: dict[object, Term] = field(default_factory=dict)
 
@@ -174,9 +174,9 @@ def demand(value: Any) -> Any:
 
 def _from_size(number: Any) -> Any:
     tape = current.tape
-    if type(number) not in (SymInt, SymFloat) or not (tape and tape.term_of_size):
+    if type(number) not in (SymInt, SymFloat) or not (tape and tape.symbol_of_size):
         return number
-    return symbol_for(tape.term_of_size(number, tape), number.node.hint)
+    return tape.symbol_of_size(number, tape)
 
 
 def compute(function: Callable[..., Any], *operands: Any) -> Any:

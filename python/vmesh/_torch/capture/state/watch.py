@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dis
 import math
 import os
 import random
@@ -38,6 +39,7 @@ from vmesh._torch.private import MODULE_MEMBERS, native_module
 _SILENT = ("importlib", "_frozen_importlib", "logging", "warnings", "traceback", "linecache")
 _WITH_STATE = ("torch.nn.modules.", "torch.nn.utils.", "torch.optim.")
 _NOTHING = contextlib.nullcontext()
+_MATCH_CLASS = dis.opmap["MATCH_CLASS"]
 _SHADOWED = frozenset(("isinstance", "len"))
 _MODULE_PLUMBING = tuple(
     getattr(torch.nn.Module, name).__code__
@@ -172,9 +174,9 @@ class Watch:
         """For vmesh's own work."""
         return self._pause if self._is_listening else _NOTHING
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, error: Exception, *, even_if_silent: bool = False) -> None:
         """Notes an error that the function must not get away from by catching it."""
-        if not self._silent:
+        if even_if_silent or not self._silent:
             self._failure = self._failure or error
 
     def give_up(self, reason: str, location: Location) -> None:
@@ -334,6 +336,9 @@ class Watch:
             lines = [{x.line for x in uses.globals if x.name == name} for name in ("type", "int")]
             for line in lines[0] & lines[1] if origin >= Origin.LIBRARY else ():
                 self._tells_sizes = Location(code.co_filename, line)
+        matches_int = "int" in loaded and _MATCH_CLASS in code.co_code[::2]
+        if origin >= Origin.LIBRARY and (matches_int or "isscalar" in uses.names):
+            self._tells_sizes = Location(code.co_filename, code.co_firstlineno)
         if uses.imports and any("random" in name for name in uses.names):
             for generator in hidden.GLOBAL_GENERATORS:
                 reach.pin(generator)

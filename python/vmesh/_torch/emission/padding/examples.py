@@ -6,6 +6,7 @@ between a product and its sum would stop that, so it is moved up to the factors.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from vmesh._torch.emission.padding.rules import RESHAPES
@@ -61,7 +62,7 @@ class Zeros:
             is_passed = is_own
         else:
             adds_number = name in ("add", "sub") and len(node.operands) == 1
-            is_passed = name in _KEEP_ZEROS and is_own and not adds_number
+            is_passed = name in _KEEP_ZEROS and is_own and not (adds_number or _spoils_zeros(node))
         terms = node.operands[:1] if name == "div" else node.operands
         return is_passed and any(self._leads_to_product(x, size, depth + 1) for x in terms)
 
@@ -74,6 +75,11 @@ class Zeros:
                 if _has(operand, size) and (is_end or not self._push(operand, size)):
                     self.masked.setdefault((var.node, operand), set()).add(size)
         return (var, size) in self.known
+
+
+def _spoils_zeros(node: Node) -> bool:
+    numbers = [x for x in (*node.args, *node.kwargs.values()) if isinstance(x, int | float)]
+    return not all(map(math.isfinite, numbers)) or (name_of(node) == "div" and 0 in numbers)
 
 
 def is_divisor(node: Node, position: int) -> bool:

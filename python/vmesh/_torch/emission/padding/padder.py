@@ -27,6 +27,15 @@ from vmesh._torch.graph.sizes import SYMBOLIC, Assignment, Size, expression_of, 
 from vmesh._torch.location import Location
 from vmesh._torch.private import OpOverload, schema_of
 
+#: The integer parameters that are sizes of tensors, or places in them.
+_SHAPES = frozenset(
+    """
+    size sizes shape split_sizes split_size input_sizes input_size start end index length repeats
+    num_weights bias_sizes eye.n eye.m constant_pad_nd.pad empty_strided.stride
+    new_empty_strided.stride _reshape_alias.stride native_group_norm.N native_group_norm_backward.N
+    """.split()  # noqa: SIM905
+)
+
 
 @dataclass
 class Sizing:
@@ -150,10 +159,13 @@ class Padder:
             return argument.value if isinstance(argument, Padded) else argument
         assert isinstance(node.op, OpOverload)
         parameters = schema_of(node.op).arguments
-        kind = str(next(x.type for n, x in enumerate(parameters) if key in (n, x.name)))
-        is_number = any(x in kind for x in ("number", "Tensor", "float"))
-        is_number |= name_of(node) in ("tril", "triu")
-        return self._extents.real(argument) if is_number else self._extents.padded(argument)
+        parameter = next(x for n, x in enumerate(parameters) if key in (n, x.name))
+        name, kind = name_of(node), str(parameter.type)
+        if any(x in kind for x in ("number", "Tensor", "float")) or name in ("tril", "triu"):
+            return self._extents.real(argument)
+        if parameter.name not in _SHAPES and f"{name}.{parameter.name}" not in _SHAPES:
+            raise CannotPad(f"its {parameter.name}, which varies")
+        return self._extents.padded(argument)
 
 
 def _is_plain_arithmetic(node: Node) -> bool:

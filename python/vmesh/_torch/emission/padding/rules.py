@@ -43,6 +43,8 @@ class Op:
 RULES: dict[str, Callable[..., Results]] = {}
 #: The ops whose result may be the first of a size.
 RESHAPES = ("view", "_unsafe_view", "_reshape_alias", "view_copy", "_reshape_copy")
+# PyTorch's numbers for the reductions of a loss.
+_MEAN, _SUM = 1, 2
 
 
 def rule(names: str) -> Callable[[Callable[..., Results]], Callable[..., Results]]:
@@ -67,6 +69,14 @@ def _require(condition: object, what: str) -> None:
 """)
 def elementwise(op: Op, *_: Any, **__: Any) -> Results:
     return op.run()
+
+
+@rule("smooth_l1_loss_backward soft_margin_loss_backward")
+def loss_backward(op: Op, gradient: Padded, x: Padded, y: Padded, how: int, *rest: Any) -> Results:
+    if how != _MEAN:
+        return op.run()
+    count = op.extents.real(product(*op.sizes)).cast(widened(op.type.dtype))
+    return op.run((gradient.value.widen() / count).cast(op.type.dtype), x, y, _SUM)
 
 
 @rule("div floor_divide remainder fmod")
@@ -363,8 +373,19 @@ _define_batched("native_layer_norm", lambda x, shape, *_: range(-len(shape), 0))
 _define_batched("topk", lambda x, k, dim=-1, *_: [dim])
 _define_batched("sort", lambda x, dim=-1, *_, **__: [dim])
 _define_batched("native_group_norm", lambda x, *_: range(1, len(x.sizes)))
+
+
+def _define_windowed(names: str, count: int) -> None:
+    @rule(names)
+    def windowed(op: Op, *args: Any, **_: Any) -> Results:
+        shapes = [op.sizes, *(x.sizes for x in args if isinstance(x, Padded))]
+        is_fixed = not any(varies(size) for shape in shapes for size in shape[-count:])
+        _require(is_fixed, "this op along a dim that varies")
+        return op.run()
+
+
 for _count_of_dims in (1, 2, 3):
-    _define_batched(
+    _define_windowed(
         " ".join(
             f"{name.format(_count_of_dims)}{suffix}"
             for suffix in ("", "_backward")
@@ -374,7 +395,7 @@ for _count_of_dims in (1, 2, 3):
                 *("reflection_pad{}d", "replication_pad{}d"),
             )
         ),
-        lambda *_, count=_count_of_dims: range(-count, 0),
+        _count_of_dims,
     )
 
 
@@ -506,8 +527,15 @@ def index_put(
 ) -> Results:
     if any(map(_is_mask, indices)):
         return op.run()
-    sizes = {each.sizes[dim] for each in indices if each for dim in each.varying()}
-    _require(not sizes or (adds and sizes <= set(new.sizes)), "a write at indices that are padded")
+    given = [n for n, each in enumerate(indices) if each]
+    # The indices' dims stand where the indexed ones did, or first if those lie apart.
+    is_apart = given[-1] - given[0] >= len(given)
+    after = len(x.sizes) - (len(given) if is_apart else given[-1] + 1)
+    for each in (indices[n] for n in given):
+        for dim in each.varying():
+            place = dim - len(each.sizes) - after
+            is_own = -place <= len(new.sizes) and new.sizes[place] == each.sizes[dim]
+            _require(adds and is_own, "a write at indices that are padded")
     return op.run(x, _indices(op, x, indices), op.zeroed(new))
 
 
@@ -530,6 +558,7 @@ def index_copy(op: Op, x: Padded, dim: int, index: Padded, new: Padded) -> Resul
 
 def _align(op: Op, *tensors: Padded) -> None:
     """Along their other dims these go by position, and one may be shorter."""
+    _require(len({len(x.sizes) for x in tensors}) == 1, "an index with no dims")
     for sizes in zip(*(x.sizes for x in tensors), strict=True):
         op.extents.need_order(*(sizes if len(set(sizes)) > 1 else ()))
 
