@@ -22,7 +22,7 @@ vmesh_library(VMeshTransforms
               Transforms/Raising Transforms/Placement Transforms/Propagation Transforms/Partitioning
               Transforms/Scheduling LINK VMeshKernelDialect)
 vmesh_library(VMeshLowering Lowering/Rewrites Lowering/Kernels Lowering/Fusion Lowering/Buffers
-              LINK VMeshTransforms)
+              Lowering/Memory LINK VMeshTransforms)
 vmesh_library(VMeshCodegen Codegen LINK VMeshKernelDialect)
 vmesh_library(VMeshCodegenCPU Codegen/CPU LINK VMeshCodegen VMeshRuntime)
 vmesh_library(VMeshCodegenGPU Codegen/GPU LINK VMeshCodegen ${CMAKE_DL_LIBS})

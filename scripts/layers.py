@@ -45,10 +45,17 @@ LAYERS = {
     "Lowering/Kernels": ["Lowering/Rewrites", "Lowering/Fusion"],
     "Lowering/Fusion": ["Dialect/Kernel"],
     "Lowering/Buffers": ["Lowering/Rewrites", "Lowering/Fusion"],
+    "Lowering/Memory": ["Passes", "Transforms/Placement"],
     "Codegen": ["Passes", "Runtime"],
     "Codegen/CPU": ["Codegen"],
     "Codegen/GPU": ["Codegen"],
-    "Pipelines": ["Lowering/Buffers", "Codegen/CPU", "Codegen/GPU"],
+    "Pipelines": [
+        "Lowering/Buffers",
+        "Lowering/Memory",
+        "Transforms/Propagation",
+        "Codegen/CPU",
+        "Codegen/GPU",
+    ],
     "ExecutionEngine": ["Pipelines", "Transforms/Specialize"],
     "CAPI": ["ExecutionEngine", "Emulator"],
 }

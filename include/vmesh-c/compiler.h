@@ -25,6 +25,9 @@ typedef struct vmesh_compiler vmesh_compiler;
 /* Names this build of the library and this machine's CPU. */
 const char *vmesh_compiler_identity(void);
 
+/* The bytes of this machine's memory that this process may use. */
+double vmesh_machine_memory(void);
+
 /* `text` is copied. `name` is the file name in the locations of its ops. */
 vmesh_error *vmesh_compiler_create(const char *text, int64_t size, const char *name,
                                    vmesh_compiler **compiler);
@@ -39,6 +42,11 @@ void vmesh_compiler_free(vmesh_compiler *compiler);
  *   strict-collectives    false or true
  *   keep-order            false or true
  *   shapes                none, or the arguments' as in 4x8,scalar, for a function that has a `?`
+ *   memory                the device's, or the most that a rank may hold, as in 4096 or 1.5GiB
+ *   hardware              the target's usual device, or as in h100,flops=1e15 (docs/planning.md)
+ *   name                  none; each that is set names the next argument, for reports and errors
+ *   plan-only             false, or true for a report and no object
+ *   profile               false, or true for a program that leaves marks in its world
  */
 vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, const char *value);
 
@@ -60,8 +68,10 @@ const char *vmesh_compiler_output(const vmesh_compiler *compiler, int64_t *size)
  *
  *   axes         [[name, size]]
  *   customCalls  [name], the functions that the module only declares
- *   explanation  {collectives, fallbacks, bytesPerRank, temporaryBytes, text, html}, unless the
- *                module came already lowered past one rank's program */
+ *   explanation  {collectives, fallbacks, bytesPerRank, temporaryBytes, flops, seconds, placements,
+ *                text, html}, unless the module came already lowered past one rank's program. The
+ *                placements have, for each argument and axis, the dim that is split, or -1.
+ *   steps        [{name, location, seconds, collective}], for a profile */
 const char *vmesh_compiler_report(const vmesh_compiler *compiler);
 
 /* Programs */
@@ -104,6 +114,11 @@ typedef struct {
  * outlive the world and its arrays. */
 vmesh_error *vmesh_world_create_for(const char *target, vmesh_mesh mesh, const vmesh_wire *wire,
                                     vmesh_world **world);
+
+/* What a position among the local ranks has noted in the latest call, until the next. Each of the
+ * `count` marks is the step that begins, or -1 at the end; the time in nanoseconds; and the bytes
+ * that a transport of the host's has moved for the rank so far. */
+const int64_t *vmesh_world_marks(const vmesh_world *world, int64_t member, int64_t *count);
 
 /* NOLINTEND(readability-identifier-naming) */
 

@@ -72,6 +72,10 @@ def ReorderSumsPass : VMesh_Pass<"vmesh-reorder-sums"> {
   }];
 }
 
+def DeferRoundingPass : VMesh_Pass<"vmesh-defer-rounding"> {
+  let summary = "On a mesh, add products before they are rounded to bf16, so that one collective serves all";
+}
+
 def RaisePass : VMesh_Pass<"vmesh-raise"> {
   let summary = "Form the structured ops that several others add up to";
   let description = [{
@@ -90,6 +94,13 @@ def PrintSignaturesPass : VMesh_Pass<"vmesh-print-signatures"> {
 
 def PlacePass : VMesh_Pass<"vmesh-place"> {
   let summary = "Give every value a placement, at the least total cost";
+  let options = [
+    Option<"hardware", "hardware", "std::string", "\"cpu\"", "The device, and any rates of its own">,
+    Option<"memoryPrice", "memory-price", "double", "0",
+           "The seconds that it is worth to hold one byte less at the peak">,
+    Option<"keepToHints", "keep-to-hints", "bool", "false",
+           "Split only what the program's own placements suggest">,
+  ];
 }
 
 def CheckCopiesPass : VMesh_Pass<"vmesh-check-copies"> {

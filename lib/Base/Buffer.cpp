@@ -67,7 +67,7 @@ double findGroupLimit(std::istream &groups, const std::string &root) {
   return least;
 }
 
-static double getMemoryLimit() {
+double getMemoryLimit() {
   double physical =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE));
   std::ifstream groups("/proc/self/cgroup");

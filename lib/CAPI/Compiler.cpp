@@ -25,7 +25,7 @@ using namespace vmesh;
 struct vmesh_compiler {
   std::string text, name, entry = "main";
   CompileOptions options;
-  std::vector<std::string> shapes;
+  std::vector<std::string> shapes, names;
   std::string output, report = capi::Report().toJson();
   /// Always a literal.
   std::atomic<const char *> step = "";
@@ -61,7 +61,21 @@ vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, co
     return setFlag(spmd.strictCollectives, name, value);
   if (name == "keep-order")
     return setFlag(spmd.keepOrder, name, value);
-  if (name == "entry") {
+  if (name == "profile")
+    return setFlag(compiler->options.profiles, name, value);
+  if (name == "plan-only")
+    return setFlag(compiler->options.onlyPlans, name, value);
+  if (name == "memory") {
+    if (Result<int64_t> bytes = parseBytes(value); !bytes)
+      return rt::wrap(bytes.getError());
+    spmd.memory = value;
+  } else if (name == "hardware") {
+    if (Result<Hardware> hardware = Hardware::parse(value); !hardware)
+      return rt::wrap(hardware.getError());
+    spmd.hardware = value;
+  } else if (name == "name") {
+    compiler->names.emplace_back(value);
+  } else if (name == "entry") {
     compiler->entry = value;
   } else if (name == "shapes") {
     SmallVector<StringRef> parts;
@@ -108,6 +122,14 @@ static LogicalResult giveShapes(ModuleOp module, const vmesh_compiler &compiler,
   return failure(failed(shapes) || failed(selectEntry(module, compiler.entry, *shapes)));
 }
 
+static void nameArguments(ModuleOp module, const vmesh_compiler &compiler) {
+  if (auto entry = module.lookupSymbol<func::FuncOp>(compiler.entry))
+    for (auto [argument, name] : llvm::zip(entry.getArguments(), compiler.names))
+      if (!name.empty())
+        argument.setLoc(
+            NameLoc::get(StringAttr::get(module.getContext(), name), argument.getLoc()));
+}
+
 static vmesh_error *run(vmesh_compiler *compiler,
                         function_ref<LogicalResult(ModuleOp, capi::Report &)> makeOutput) {
   if (!compiler)
@@ -127,8 +149,10 @@ static vmesh_error *run(vmesh_compiler *compiler,
               hazard->message);
   else
     module = parseSourceString<ModuleOp>(compiler->text, &context, compiler->name);
-  if (module)
+  if (module) {
     followPasses(*module, compiler->step);
+    nameArguments(*module, *compiler);
+  }
   bool isMade = module && succeeded(giveShapes(*module, *compiler, report)) &&
                 succeeded(makeOutput(*module, report));
 
@@ -144,8 +168,9 @@ vmesh_error *vmesh_compiler_compile(vmesh_compiler *compiler) {
     FailureOr<ObjectCode> object = compileToObject(module, compiler->entry, compiler->options);
     if (failed(object))
       return failure();
-    report.addObject(*object);
-    compiler->output = capi::serialize(*object);
+    report.addObject(*object, compiler->options.profiles);
+    if (!compiler->options.onlyPlans)
+      compiler->output = capi::serialize(*object);
     return success();
   });
 }
@@ -156,7 +181,7 @@ static LogicalResult lowerTo(StringRef stage, ModuleOp module, const vmesh_compi
   if (failed(selectEntry(module, compiler.entry)))
     return failure();
   PassManager passes(module.getContext());
-  buildSpmdPipeline(passes, compiler.options.spmd,
+  buildSpmdPipeline(passes, compiler.options.getSpmd(),
                     stage == "batched"   ? Stage::Batched
                     : stage == "sharded" ? Stage::Sharded
                                          : Stage::PerRank);
@@ -175,6 +200,8 @@ vmesh_error *vmesh_compiler_print(vmesh_compiler *compiler, const char *stage) {
     return success();
   });
 }
+
+double vmesh_machine_memory() { return getMemoryLimit(); }
 
 const char *vmesh_compiler_step(const vmesh_compiler *compiler) { return compiler->step; }
 

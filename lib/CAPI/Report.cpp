@@ -75,12 +75,21 @@ static json::Object describe(const Explanation &explanation) {
                                        {"axes", toTexts(collective.axes)},
                                        {"bytes", collective.input.getByteSize()},
                                        {"location", toText(collective.location)},
-                                       {"reason", toText(collective.reason)}});
+                                       {"reason", toText(collective.reason)},
+                                       {"count", collective.count},
+                                       {"sentBytes", collective.sentBytes},
+                                       {"seconds", collective.seconds}});
   for (const Explanation::Fallback &fallback : explanation.fallbacks)
     fallbacks.push_back(json::Object{{"callee", toText(fallback.callee)},
                                      {"location", toText(fallback.location)},
                                      {"examples", fallback.examples},
                                      {"inLoop", fallback.isInLoop}});
+  json::Array placements;
+  for (const rt::ShardedArrayType &argument : explanation.type.arguments)
+    placements.push_back(
+        json::Array(llvm::map_range(argument.geometry.getPlacements(), [](Placement each) {
+          return each.isShard() ? each.getDim() : int64_t{-1};
+        })));
   std::string text, html;
   llvm::raw_string_ostream textOut(text), htmlOut(html);
   explanation.printText(textOut);
@@ -89,11 +98,14 @@ static json::Object describe(const Explanation &explanation) {
                       {"fallbacks", std::move(fallbacks)},
                       {"bytesPerRank", explanation.type.getBytesPerRank()},
                       {"temporaryBytes", explanation.type.arenaBytes},
+                      {"flops", explanation.flops},
+                      {"seconds", explanation.seconds},
+                      {"placements", std::move(placements)},
                       {"text", toText(text)},
                       {"html", toText(html)}};
 }
 
-void Report::addObject(const ObjectCode &object) {
+void Report::addObject(const ObjectCode &object, bool listsSteps) {
   const MeshShape &shape = object.type.mesh;
   const auto mesh = llvm::find_if(meshes, [&](const Mesh &declared) {
     return rt::isSame(declared.shape, shape) &&
@@ -106,6 +118,14 @@ void Report::addObject(const ObjectCode &object) {
   fields["customCalls"] = toTexts(object.customCalls);
   if (object.explanation)
     fields["explanation"] = describe(*object.explanation);
+  if (object.explanation && listsSteps)
+    fields["steps"] = json::Array(llvm::map_range(
+        object.explanation->steps, [](const Explanation::Step &step) -> json::Value {
+          return json::Object{{"name", toText(step.name)},
+                              {"location", toText(step.location)},
+                              {"seconds", step.seconds},
+                              {"collective", step.collective}};
+        }));
 }
 
 std::string Report::toJson() const {

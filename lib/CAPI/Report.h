@@ -15,7 +15,7 @@ public:
   /// Lowering erases the meshes, so this comes first.
   void noteMeshes(ModuleOp module);
   void noteThatShapesAreNeeded() { fields["needsShapes"] = true; }
-  void addObject(const ObjectCode &object);
+  void addObject(const ObjectCode &object, bool listsSteps);
 
   /// The diagnostics, one on each line.
   const std::string &getText() const { return text; }

@@ -105,3 +105,10 @@ vmesh_error *vmesh_world_create_for(const char *target, vmesh_mesh mesh, const v
   *world = wrap(std::move(*created));
   return nullptr;
 }
+
+const int64_t *vmesh_world_marks(const vmesh_world *world, int64_t member, int64_t *count) {
+  bool isLocal = member >= 0 && member < std::ssize(unwrap(world).getLocalRanks());
+  std::span<const Mark> marks = isLocal ? unwrap(world).getMarks(member) : std::span<const Mark>();
+  *count = std::ssize(marks);
+  return reinterpret_cast<const int64_t *>(marks.data());
+}

@@ -86,6 +86,7 @@ LogicalResult HostEmitter::rewrite(Operation *original, Operation *copy) {
       .Case([&](kernel::FailOp op) {
         call("vmesh_rt_fail", {addString(op.getMessage()), operands[0], getSite()});
       })
+      .Case([&](kernel::MarkOp op) { call("vmesh_rt_mark", {b.index(op.getStep())}); })
       .Case([&](kernel::SeedOp) { result = call("vmesh_rt_seed", {}, i64); })
       .Case([&](kernel::RankOp op) {
         result = call("vmesh_rt_index_in_group", {b.index(op.getAxes())}, i64);

@@ -32,6 +32,7 @@ static llvm::StringMap<void *> getRuntimeSymbols() {
       VMESH_SYMBOL(vmesh_rt_select),
       VMESH_SYMBOL(vmesh_rt_transform),
       VMESH_SYMBOL(vmesh_rt_matrices),
+      VMESH_SYMBOL(vmesh_rt_mark),
       VMESH_SYMBOL(vmesh_rt_is_running),
       VMESH_SYMBOL(vmesh_rt_must_stop),
 #ifdef VMESH_HAVE_CUDA

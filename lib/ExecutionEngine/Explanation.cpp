@@ -2,11 +2,13 @@
 
 #include "vmesh/ExecutionEngine/Explanation.h"
 
-#include "vmesh/Dialect/Comm/IR/CommOps.h"
+#include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Dialect/Kernel/IR/Work.h"
 #include "vmesh/Dialect/VMesh/IR/MappingOps.h"
+#include "vmesh/Dialect/VMesh/IR/MeshOps.h"
 #include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
-
-#include "llvm/ADT/StringExtras.h"
+#include "vmesh/Lowering/Memory/Footprint.h"
+#include "vmesh/Lowering/Memory/Schedule.h"
 
 namespace vmesh {
 
@@ -16,9 +18,9 @@ static std::vector<std::string> toStrings(ArrayAttr names) {
 }
 
 /// `caller` says how often `function` runs. The body of a black box may call others.
-static void collectFallbacks(Operation *function, const Explanation::Fallback &caller,
-                             SymbolTableCollection &symbols,
-                             std::vector<Explanation::Fallback> &fallbacks) {
+static void addFallbacks(Operation *function, const Explanation::Fallback &caller,
+                         SymbolTableCollection &symbols,
+                         std::vector<Explanation::Fallback> &fallbacks) {
   function->walk([&](CustomCallOp call) {
     Explanation::Fallback fallback = caller;
     fallback.callee = call.getCallee().str();
@@ -33,98 +35,77 @@ static void collectFallbacks(Operation *function, const Explanation::Fallback &c
       }
     }
     fallbacks.push_back(fallback);
-    collectFallbacks(symbols.lookupNearestSymbolFrom(call, call.getCalleeAttr()), fallback, symbols,
-                     fallbacks);
+    addFallbacks(symbols.lookupNearestSymbolFrom(call, call.getCalleeAttr()), fallback, symbols,
+                 fallbacks);
   });
 }
 
-void Explanation::collect(Operation *perRankFunction) {
-  function = SymbolTable::getSymbolName(perRankFunction).str();
-  if (FlatSymbolRefAttr mesh = getMeshNamedBy(perRankFunction))
-    axisNames = toStrings(lookupMesh(perRankFunction, mesh).getAxisNames());
-  perRankFunction->walk([&](GroupOpInterface op) {
-    if (!isa<comm::CollectiveOpInterface, comm::SendOp, comm::BarrierOp>(*op))
-      return;
-    auto reason = op->getAttrOfType<StringAttr>("reason");
-    Collective collective{op->getName().stripDialect().str(),
-                          toStrings(op.getAxes()),
-                          {ElementType::I8, {0}},
-                          describeLocation(op.getLoc()),
-                          reason ? reason.str() : "the program asks for it"};
-    if (op->getNumOperands() > 0) {
-      collective.input = toArrayType(op->getOperand(0).getType());
-      if (std::string origin = describeLocation(op->getOperand(0).getLoc());
-          origin != collective.location)
-        collective.reason += "; the value comes from " + origin;
-    }
-    collectives.push_back(std::move(collective));
-  });
+void Explanation::collectFallbacks(Operation *perRankFunction) {
   SymbolTableCollection symbols;
-  collectFallbacks(perRankFunction, {}, symbols, fallbacks);
+  addFallbacks(perRankFunction, {}, symbols, fallbacks);
+}
+
+void Explanation::collect(func::FuncOp entry, const Machine &machine, bool marks) {
+  function = entry.getSymName().str();
+  if (FlatSymbolRefAttr mesh = getMeshNamedBy(entry))
+    axisNames = toStrings(lookupMesh(entry, mesh).getAxisNames());
+  for (BlockArgument argument :
+       entry.getArguments().take_front(kernel::EntryInfo::readFrom(entry)->type.getNumInputs()))
+    argumentNames.push_back(getArgumentName(argument));
+  Lifetimes lifetimes(entry.front());
+  for (const Holding &holding : listHoldingsAtPeak(entry, lifetimes))
+    holdings.push_back(holding.str());
+
+  int64_t most = -1;
+  for (auto [op, bytes] : llvm::zip(lifetimes.steps, lifetimes.load)) {
+    if (kernel::holdsSteps(op) || op->getNumResults() > 0 ||
+        !isa_and_present<kernel::KernelDialect>(op->getDialect()))
+      continue;
+    Step step{op->getName().stripDialect().str(), describeLocation(op->getLoc()), 1,
+              predictSeconds(op, machine), bytes};
+    for (Operation *around = op->getParentOp(); around != entry; around = around->getParentOp())
+      step.count *= kernel::getTurns(around);
+    kernel::Work work(op);
+    flops += step.count * work.flops;
+    flopsAgain += step.count * work.flopsAgain;
+    seconds += step.count * step.seconds;
+    if (std::exchange(most, std::max(most, bytes)) < bytes)
+      peakLocation = step.location;
+    auto kind = note::find<StringAttr>(op, note::kKind),
+         reason = note::find<StringAttr>(op, note::kReason);
+    if (work.communicates && kind && reason) {
+      kernel::Traffic traffic(op, machine.mesh);
+      step.name = kind.str();
+      step.collective = std::ssize(collectives);
+      Collective &collective = collectives.emplace_back(Collective{kind.str(),
+                                                                   {},
+                                                                   toArrayType(traffic.input),
+                                                                   step.location,
+                                                                   reason.str(),
+                                                                   step.count,
+                                                                   traffic.sentBytes,
+                                                                   step.seconds});
+      for (size_t axis : machine.mesh.listAxes(traffic.axes))
+        collective.axes.push_back(axisNames[axis]);
+      if (note::find<UnitAttr>(op, note::kAgain))
+        collective.reason = "it was dropped to save memory; " + collective.reason;
+    }
+    if (marks) {
+      Builder b(op->getLoc(), op);
+      kernel::MarkOp::create(b, std::ssize(steps));
+    }
+    steps.push_back(std::move(step));
+  }
+  if (marks) {
+    Builder b(entry.getLoc(), entry.front().getTerminator());
+    kernel::MarkOp::create(b, int64_t{-1});
+  }
 }
 
 std::string Explanation::Fallback::describeCalls() const {
   std::string text = isPerExample ? "for each example, up to " + std::to_string(examples) + " times"
                                   : "on whole tensors, up to once";
   return text + " on a rank" + (isInLoop ? " in each turn of a loop" : "");
-}
-
-static std::string describeShard(const ShardGeometry &geometry, int64_t rank) {
-  SmallVector<std::string> ranges;
-  for (Chunk<int64_t> chunk : geometry.getShard(rank)) {
-    if (chunk.size == 0)
-      return "nothing";
-    ranges.push_back(std::to_string(chunk.offset) + ":" +
-                     std::to_string(chunk.offset + chunk.size));
-  }
-  bool isPartial = llvm::any_of(geometry.getPlacements(), std::mem_fn(&Placement::isPartial));
-  return (isPartial ? "a partial value of [" : "[") + llvm::join(ranges, ", ") + "]";
-}
-
-static void printTensors(raw_ostream &out, StringRef role, ArrayRef<rt::ShardedArrayType> tensors) {
-  constexpr int64_t kMaxListedRanks = 16;
-  for (auto [index, tensor] : llvm::enumerate(tensors)) {
-    const ShardGeometry &geometry = tensor.geometry;
-    out << role << " " << index << ": " << tensor.getGlobalType().str() << ", "
-        << formatPlacements(geometry.getPlacements()) << "\n";
-    int64_t ranks = geometry.getMesh().getNumRanks();
-    for (int64_t rank : llvm::seq(std::min(ranks, kMaxListedRanks)))
-      out << "  rank " << rank << " holds " << describeShard(geometry, rank) << "\n";
-    if (ranks > kMaxListedRanks)
-      out << "  and " << ranks - kMaxListedRanks << " more ranks\n";
-  }
-}
-
-static std::string countOrNone(size_t count) { return count ? std::to_string(count) : "none"; }
-
-std::string Explanation::describeMesh() const {
-  std::string text = std::to_string(type.mesh.getNumRanks()) + " rank(s)";
-  for (auto [axis, name] : llvm::enumerate(axisNames))
-    text += (axis ? ", " : ": ") + name + " = " + std::to_string(type.mesh.getAxisSize(axis));
-  return text;
-}
-
-std::string Explanation::describeMemory() const {
-  return formatBytes(type.getBytesPerRank()) + ", of which " +
-         formatBytes(static_cast<double>(type.arenaBytes)) + " is temporary";
-}
-
-void Explanation::printText(raw_ostream &out) const {
-  out << "@" << function << " runs on " << describeMesh() << "\n";
-  printTensors(out, "Argument", type.arguments);
-  printTensors(out, "Result", type.results);
-
-  out << "Collectives: " << countOrNone(collectives.size()) << "\n";
-  for (const Collective &collective : collectives)
-    out << "  " << collective.location << ": " << collective.kind << " on ["
-        << llvm::join(collective.axes, ", ") << "] of " << collective.input.str() << " ("
-        << formatBytes(static_cast<double>(collective.input.getByteSize()))
-        << " from each rank): " << collective.reason << "\n";
-  out << "Fallbacks: " << countOrNone(fallbacks.size()) << "\n";
-  for (const Fallback &fallback : fallbacks)
-    out << "  " << fallback.location << ": @" << fallback.callee << " runs "
-        << fallback.describeCalls() << "\n";
-  out << "Memory of a rank: " << describeMemory() << "\n";
 }
 
 } // namespace vmesh

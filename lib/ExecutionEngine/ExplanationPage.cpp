@@ -22,9 +22,10 @@ table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: .3em .8em .3em 0;
          border-bottom: 1px solid #d8dde6; overflow-wrap: break-word }
 .tensors { display: flex; flex-wrap: wrap; gap: 1.5em }
-figure { margin: 0; width: 320px }
+figure { margin: 0; width: 320px; overflow-wrap: anywhere }
 figcaption small { color: #596273 }
 svg text { font-size: 12px; text-anchor: middle; dominant-baseline: central }
+.memory text { text-anchor: start }
 )";
 
 static std::string escape(StringRef text) {
@@ -73,7 +74,10 @@ static void drawShards(raw_ostream &out, const ShardGeometry &geometry, ArrayRef
   out << llvm::formatv("<svg role='img' width='{0:f0}' height='{1:f0}'>\n", kExtent[1], kExtent[0]);
   for (const auto &[box, ranks] : holders) {
     auto [top, height, left, width] = box;
-    std::string label = (ranks.size() > 1 ? "ranks " : "rank ") + llvm::join(ranks, ", ");
+    constexpr size_t kMostNamed = 16;
+    std::string label = (ranks.size() > 1 ? "ranks " : "rank ") +
+                        llvm::join(ArrayRef(ranks).take_front(kMostNamed), ", ") +
+                        (ranks.size() > kMostNamed ? ", ..." : "");
     out << llvm::formatv("<rect x='{0}' y='{1}' width='{2}' height='{3}' stroke='#fff' "
                          "fill='hsl({4} 65% 82%)'><title>{5}</title></rect>\n",
                          left, top, width, height, (210 + 137 * std::stoi(ranks[0])) % 360, label);
@@ -86,43 +90,93 @@ static void drawShards(raw_ostream &out, const ShardGeometry &geometry, ArrayRef
   out << "</svg>\n";
 }
 
-static void printTensors(raw_ostream &out, StringRef role, ArrayRef<rt::ShardedArrayType> tensors) {
-  if (tensors.empty())
+static void drawTensor(raw_ostream &out, StringRef title, const rt::ShardedArrayType &tensor) {
+  SmallVector<int64_t> dims = chooseDrawnDims(tensor.geometry);
+  out << "<figure>\n";
+  drawShards(out, tensor.geometry, dims);
+  out << "<figcaption><b>" << escape(title) << "</b> <code>" << tensor.getGlobalType().str()
+      << "</code><br><code>" << formatPlacements(tensor.geometry.getPlacements())
+      << "</code><br><small>";
+  for (auto [side, dim] : llvm::enumerate(dims))
+    out << "dim " << dim << (side ? " across; " : " down; ");
+  out << formatBytes(static_cast<double>(tensor.getLocalType().getByteSize()))
+      << " on each rank</small></figcaption>\n</figure>\n";
+}
+
+/// Across go the steps, each as wide as its expected time. A column is as high as its fullest step.
+static void drawMemory(raw_ostream &out, const Explanation &plan) {
+  constexpr int kColumns = 480;
+  constexpr double kWidth = 960, kHeight = 200, kMargin = 20;
+  double total = plan.type.getBytesPerRank(),
+         fixed = total - static_cast<double>(plan.type.arenaBytes);
+  if (plan.seconds <= 0 || total <= 0)
     return;
-  out << "<h2>" << role << "s</h2>\n<div class='tensors'>\n";
-  for (auto [index, tensor] : llvm::enumerate(tensors)) {
-    SmallVector<int64_t> dims = chooseDrawnDims(tensor.geometry);
-    out << "<figure>\n";
-    drawShards(out, tensor.geometry, dims);
-    out << "<figcaption><b>" << role << " " << index << "</b> <code>"
-        << tensor.getGlobalType().str() << "</code><br><code>"
-        << formatPlacements(tensor.geometry.getPlacements()) << "</code><br><small>";
-    for (auto [side, dim] : llvm::enumerate(dims))
-      out << "dim " << dim << (side ? " across; " : " down; ");
-    out << formatBytes(static_cast<double>(tensor.getLocalType().getByteSize()))
-        << " on each rank</small></figcaption>\n</figure>\n";
+  std::array<double, kColumns> columns{};
+  double now = 0;
+  auto getColumn = [&] {
+    return std::min(kColumns - 1, static_cast<int>(now / plan.seconds * kColumns));
+  };
+  for (const Explanation::Step &step : plan.steps) {
+    int column = getColumn();
+    for (now += step.count * step.seconds; column <= getColumn(); ++column)
+      columns[column] = std::max(columns[column], static_cast<double>(step.bytes));
   }
-  out << "</div>\n";
+  auto getY = [&](double bytes) { return kMargin + kHeight * (1 - bytes / total); };
+  out << llvm::formatv("<svg role='img' class='memory' viewBox='0 0 {0} {1}'><title>Memory over a "
+                       "call</title>\n<polygon fill='hsl(210 65% 72%)' points='0,{2}",
+                       kWidth, kHeight + 2 * kMargin, getY(0));
+  for (auto [column, bytes] : llvm::enumerate(columns))
+    for (size_t edge : {column, column + 1})
+      out << llvm::formatv(" {0:f0},{1:f1}", static_cast<double>(edge) * kWidth / kColumns,
+                           getY(fixed + bytes));
+  out << llvm::formatv(" {0},{1}'/>\n<rect y='{2}' width='{0}' height='{3}' fill='#b8c0cc'/>\n"
+                       "<path d='M0 {4}H{0}' stroke='#596273' stroke-dasharray='4'/>\n<text "
+                       "y='10'>{5} in all</text>\n"
+                       "<text y='{6}'>Time goes to the right. Grey: arguments and results, {7}. "
+                       "Blue: temporaries.</text>\n</svg>\n",
+                       kWidth, getY(0), getY(fixed), getY(0) - getY(fixed), getY(total),
+                       formatBytes(total), getY(0) + 12, formatBytes(fixed));
+}
+
+static void printList(raw_ostream &out, ArrayRef<std::string> items) {
+  out << "<ul>\n";
+  for (const std::string &item : items)
+    out << "<li>" << escape(item) << "</li>\n";
+  out << "</ul>\n";
 }
 
 void Explanation::printHtml(raw_ostream &out) const {
+  constexpr size_t kMostDrawn = 60, kMostHoldings = 20;
   out << "<!doctype html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
       << "<meta name='viewport' content='width=device-width'>\n<title>@" << escape(function)
       << "</title>\n<style>" << kStyle << "</style>\n<h1>@" << escape(function)
       << "</h1>\n<p>Runs on " << escape(describeMesh())
-      << ". Memory of a rank: " << describeMemory() << ".</p>\n";
-  printTensors(out, "Argument", type.arguments);
-  printTensors(out, "Result", type.results);
+      << ". Memory of a rank: " << describeMemory() << ". Work of a rank: " << describeWork()
+      << ".</p>\n<h2>Memory</h2>\n";
+  drawMemory(out, *this);
+  out << "<p>Live at the peak" << (peakLocation.empty() ? "" : ", at " + escape(peakLocation))
+      << ":</p>\n";
+  printList(out, ArrayRef(holdings).take_front(kMostHoldings));
 
-  out << "<h2>Collectives</h2>\n" << (collectives.empty() ? "<p>None.</p>\n" : "<table>\n");
+  std::vector<Tensors> tensors = groupTensors();
+  out << "<h2>Placements</h2>\n<div class='tensors'>\n";
+  for (const Tensors &group : ArrayRef(tensors).take_front(kMostDrawn))
+    drawTensor(out, group.getTitle(), *group.type);
+  out << "</div>\n";
+  if (tensors.size() > kMostDrawn)
+    out << "<p>And " << tensors.size() - kMostDrawn << " smaller ones.</p>\n";
+
+  out << "<h2>Collectives</h2>\n" << (collectives.empty() ? "<p>None.</p>\n" : "");
   if (!collectives.empty()) {
-    printRow(out, "th", {"Kind", "Axes", "From each rank", "Source", "Reason"});
-    for (const Collective &collective : collectives)
+    printList(out, describeAxes());
+    out << "<table>\n";
+    printRow(out, "th", {"Kind", "Axes", "From each rank", "Source", "Reason", "Times"});
+    for (const Collective &collective : groupCollectives())
       printRow(out, "td",
                {collective.kind, llvm::join(collective.axes, ", "),
                 collective.input.str() + ", " +
                     formatBytes(static_cast<double>(collective.input.getByteSize())),
-                collective.location, collective.reason});
+                collective.location, collective.reason, llvm::formatv("{0:f0}", collective.count)});
     out << "</table>\n";
   }
   out << "<h2>Fallbacks</h2>\n" << (fallbacks.empty() ? "<p>None.</p>\n" : "<table>\n");

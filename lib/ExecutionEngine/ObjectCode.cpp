@@ -119,6 +119,12 @@ emitObjects(ModuleOp module, llvm::TargetMachine &target, int64_t threads) {
   return emitMachineCode(*code, target, threads);
 }
 
+SpmdOptions CompileOptions::getSpmd() const {
+  SpmdOptions options = spmd;
+  options.isForGpu = target != CompileTarget::Cpu;
+  return options;
+}
+
 FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
                                       const CompileOptions &options) {
   FailureOr<Operation *> source = selectEntry(module, name);
@@ -139,28 +145,41 @@ FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
         llvm::createStringError("the module is already lowered for the CPU; pass --target cpu"));
 
   ObjectCode object;
-  PassManager toSpmd(module.getContext()), toLlvm(module.getContext());
-  buildSpmdPipeline(toSpmd, options.spmd);
-  if (isCuda)
-    buildCudaPipeline(toLlvm,
-                      {options.cudaArchitectures,
-                       options.target == CompileTarget::Cuda ? "fatbin" : "bitcode",
-                       options.atomicScatter},
-                      options.kernels);
-  else
-    buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target), options.kernels);
+  if (!(*source)->hasAttr(kernel::EntryInfo::kAttrName))
+    object.explanation.emplace();
+  SpmdOptions spmd = options.getSpmd();
+  PassManager toSpmd(module.getContext()), toArena(module.getContext()),
+      toLlvm(module.getContext());
+  buildSpmdPipeline(toSpmd, spmd);
   if (failed(toSpmd.run(module)))
     return failure();
-  if (!(*source)->hasAttr(kernel::EntryInfo::kAttrName))
-    object.explanation.emplace().collect(*source);
-  if (failed(toLlvm.run(module)))
+  if (object.explanation)
+    object.explanation->collectFallbacks(findEntry(module, name));
+  buildMemoryPipeline(toArena, spmd);
+  if (failed(toArena.run(module)))
     return failure();
 
   object.device = isCuda ? rt::DeviceKind::Cuda : rt::DeviceKind::Cpu;
   object.entrySymbol = (kEntryPrefix + name).str();
   object.type = getEntryType(findEntry(module, name));
-  if (object.explanation)
+  if (object.explanation) {
+    auto entry = cast<func::FuncOp>(findEntry(module, name));
+    FailureOr<Machine> machine = Machine::get(entry, spmd.getHardware());
+    if (failed(machine))
+      return failure();
     object.explanation->type = object.type;
+    object.explanation->collect(entry, *machine, options.profiles);
+  }
+  if (options.onlyPlans)
+    return object;
+
+  if (isCuda)
+    buildCudaPipeline(toLlvm, {options.cudaArchitectures,
+                               options.target == CompileTarget::Cuda ? "fatbin" : "bitcode"});
+  else
+    buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target));
+  if (failed(toLlvm.run(module)))
+    return failure();
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (StringRef symbol = function.getSymName(); symbol.consume_front(kCustomCallPrefix))
       object.customCalls.push_back(symbol.str());

@@ -1,5 +1,6 @@
 //===- Flags.cpp - The pipelines, as flags of vmesh-opt -------------------===//
 
+#include "Fit.h"
 #include "Phases.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Pipelines/Pipelines.h"
@@ -27,7 +28,21 @@ struct SpmdFlagsFor : PassPipelineOptions<Flags> {
       *this, "kernels", llvm::cl::init("auto"),
       llvm::cl::desc("Which structured ops get the target's kernels: auto, always or never")};
 
-  SpmdOptions get() const { return {implicitReplication, fallback, strictCollectives, keepOrder}; }
+  Option<std::string> memory{
+      *this, "memory", llvm::cl::desc("The most that a rank may hold, such as 4096 or 1.5GiB")};
+  Option<std::string> hardware{*this, "hardware",
+                               llvm::cl::desc("The device to plan for, and any rates of its own")};
+
+  SpmdOptions get(bool isForGpu = false) const {
+    return {implicitReplication,
+            fallback,
+            strictCollectives,
+            keepOrder,
+            memory,
+            hardware,
+            isForGpu,
+            kernels};
+  }
 };
 
 struct SpmdFlags : SpmdFlagsFor<SpmdFlags> {};
@@ -88,9 +103,9 @@ static void registerPhases() {
   add("vmesh-reassociate", "Compute sums of products in a cheaper order", Stage::Core,
       [](OpPassManager &passes, const SpmdFlags &flags) { addAlgebra(passes, flags.keepOrder); });
   add("vmesh-propagate-sharding", "Give every value a placement", Stage::Core,
-      [](OpPassManager &passes, const SpmdFlags &) {
+      [](OpPassManager &passes, const SpmdFlags &flags) {
         passes.addPass(createFoldPass());
-        addPropagation(passes);
+        addPropagation(passes, flags.get());
       });
   PassPipelineRegistration<SpmdFlags>("vmesh-partition",
                                       "Turn a placed program into the program of one rank",
@@ -103,6 +118,7 @@ static void registerPhases() {
                                             addChecks(passes, flags.implicitReplication);
                                             passes.addPass(createMakeExplicitPass());
                                             addLowering(passes, flags.gpu, flags.kernels);
+                                            passes.addPass(createFitPass(flags.get(flags.gpu)));
                                           });
 }
 
@@ -117,18 +133,18 @@ void registerPassesAndPipelines() {
   PassPipelineRegistration<CpuFlags>("vmesh-to-cpu", "Compile to the LLVM dialect, for the CPU",
                                      [](OpPassManager &passes, const CpuFlags &flags) {
                                        buildSpmdPipeline(passes, flags.get());
-                                       buildCpuPipeline(passes, chooseVectorUnit(flags),
-                                                        flags.kernels);
+                                       buildMemoryPipeline(passes, flags.get());
+                                       buildCpuPipeline(passes, chooseVectorUnit(flags));
                                      });
   PassPipelineRegistration<CudaFlags>(
       "vmesh-to-cuda", "Compile to the LLVM dialect, with kernels for NVIDIA's GPUs",
       [](OpPassManager &passes, const CudaFlags &flags) {
-        buildSpmdPipeline(passes, flags.get());
+        SpmdOptions options = flags.get(/*isForGpu=*/true);
+        options.atomicScatter = flags.atomicScatter;
+        buildSpmdPipeline(passes, options);
+        buildMemoryPipeline(passes, options);
         buildCudaPipeline(passes,
-                          {{flags.architectures.begin(), flags.architectures.end()},
-                           flags.format,
-                           flags.atomicScatter},
-                          flags.kernels);
+                          {{flags.architectures.begin(), flags.architectures.end()}, flags.format});
       });
 }
 

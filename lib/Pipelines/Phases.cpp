@@ -25,14 +25,16 @@ void addBatching(OpPassManager &passes, const std::string &fallback) {
 void addAlgebra(OpPassManager &passes, bool keepOrder) {
   passes.addPass(createFoldPass());
   passes.addPass(createUnmergeDimsPass());
-  if (!keepOrder)
+  if (!keepOrder) {
     passes.addPass(createReorderSumsPass());
+    passes.addPass(createDeferRoundingPass());
+  }
   passes.addPass(createRaisePass());
 }
 
-void addPropagation(OpPassManager &passes) {
+void addPropagation(OpPassManager &passes, const SpmdOptions &options, double memoryPrice) {
   passes.addPass(createDecomposeSplitsPass());
-  passes.addPass(createPlacePass());
+  passes.addPass(createPlacePass({options.getHardware(), memoryPrice, options.strictCollectives}));
 }
 
 void addPartitioning(OpPassManager &passes, bool strictCollectives) {
@@ -54,6 +56,12 @@ void addLowering(OpPassManager &passes, bool isForGpu, const std::string &kernel
   passes.addPass(createHoistSquaresPass());
   passes.addPass(createSelectKernelsPass({isForGpu, kernels}));
   passes.addPass(createBufferizePass({isForGpu}));
+}
+
+void addArena(OpPassManager &passes, const SpmdOptions &options) {
+  passes.addPass(options.isForGpu ? createMapToGpuPass({options.atomicScatter})
+                                  : createTileKernelsPass());
+  passes.addPass(createPlanMemoryPass());
 }
 
 } // namespace vmesh

@@ -2,7 +2,9 @@
 
 #include "vmesh/Pipelines/Pipelines.h"
 
+#include "Fit.h"
 #include "Phases.h"
+#include "Plan.h"
 #include "vmesh/Lowering/Buffers/Registration.h"
 #include "vmesh/Passes.h"
 
@@ -34,16 +36,16 @@ void buildSpmdPipeline(OpPassManager &passes, const SpmdOptions &options, Stage 
   addChecks(passes, options.implicitReplication);
   if (last >= Stage::Core)
     addNormalization(passes);
-  if (last >= Stage::Batched)
+  if (last == Stage::Batched)
     addBatching(passes, options.fallback);
-  if (last >= Stage::Sharded) {
-    addAlgebra(passes, options.keepOrder);
-    addPropagation(passes);
-  }
-  if (last >= Stage::PerRank) {
-    addPartitioning(passes, options.strictCollectives);
-    passes.addPass(createExpandSumsPass());
-  }
+  if (last >= Stage::Sharded)
+    passes.addPass(createPlanPass(options, last));
+}
+
+void buildMemoryPipeline(OpPassManager &passes, const SpmdOptions &options) {
+  addLowering(passes, options.isForGpu, options.kernels);
+  passes.addPass(createFitPass(options));
+  addArena(passes, options);
 }
 
 static void expandToBranches(OpPassManager &passes) {
@@ -56,10 +58,7 @@ static void convertToLlvm(OpPassManager &passes) {
   passes.addPass(createReconcileUnrealizedCastsPass());
 }
 
-void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit, const std::string &kernels) {
-  addLowering(passes, /*isForGpu=*/false, kernels);
-  passes.addPass(createTileKernelsPass());
-  passes.addPass(createPlanMemoryPass());
+void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
   passes.addPass(createShareKernelsPass());
   passes.addPass(createGenerateCpuPass(
       {static_cast<unsigned>(unit.bits), static_cast<unsigned>(unit.registers), unit.streams,
@@ -69,11 +68,7 @@ void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit, const std::st
   convertToLlvm(passes);
 }
 
-void buildCudaPipeline(OpPassManager &passes, const cuda::TargetOptions &target,
-                       const std::string &kernels) {
-  addLowering(passes, /*isForGpu=*/true, kernels);
-  passes.addPass(createMapToGpuPass({target.atomicScatter}));
-  passes.addPass(createPlanMemoryPass());
+void buildCudaPipeline(OpPassManager &passes, const cuda::TargetOptions &target) {
   passes.addPass(createGenerateCudaPass());
   expandToBranches(passes);
   passes.addPass(createAssembleCudaPass({target.format, llvm::to_vector(target.architectures)}));

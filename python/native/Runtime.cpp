@@ -293,6 +293,12 @@ void bindRuntime(nb::module_ &module) {
       .def("shard", &Type::getShard);
   nb::class_<World>(module, "World", nb::is_weak_referenceable())
       .def(nb::init<Sizes, std::string, nb::object>(), "mesh"_a, "target"_a, "wire"_a.none())
+      .def("marks",
+           [](World &self, int64_t member) {
+             int64_t count = 0;
+             const int64_t *marks = vmesh_world_marks(self.get(), member, &count);
+             return Sizes(marks, marks + 3 * count);
+           })
       .def("refuse", [](World &self, const char *message) {
         vmesh_world *running = self.get();
         runInTurn([&] { return vmesh_world_refuse(running, message); });

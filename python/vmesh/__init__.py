@@ -23,9 +23,11 @@ if TYPE_CHECKING:
         RecompileWarning,
         RunError,
     )
+    from vmesh._hardware import Hardware
     from vmesh._layout import ArrayType
     from vmesh._mesh import Mesh
     from vmesh._placement import Partial, Placement, Replicate, Shard
+    from vmesh._profile import Profile
     from vmesh._report import Report
     from vmesh._torch import ShardedTensor as ShardedTensor
     from vmesh._torch import comm as comm
@@ -42,9 +44,11 @@ __all__ = [
     "Compiled",
     "Error",
     "FallbackWarning",
+    "Hardware",
     "Mesh",
     "Partial",
     "Placement",
+    "Profile",
     "RecompileWarning",
     "Replicate",
     "Report",
@@ -56,7 +60,17 @@ __all__ = [
 ]
 
 # The modules that define the names of __all__, each after those that it imports.
-_MODULES = ("_errors", "_placement", "_mesh", "_report", "_layout", "_array", "_compile")
+_MODULES = (
+    "_errors",
+    "_placement",
+    "_mesh",
+    "_hardware",
+    "_report",
+    "_profile",
+    "_layout",
+    "_array",
+    "_compile",
+)
 
 # What vmesh._torch exports. They are not in __all__, since `import *` would then need PyTorch.
 _TORCH_NAMES = (

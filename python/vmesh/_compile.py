@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +17,10 @@ from vmesh._custom_calls import Bodies
 from vmesh._dense import describe, to_host
 from vmesh._errors import CompileError
 from vmesh._forking import cached_property
+from vmesh._hardware import Hardware, check_hardware, check_memory, spell_options
 from vmesh._layout import ArrayType, decode_type, get_layout
 from vmesh._mesh import Mesh
+from vmesh._profile import Profile
 from vmesh._report import Report, read_report
 from vmesh._source import ShapesNeededError, Source
 from vmesh._world import get_world, refuse
@@ -38,10 +41,11 @@ class Compiled:
     def __init__(
         self, source: Source, custom_calls: Mapping[str, Callable[..., Any]], mesh: Mesh | None
     ) -> None:
-        self._source = source
+        self._source, self._custom_calls = source, custom_calls
         self._name = f"@{source.options['entry']}"
         code, report = source.compile()
         self._explanation = report.get("explanation")
+        self._steps = report.get("steps", [])
         self.mesh = _choose_mesh(dict(report["axes"]), source.options["target"], mesh)
         self._bodies = _find_bodies(report["customCalls"], custom_calls)
         self._program = _native.Program(code, self._bodies.addresses if self._bodies else {})
@@ -84,6 +88,24 @@ class Compiled:
         if self._explanation is None:
             raise ValueError("explain needs the module from before --vmesh-to-kernels")
         return read_report(self._explanation)
+
+    def profile(self, *arrays: Any, seed: int = 0) -> Profile:
+        """Makes a call, and measures each of its kernels and collectives."""
+        marked = self._marked
+        start = time.perf_counter()
+        result = marked(*arrays, seed=seed)
+        return marked._read_profile(time.perf_counter() - start, result)
+
+    @cached_property
+    def _marked(self) -> Compiled:
+        """The same program, which notes when each step begins."""
+        self.explain()
+        source = replace(self._source.with_options({"profile": "true"}), is_quiet=True)
+        return Compiled(source, self._custom_calls, self.mesh)
+
+    def _read_profile(self, seconds: float, result: Any) -> Profile:
+        marks = {rank: self._world.marks(n) for n, rank in enumerate(self.mesh.local_ranks)}
+        return Profile(self._steps, self.explain().collectives, marks, seconds, result)
 
     def mlir(self, stage: Stage = "source") -> str:
         """The module's text after a stage of the pipeline, which is run again."""
@@ -180,7 +202,7 @@ class _Unsized(Compiled):
 
 def _with_shapes(source: Source, shapes: Sequence[Sequence[int]]) -> Source:
     texts = ("x".join(str(operator.index(size)) for size in shape) or "scalar" for shape in shapes)
-    return replace(source, options={**source.options, "shapes": ",".join(texts)})
+    return source.with_options({"shapes": ",".join(texts)})
 
 
 def compile(
@@ -192,6 +214,8 @@ def compile(
     implicit_replication: bool = False,
     strict_collectives: bool = False,
     keep_order: bool = False,
+    memory: float | None = None,
+    hardware: Hardware | str | None = None,
     shapes: Sequence[Sequence[int]] | None = None,
     device: str | None = None,
     mesh: Mesh | None = None,
@@ -203,6 +227,7 @@ def compile(
     array for each operand, and returns one result or a sequence of them.
 
     A function with a `?` is compiled for `shapes`, or without them for those of each call.
+    `memory` is the most bytes that a rank may hold, and `hardware` what the plan is made for.
     """
     name = "<module>"
     if isinstance(text, os.PathLike):
@@ -210,9 +235,13 @@ def compile(
     if not isinstance(text, str):
         raise TypeError(f"expected a module's text or its Path, but got {type(text).__name__}")
     _check_choice("fallback", fallback, get_args(Fallback))
+    target = _choose_device(device, mesh)
     options = {
+        **spell_options(
+            check_memory(memory), check_hardware(hardware), mesh or Mesh(device=target)
+        ),
         "entry": entry,
-        "target": _choose_device(device, mesh),
+        "target": target,
         "fallback": fallback,
         "implicit-replication": "true" if implicit_replication else "false",
         "strict-collectives": "true" if strict_collectives else "false",

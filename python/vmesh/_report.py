@@ -17,6 +17,11 @@ class Collective:
     #: "file:line:column"
     location: str
     reason: str
+    #: How often a call runs it. A loop whose turns depend on data counts as one turn.
+    count: int = 1
+    #: What one rank sends each time, in a ring, and how long that should take.
+    sent_bytes: float = 0
+    seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,20 @@ class Report:
     #: What one rank holds during a call: its arguments, its results and its temporary values.
     bytes_per_rank: int
     temporary_bytes: int
+    #: A multiply-add is two, and what is computed again counts again.
+    flops_per_rank: int
+    #: How long a call should take, on the hardware that it was planned for.
+    seconds: float
     _text: str = field(compare=False)
     _html: str = field(compare=False)
 
     def __repr__(self) -> str:
         return self._text
+
+    @property
+    def html(self) -> str:
+        """A page that needs no other file."""
+        return self._html
 
     def _repr_html_(self) -> str:
         # In a frame, so that the page's styles do not reach the notebook.
@@ -57,7 +71,16 @@ def read_report(fields: dict[str, Any]) -> Report:
     """From the explanation in a vmesh_compiler_report."""
     return Report(
         [
-            Collective(c["kind"], tuple(c["axes"]), c["bytes"], c["location"], c["reason"])
+            Collective(
+                c["kind"],
+                tuple(c["axes"]),
+                c["bytes"],
+                c["location"],
+                c["reason"],
+                int(c["count"]),
+                c["sentBytes"],
+                c["seconds"],
+            )
             for c in fields["collectives"]
         ],
         [
@@ -66,6 +89,8 @@ def read_report(fields: dict[str, Any]) -> Report:
         ],
         int(fields["bytesPerRank"]),
         fields["temporaryBytes"],
+        int(fields["flops"]),
+        fields["seconds"],
         fields["text"].rstrip("\n"),
         fields["html"],
     )

@@ -7,8 +7,8 @@ import linecache
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vmesh import _cache, _native
@@ -35,11 +35,25 @@ class Source:
     name: str
     #: Those of vmesh_compiler_set.
     options: Mapping[str, str]
+    #: Of the arguments, for reports and errors.
+    names: Sequence[str] = ()
+    #: Whether the user has had its warnings.
+    is_quiet: bool = False
+
+    def with_options(self, options: Mapping[str, str]) -> Source:
+        return replace(self, options={**self.options, **options})
+
+    def plan(self) -> dict[str, Any]:
+        """The explanation, without the work of generating code."""
+        fields: dict[str, Any] = self.with_options({"plan-only": "true"}).compile()[1][
+            "explanation"
+        ]
+        return fields
 
     def compile(self) -> tuple[bytes, dict[str, Any]]:
         """The object and the report, from the cache if it has them. Either way it warns."""
         settings = json.dumps(dict(self.options), sort_keys=True)
-        key = _cache.make_key([_native.identity(), settings, self.name, self.text])
+        key = _cache.make_key([_native.identity(), settings, self.name, self.text, *self.names])
         entry = _cache.load(key)
         if entry is None:
             code, said = self._run(_native.Compiler.compile)
@@ -47,7 +61,7 @@ class Source:
             _cache.store(key, entry)
         head, _, code = entry.partition(b"\0")
         report: dict[str, Any] = json.loads(head)
-        self._warn(_read_diagnostics(report))
+        self._warn([] if self.is_quiet else _read_diagnostics(report))
         return code, report
 
     def lower(self, stage: str) -> str:
@@ -58,6 +72,8 @@ class Source:
         compiler = _native.Compiler(text, os.fsencode(self.name))
         for option, value in self.options.items():
             compiler.set(option, value)
+        for name in self.names:
+            compiler.set("name", name.encode(errors="replace").decode())
         try:
             with show_progress(lambda: f"compiling @{self.options['entry']}: {compiler.step()}"):
                 return work(compiler), compiler.report()

@@ -318,7 +318,8 @@ static FailureOr<std::unique_ptr<Executable>> compile(ModuleOp module,
   return std::move(*loaded);
 }
 
-Outcome runAgainstReference(const Program &program, uint64_t seed, const char *kernels) {
+Outcome runAgainstReference(const Program &program, uint64_t seed, const char *kernels,
+                            const std::string &memory, const std::string &hardware) {
   llvm::PrettyStackTraceString onCrash(program.text.c_str());
   Diagnostics held;
   const std::string &diagnostics = held.messages;
@@ -330,8 +331,11 @@ Outcome runAgainstReference(const Program &program, uint64_t seed, const char *k
   auto lowered = parseSourceString<ModuleOp>(program.text, &getContext());
   CompileTarget target =
       getSettings().isEmulated ? CompileTarget::CudaEmulated : CompileTarget::Cpu;
-  CompileOptions options{{.fallback = "ignore"}, getSettings().cpu, lookupSymbol, target};
-  options.kernels = kernels;
+  CompileOptions options{
+      {.fallback = "ignore", .memory = memory, .hardware = hardware, .kernels = kernels},
+      getSettings().cpu,
+      lookupSymbol,
+      target};
   auto compiled = compile(*lowered, options);
   if (failed(compiled))
     return {"does not compile: " + diagnostics};

@@ -42,8 +42,9 @@ struct Outcome {
 /// Runs the compiled program twice: on shards as a GlobalCall cuts them, and on shards that are
 /// as awkward as their types allow. There the padding is NaN or -1, and the parts of a partial
 /// value all differ. Also checks that replicas agree, and that only donated arguments change.
-/// `kernels` is the compiler's option.
-Outcome runAgainstReference(const Program &program, uint64_t seed, const char *kernels = "auto");
+/// The last three are the compiler's options.
+Outcome runAgainstReference(const Program &program, uint64_t seed, const char *kernels = "auto",
+                            const std::string &memory = "", const std::string &hardware = "");
 
 mlir::MLIRContext &getContext();
 

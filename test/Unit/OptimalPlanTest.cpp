@@ -1,8 +1,9 @@
 //===- OptimalPlanTest.cpp - Propagation's plan beside the best there is --===//
 //
-// Propagation tries only the strategies that its hints suggest, and bounds its search among them.
-// Brute force tries all combinations: first of those, and then of every strategy of every op and
-// every placement of every shared value. docs/architecture.md says why the second may be cheaper.
+// Brute force tries every strategy of every op and every placement of every shared value. It keeps
+// to what a user is promised: the arguments and results lie where they do, and an axis that splits
+// something without a word stays so. The links are so quick that these small programs are searched
+// as large ones are.
 //
 //===----------------------------------------------------------------------===//
 
@@ -11,7 +12,7 @@
 #include "Settings.h"
 #include "vmesh/ExecutionEngine/Executable.h"
 #include "vmesh/Passes.h"
-#include "vmesh/Transforms/Placement/CostModel.h"
+#include "vmesh/Transforms/Placement/Redistribution.h"
 
 #include "mlir/Parser/Parser.h"
 
@@ -19,33 +20,50 @@
 
 namespace vmesh::test {
 
-static double getEdgeCost(const PlacementProblem &problem, const PlacementEdge &edge,
-                          const PlacementChoice &choice) {
-  auto at = [&](Port port) {
-    return getPlacements(problem.nodes[port.node], choice[port.node], port.index);
-  };
-  return edge.repeats * cost::ofRedistribution(problem.mesh, edge.type, at(edge.from), at(edge.to));
+static Placements getChosen(const PlacementProblem &problem, const PlacementChoice &choice,
+                            Port port) {
+  return getPlacements(problem.nodes[port.node], choice[port.node], port.index);
 }
 
-static double getTotalCost(const PlacementProblem &problem, const PlacementChoice &choice) {
-  double total = 0;
-  for (auto [node, option] : llvm::zip_equal(problem.nodes, choice))
-    total += getNodeCost(node, problem.mesh, option);
+static double getCost(const PlacementProblem &problem, const PlacementEdge &edge,
+                      const PlacementChoice &choice) {
+  return getEdgeCost(edge, problem.costs, getChosen(problem, choice, edge.from),
+                     getChosen(problem, choice, edge.to));
+}
+
+/// Those along which something is placed, and nothing is sent.
+static AxisSet findSilentAxes(const PlacementProblem &problem, const PlacementChoice &choice) {
+  AxisSet placed = 0, talking = 0;
+  for (auto [node, option] : llvm::zip_equal(problem.nodes, choice)) {
+    for (auto [axis, strategies] : llvm::enumerate(node.strategies)) {
+      if (!llvm::all_of(strategies[option[axis]].placements, std::mem_fn(&Placement::isReplicate)))
+        placed |= axisBit(axis);
+      Option alone(option.size(), 0);
+      alone[axis] = option[axis];
+      talking |= node.op && getExchangeCost(node, problem.costs, alone) > 0 ? axisBit(axis) : 0;
+    }
+  }
   for (const PlacementEdge &edge : problem.edges)
-    total += getEdgeCost(problem, edge, choice);
-  return total;
+    for (const RedistributionStep &step :
+         planRedistribution(problem.costs.mesh, getChosen(problem, choice, edge.from),
+                            getChosen(problem, choice, edge.to)))
+      talking |= step.getExchange() || step.isSwap || step.isReshuffle() ? step.axes : 0;
+  return placed & ~talking;
 }
 
 /// Whether the program itself limits where `value` may lie.
 static bool isConstrained(Value value) {
   if (value.getDefiningOp<KeepBatchOp>())
     return llvm::all_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>);
-  return isa<ShardedTensorType>(value.getType()) || value.getDefiningOp<ConstrainOp>();
+  return isa<BlockArgument>(value) || isa<ShardedTensorType>(value.getType()) ||
+         value.getDefiningOp<ConstrainOp>();
 }
 
-static PlacementProblem allowEverything(PlacementProblem problem) {
+static PlacementProblem allowEverything(PlacementProblem problem, AxisSet silent) {
   auto open = [&](Value value, Port port) {
-    for (auto &strategies : problem.nodes[port.node].strategies) {
+    for (auto [axis, strategies] : llvm::enumerate(problem.nodes[port.node].strategies)) {
+      if (silent & axisBit(axis))
+        continue;
       strategies.clear();
       for (Placement placement : listPlacements(toArrayType(value.getType())))
         strategies.push_back({std::nullopt, {placement}});
@@ -58,7 +76,7 @@ static PlacementProblem allowEverything(PlacementProblem problem) {
     open(value, port);
   for (PlacementNode &node : problem.nodes)
     for (auto [axis, strategies] : llvm::enumerate(node.strategies))
-      if (node.op)
+      if (node.op && !(silent & axisBit(axis)))
         strategies = listAxisStrategies(node.signature, axis);
   return problem;
 }
@@ -84,15 +102,15 @@ private:
       return;
     }
     const PlacementNode &node = problem.nodes[index];
-    for (const Option &option :
-         listOptions(node, problem.mesh, Option(problem.mesh.getNumAxes()), ~AxisSet{0})) {
+    for (const Option &option : listOptions(node, problem.costs.mesh,
+                                            Option(problem.costs.mesh.getNumAxes()), ~AxisSet{0})) {
       if (--stepsLeft <= 0)
         return;
       choice[index] = option;
-      double total = cost + getNodeCost(node, problem.mesh, option);
+      double total = cost + getNodeCost(node, problem.costs, option);
       for (const PlacementEdge &edge : problem.edges)
         if (std::max(edge.from.node, edge.to.node) == index)
-          total += getEdgeCost(problem, edge, choice);
+          total += getCost(problem, edge, choice);
       if (total < best)
         descend(index + 1, total);
     }
@@ -106,12 +124,12 @@ private:
 
 } // namespace
 
-/// Calls `judge` with drawn programs that are small enough, until it has judged `count` of them.
-static void
-forSmallPrograms(uint64_t count,
-                 function_ref<bool(const PlacementProblem &, double, StringRef)> judge) {
+TEST(OptimalPlan, IsNearTheBestOfAllStrategies) {
   constexpr size_t kMaxNodes = 12;
-  uint64_t numJudged = 0, numCostly = 0;
+  // A smaller sample falls short by chance whenever the table of ops changes.
+  uint64_t count = std::max<uint64_t>(getSettings().programs * 2, 240), numJudged = 0, numNear = 0,
+           numCostly = 0;
+  double worst = 1;
   for (uint64_t seed = getSettings().seed; numJudged < count; ++seed) {
     Choices choices(seed);
     DrawnProgram drawn = ProgramBuilder::drawProgram(choices);
@@ -125,50 +143,32 @@ forSmallPrograms(uint64_t count,
     passes.addPass(createDecomposeSplitsPass());
     ASSERT_TRUE(module && succeeded(passes.run(*module))) << source;
     FlowGraph flow(module->lookupSymbol<func::FuncOp>("main"));
-    PlacementProblem problem(flow, MeshShape(drawn.mesh));
-    if (problem.nodes.size() > kMaxNodes ||
-        llvm::any_of(flow.ops, llvm::IsaPred<ControlOpInterface>))
+    FailureOr<Machine> machine = Machine::get(flow.function, "latency=1e-9");
+    if (!findMeshWithin(flow.function) || llvm::any_of(flow.ops, llvm::IsaPred<ControlOpInterface>))
       continue;
-    double chosen = getTotalCost(problem, choosePlacements(problem));
-    if (!judge(problem, chosen, "with --seed=" + std::to_string(seed) + "\n" + source))
+    PlacementProblem problem(flow, {*machine}), hinted = problem;
+    if (problem.nodes.size() > kMaxNodes)
       continue;
+
+    PlacementChoice first = choosePlacements(hinted, 0, /*keepsToHints=*/true);
+    AxisSet silent = findSilentAxes(hinted, first);
+    PlacementChoice choice = choosePlacements(problem);
+    problem.pinResults(choice);
+    double chosen = getTotalCost(problem, choice), byte = 1 / machine->hardware.node.bandwidth;
+    std::optional<double> least =
+        BruteForce(allowEverything(problem, silent), chosen).findLeastCost();
+    if (!least)
+      continue;
+    // The slack is for the costs that only break ties.
+    double ratio = chosen / (*least + 0.01 * byte);
+    EXPECT_LE(ratio, 1.5) << "with --seed=" << seed << "\n" << source;
+    worst = std::max(worst, ratio);
+    numNear += ratio <= 1.05;
+    numCostly += chosen >= 32 * byte;
     ++numJudged;
-    numCostly += chosen >= cost::kLatency;
   }
+  EXPECT_GE(numNear, count * 98 / 100);
   EXPECT_GE(numCostly, count / 10) << "too few of the programs had anything to choose";
-}
-
-/// The slack is for the costs that only break ties.
-static double getRatio(double chosen, double least) { return chosen / (least + 0.01); }
-
-TEST(OptimalPlan, CostsAtMostFivePercentMoreThanBruteForce) {
-  double worst = 1;
-  forSmallPrograms(getSettings().programs * 2,
-                   [&](const PlacementProblem &problem, double chosen, StringRef source) {
-                     std::optional<double> least = BruteForce(problem, chosen).findLeastCost();
-                     double ratio = getRatio(chosen, least.value_or(chosen));
-                     EXPECT_LE(ratio, 1.05) << source.str();
-                     worst = std::max(worst, ratio);
-                     return least.has_value();
-                   });
-  if (getSettings().isLongRun)
-    std::cout << "the worst ratio is " << worst << "\n";
-}
-
-TEST(OptimalPlan, HintsRarelyHideACheaperPlan) {
-  // A smaller sample falls short by chance whenever the table of ops changes.
-  uint64_t count = std::max<uint64_t>(getSettings().programs * 2, 240), numNear = 0;
-  double worst = 1;
-  forSmallPrograms(count, [&](const PlacementProblem &problem, double chosen, StringRef) {
-    PlacementProblem everything = allowEverything(problem);
-    std::optional<double> least = BruteForce(everything, chosen).findLeastCost();
-    if (least) {
-      numNear += getRatio(chosen, *least) <= 1.05;
-      worst = std::max(worst, getRatio(chosen, *least));
-    }
-    return least.has_value();
-  });
-  EXPECT_GE(numNear, count * 3 / 4);
   if (getSettings().isLongRun)
     std::cout << numNear << " of " << count << " are within 1.05, and the worst is " << worst
               << "\n";

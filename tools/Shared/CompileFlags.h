@@ -14,12 +14,11 @@ struct CompileFlags {
   explicit CompileFlags(StringRef title) : category(title) {}
 
   CompileOptions getOptions(CompileTarget target) const {
-    return {.spmd = {implicitReplication, fallback, strictCollectives, keepOrder},
+    return {.spmd = {implicitReplication, fallback, strictCollectives, keepOrder, memory, hardware,
+                     /*isForGpu=*/false, kernels, atomicScatter},
             .cpu = cpu,
             .target = target,
-            .cudaArchitectures = {cudaArchitectures.begin(), cudaArchitectures.end()},
-            .atomicScatter = atomicScatter,
-            .kernels = kernels};
+            .cudaArchitectures = {cudaArchitectures.begin(), cudaArchitectures.end()}};
   }
 
   cl::OptionCategory category;
@@ -37,6 +36,10 @@ struct CompileFlags {
   cl::opt<bool> strictCollectives{
       "strict-collectives", shown,
       cl::desc("Refuse a collective that the program does not ask for")};
+  cl::opt<std::string> memory{"memory", cl::value_desc("1.5GiB"), shown,
+                              cl::desc("The most that a rank may hold")};
+  cl::opt<std::string> hardware{"hardware", cl::value_desc("h100,flops=1e15"), shown,
+                                cl::desc("The device to plan for, and any rates of its own")};
   cl::opt<bool> keepOrder{"keep-order", shown,
                           cl::desc("Compute each sum of products as it is written")};
   cl::opt<std::string> kernels{"kernels", cl::init("auto"), cl::value_desc("auto|always|never"),

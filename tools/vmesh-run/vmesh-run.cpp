@@ -184,6 +184,10 @@ private:
   LogicalResult compileAndRun() {
     CompileOptions options = flags.getOptions(getCompileTarget(flags));
     options.lookupSymbol = [&](StringRef name) { return lookupSymbol(name); };
+    // Processes must reach one plan, and their machines may differ.
+    if (processes.isAlone() && options.target == CompileTarget::Cpu)
+      options.spmd.hardware =
+          "shared-memory=" + std::to_string(getMemoryLimit()) + "," + options.spmd.hardware;
     auto executable = Executable::compile(module, flags.entry, options);
     if (failed(executable))
       return failure();

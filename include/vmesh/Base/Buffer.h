@@ -31,7 +31,9 @@ private:
   std::byte *start = nullptr;
 };
 
-/// Fails if `bytes` is more than the machine, or the process's control group, has.
+/// The machine's, or less in a control group.
+double getMemoryLimit();
+/// Fails if `bytes` is more than that.
 Status checkFitsInMemory(double bytes);
 
 /// The least limit on memory of the control groups in `groups`, which reads as /proc/self/cgroup

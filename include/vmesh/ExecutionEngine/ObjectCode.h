@@ -20,12 +20,15 @@ struct CompileOptions {
   CompileTarget target = CompileTarget::Cpu;
   /// Such as `sm_90`. Each gets a cubin, and later ones PTX. None means sm_80, sm_90 and sm_100.
   std::vector<std::string> cudaArchitectures;
-  /// Lets a scatter on a GPU add floats in any order, so that its bits may differ from run to run.
-  bool atomicScatter = false;
-  /// Which structured ops get the target's own kernels: auto, always or never.
-  std::string kernels = "auto";
+  /// Has each rank note when each step of the explanation begins.
+  bool profiles = false;
+  /// Stops once the explanation is known, and makes no code.
+  bool onlyPlans = false;
   /// How many threads may write machine code, each into an object file of its own.
   int64_t threads = 1;
+
+  /// With the target filled in.
+  SpmdOptions getSpmd() const;
 };
 
 /// Plain data, which refers to no MLIR context.

@@ -79,6 +79,8 @@ struct Signature {
   SmallVector<DimFactors, 2> operands;
   SmallVector<DimFactors, 1> results;
   SmallVector<Product, 0> products;
+  /// For an op that is several products, as attention is: the factors that each of them runs over.
+  SmallVector<DimFactors, 0> nests;
   /// Sets of operands in which the op is jointly linear. If exactly these are partial sums, the op
   /// runs on the parts, and its results are partial sums.
   SmallVector<SmallVector<unsigned, 2>, 2> linearSets;

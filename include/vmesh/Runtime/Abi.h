@@ -122,6 +122,8 @@ void vmesh_rt_transform(const vmesh::rt::Transform *transform, const void *roots
 /// `buffers` holds the input, the triangle if there is one, and the results.
 void vmesh_rt_matrices(vmesh::rt::Rank *rank, const vmesh::rt::Matrices *matrices,
                        void *const *buffers);
+/// Notes that the work before it is done, and that `step` begins.
+void vmesh_rt_mark(vmesh::rt::Rank *rank, int64_t step);
 /// 0 once any rank has failed.
 int64_t vmesh_rt_is_running(vmesh::rt::Rank *rank);
 /// Stops the run with `message`, in which `{}` stands for `witness`.

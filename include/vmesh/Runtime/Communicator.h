@@ -47,6 +47,9 @@ public:
   /// Stops every rank.
   virtual void fail(std::string message) = 0;
   virtual bool hasFailed() const = 0;
+
+  /// The data that this rank has moved between itself and others, on a transport of the host's.
+  int64_t bytesMoved = 0;
 };
 
 } // namespace vmesh::rt

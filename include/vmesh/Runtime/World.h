@@ -27,6 +27,11 @@ struct Interrupt {
   bool isAsked() const { return test && test(context) != 0; }
 };
 
+/// A moment in the run of a program that was compiled for profiling.
+struct Mark {
+  int64_t step, nanoseconds, bytesMoved;
+};
+
 class World {
 public:
   virtual ~World() = default;
@@ -53,6 +58,8 @@ public:
   /// device. The message of a failure in the program starts with its source location.
   virtual Status run(const Program &program, std::span<ShardedArray *const> tensors, uint64_t seed,
                      Interrupt interrupt) = 0;
+  /// Those of the latest run, for a position among the local ranks.
+  virtual std::span<const Mark> getMarks(int64_t member) const = 0;
 };
 
 Result<std::unique_ptr<World>> createCpuWorld(std::unique_ptr<Transport> transport);

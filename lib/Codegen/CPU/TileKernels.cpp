@@ -116,8 +116,36 @@ static Group makeGroup(Kernels candidates, int64_t count) {
   return group;
 }
 
+/// In tiles, all the temporaries that are left are live at once. Whether those are more than any
+/// one of the kernels had.
+static bool needsMoreRoom(const Group &group) {
+  llvm::SmallSetVector<Value, 8> temporaries;
+  for (const auto &kernel : group.kernels)
+    for (Value operand : kernel->getOp()->getOperands())
+      if (operand.getDefiningOp<memref::AllocOp>())
+        temporaries.insert(operand);
+  int64_t together = 0;
+  for (Value buffer : temporaries)
+    together += llvm::is_contained(group.locals, buffer) ? 0 : getBytes(buffer);
+  return llvm::all_of(group.kernels, [&](const auto &kernel) {
+    Operation *op = kernel->getOp();
+    int64_t live = 0;
+    for (Value buffer : temporaries) {
+      auto isUsed = [&](bool before) {
+        return llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+          user = op->getBlock()->findAncestorOpInBlock(*user);
+          return !user || user == op || user->isBeforeInBlock(op) == before;
+        });
+      };
+      live += isUsed(true) && isUsed(false) ? getBytes(buffer) : 0;
+    }
+    return together > live;
+  });
+}
+
 static Group chooseGroup(Kernels candidates) {
   const Tileable &first = *candidates.front();
+  bool isTight = first.getOp()->getParentOfType<func::FuncOp>()->hasAttr(kernel::kTightAttr);
   Group best;
   if (llvm::none_of(first.getOp()->getOperands(), [&](Value buffer) {
         return isa<MemRefType>(buffer.getType()) && getBytes(buffer) >= kLargeBytes;
@@ -127,6 +155,8 @@ static Group chooseGroup(Kernels candidates) {
     if (count < kFewestTiles)
       continue;
     Group group = makeGroup(candidates, count);
+    while (isTight && !group.kernels.empty() && needsMoreRoom(group))
+      group = makeGroup(group.kernels.drop_back(), count);
     int64_t tileBytes = group.largestBytes / count;
     if (tileBytes >= kLeastTileBytes && tileBytes <= kernel::kMostTileBytes &&
         (group.sharedBytes > best.sharedBytes ||
@@ -200,7 +230,7 @@ struct TileKernelsPass : impl::TileKernelsPassBase<TileKernelsPass> {
   void runOnOperation() override {
     kernel::ContractOp::replaceMatmuls(getOperation());
     for (Operation &function : getOperation().getOps())
-      if (kernel::EntryInfo::readFrom(&function))
+      if (isa<func::FuncOp>(function) && kernel::EntryInfo::readFrom(&function))
         for (Region &region : function.getRegions())
           llvm::for_each(region, cpu::tileBlock);
   }

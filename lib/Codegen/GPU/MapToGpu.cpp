@@ -11,6 +11,8 @@
 #include "Lowering.h"
 #include "vmesh/Codegen/Symbols.h"
 #include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
+#include "vmesh/Dialect/Kernel/IR/Work.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Runtime/CudaAbi.h"
 
@@ -65,6 +67,8 @@ static void mapFunction(func::FuncOp function, SymbolTable &kernels, bool atomic
     }
     device.host.setLoc(op->getLoc());
     device.host.setInsertionPoint(op);
+    double flops = isa<kernel::MatmulOp>(op) ? 0 : kernel::Work(op).flops;
+    Operation *end = op->getNextNode(), *start = op->getPrevNode();
     TypeSwitch<Operation *>(op)
         .Case([&](kernel::LoopsOp loops) { lowerLoops(device, loops); })
         .Case([&](kernel::MatmulOp matmul) { lowerMatmul(device, matmul); })
@@ -76,6 +80,9 @@ static void mapFunction(func::FuncOp function, SymbolTable &kernels, bool atomic
           lowerSort(device, sort);
           sort.erase();
         });
+    for (Operation *made = end->getPrevNode(); made && made != start; made = made->getPrevNode())
+      if (isa<kernel::LaunchOp>(made))
+        note::add(made, note::kFlops, device.host.getF64FloatAttr(std::exchange(flops, 0)));
   }
   eraseDeadCode(function);
 }

@@ -3,6 +3,7 @@
 #include "BufferLowering.h"
 
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -16,7 +17,9 @@ void BufferLowering::bind(Value tensor, Value buffer, bool isOwned) {
 }
 
 Value BufferLowering::allocate(Type tensor) {
-  return memref::AllocOp::create(b, kernel::getBufferType(tensor));
+  auto buffer = memref::AllocOp::create(b, kernel::getBufferType(tensor));
+  note::add(buffer, note::kTensor, TypeAttr::get(tensor));
+  return buffer;
 }
 
 Value BufferLowering::define(Value tensor) {

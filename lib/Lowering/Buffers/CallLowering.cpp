@@ -4,11 +4,26 @@
 #include "SplitComplex.h"
 #include "vmesh/Dialect/Comm/IR/CommOps.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace vmesh {
 namespace {
+
+/// Notes on the op that was built last what `op` was.
+void explain(Operation *op, Builder &b) {
+  auto given = op->getAttrOfType<StringAttr>("reason");
+  std::string reason = given ? given.str() : "the program asks for it";
+  Location source = op->getNumOperands() > 0 ? op->getOperand(0).getLoc() : op->getLoc();
+  if (auto named = dyn_cast<NameLoc>(source); named && source != op->getLoc())
+    reason += "; the value is " + named.getName().str();
+  else if (describeLocation(source) != describeLocation(op->getLoc()))
+    reason += "; the value comes from " + describeLocation(source);
+  Operation *built = &*std::prev(b.getInsertionPoint());
+  note::add(built, note::kKind, b.getStringAttr(op->getName().stripDialect()));
+  note::add(built, note::kReason, b.getStringAttr(reason));
+}
 
 struct Collective {
   static void lower(comm::CollectiveOpInterface op, BufferLowering &lowering) {
@@ -23,6 +38,7 @@ struct Collective {
                                  cast<RankedTensorType>(input.getType()),
                                  combiner ? CombinerAttr::get(b.getContext(), *combiner) : nullptr,
                                  toAttr(split), toAttr(concat), toAttr(root), toAttr(shift));
+    explain(op, b);
   }
 };
 
@@ -39,6 +55,7 @@ struct Message {
 
   static void lower(comm::SendOp op, BufferLowering &lowering) {
     lowerMessage(op, lowering, op.getInput(), op.getPeer(), op.getTag());
+    explain(op, lowering.getBuilder());
   }
 
   static void lower(comm::RecvOp op, BufferLowering &lowering) {
@@ -55,6 +72,7 @@ struct Barrier {
     kernel::CollectiveOp::create(b, nothing, nothing, op.getAxisSet(), type,
                                  CombinerAttr::get(b.getContext(), Combiner::Sum), nullptr, nullptr,
                                  nullptr, nullptr);
+    explain(op, b);
   }
 };
 

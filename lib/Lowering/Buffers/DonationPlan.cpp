@@ -15,6 +15,12 @@ static bool mayFail(Operation *op) {
   return walked.wasInterrupted();
 }
 
+/// What a transport writes may be left half done, so that is never a donated buffer.
+static bool isReceived(Value value) {
+  Operation *op = value.getDefiningOp();
+  return isa<GroupOpInterface>(op) && !isa<ElementalOpInterface>(op);
+}
+
 /// A table that is computed in place should wait for the check of its scatter's coordinates.
 static void delayTable(Operation &scatter) {
   Value table = getAccumulator(&scatter);
@@ -58,7 +64,7 @@ void DonationPlan::noteAssignments() {
     bool counts = isOutermost && argument < function.getNumArguments() && getNamedResult(argument);
     bool stays = counts && input != body.getArgument(argument) &&
                  !assigned.contains({input, argument}) &&
-                 !sinceLastFailure.contains(input.getDefiningOp());
+                 (!sinceLastFailure.contains(input.getDefiningOp()) || isReceived(input));
     if (counts)
       assigned.insert({stays ? assign.getResult() : input, argument});
     if (!stays) {

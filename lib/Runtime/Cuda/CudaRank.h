@@ -15,7 +15,11 @@ public:
   static Result<std::unique_ptr<CudaRank>> create(Device &device, Communicator &host,
                                                   const CudaOptions &options, bool isOneProcess);
   CudaRank(const CudaRank &) = delete;
-  ~CudaRank() { endTransfers(); }
+  ~CudaRank() override { endTransfers(); }
+
+  void awaitDevice() override {
+    attempt("", [&] { return synchronize(); });
+  }
 
   /// `buffers`, `seed` and `interrupt` must be set, but for the arena. Returns when the device has
   /// finished, or as soon as any rank has failed.

@@ -108,6 +108,7 @@ public:
       CudaRank &rank = *ranks[member];
       rank.seed = seed;
       rank.interrupt = interrupt;
+      rank.marks.clear();
       rank.buffers.clear();
       for (ShardedArray *tensor : tensors)
         rank.buffers.push_back(tensor->getShard(localRanks[member]));
@@ -117,6 +118,8 @@ public:
       recover();
     return outcome;
   }
+
+  std::span<const Mark> getMarks(int64_t member) const override { return ranks[member]->marks; }
 
 private:
   bool isOneProcess() const { return std::ssize(ranks) == getMesh().getNumRanks(); }

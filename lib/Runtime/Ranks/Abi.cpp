@@ -4,6 +4,8 @@
 
 #include "Rank.h"
 
+#include <chrono>
+
 using namespace vmesh;
 using namespace vmesh::rt;
 
@@ -116,6 +118,12 @@ void vmesh_rt_receive(Rank *rank, const MessageHeader *header, void *data, int64
                       const char *site) {
   if (std::optional<Message> message = describeMessage(rank, header, peer, site))
     rank->communicator.receive(*message, data);
+}
+
+void vmesh_rt_mark(Rank *rank, int64_t step) {
+  rank->awaitDevice();
+  std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  rank->marks.push_back({step, now.count(), rank->communicator.bytesMoved});
 }
 
 int64_t vmesh_rt_is_running(Rank *rank) { return rank->isRunning(); }

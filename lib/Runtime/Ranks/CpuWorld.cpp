@@ -80,6 +80,7 @@ public:
       CpuRank &rank = ranks[member];
       rank.seed = seed;
       rank.interrupt = interrupt;
+      rank.marks.clear();
       rank.buffers.clear();
       for (ShardedArray *tensor : tensors)
         rank.buffers.push_back(tensor->getShard(localRanks[member]));
@@ -89,6 +90,8 @@ public:
     });
     return transport->endRun();
   }
+
+  std::span<const Mark> getMarks(int64_t member) const override { return ranks[member].marks; }
 
 private:
   Status growArenas(int64_t bytes) {

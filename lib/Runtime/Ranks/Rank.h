@@ -13,6 +13,11 @@ namespace vmesh::rt {
 class Rank {
 public:
   explicit Rank(Communicator &communicator) : communicator(communicator) {}
+  Rank(Rank &&) = default;
+  virtual ~Rank() = default;
+
+  /// Returns once the work that has been begun is done.
+  virtual void awaitDevice() {}
 
   /// False once any rank has failed. An interrupt fails this one.
   bool isRunning() {
@@ -32,6 +37,8 @@ public:
   /// Whether host code has asked for the seed, and so may do other work for another.
   bool hasGivenSeed = false;
   std::vector<void *> buffers;
+  /// Of the latest run.
+  std::vector<Mark> marks;
 };
 
 class CpuRank : public Rank {

@@ -46,8 +46,9 @@ static bool agree(const Collective &a, const Collective &b) {
          std::ranges::equal(a.inputShape, b.inputShape);
 }
 
-/// Each rank combines one part of the elements, and writes it to every output.
-static void allReduce(const Collective &call, const Group &group, int64_t self) {
+/// Each rank combines one part of the elements, and writes it to every output. As the next
+/// two do, it returns the bytes that it has taken from other ranks or given them.
+static int64_t allReduce(const Collective &call, const Group &group, int64_t self) {
   constexpr int64_t kTileElements = 16384;
   int64_t width = getByteWidth(call.element);
   std::vector<const std::byte *> inputs = group.getInputs();
@@ -61,10 +62,11 @@ static void allReduce(const Collective &call, const Group &group, int64_t self) 
       if (&peer != &group.offers[self])
         std::memcpy(peer.output + start * width, mine, count * width);
   }
+  return 2 * (std::ssize(inputs) - 1) * part.size * width;
 }
 
 /// The other collectives take this rank's block of every input, and join or combine the blocks.
-static void exchangeBlocks(const Collective &call, const Group &group, int64_t self) {
+static int64_t exchangeBlocks(const Collective &call, const Group &group, int64_t self) {
   int64_t size = std::ssize(group.members);
   Shape block(call.inputShape.begin(), call.inputShape.end());
   int64_t blockStart = 0;
@@ -74,6 +76,7 @@ static void exchangeBlocks(const Collective &call, const Group &group, int64_t s
   }
   BoxPosition from = BoxPosition::along(call.inputShape, call.splitDim, blockStart);
   std::byte *output = group.offers[self].output;
+  int64_t moved = (size - 1) * countElements(block) * getByteWidth(call.element);
 
   if (call.kind == CollectiveKind::ReduceScatter) {
     std::vector<const std::byte *> inputs = group.getInputs();
@@ -82,16 +85,17 @@ static void exchangeBlocks(const Collective &call, const Group &group, int64_t s
                  combine(call.element, call.combiner, inputs, source,
                          output + target * getByteWidth(call.element), count);
                });
-    return;
+    return moved;
   }
   Shape joined = block;
   joined[call.concatDim] *= size;
   for (int64_t peer = 0; peer < size; ++peer)
     copyBox(call.element, block, group.offers[peer].input, from, output,
             BoxPosition::along(joined, call.concatDim, peer * block[call.concatDim]));
+  return moved;
 }
 
-static void perform(const Collective &call, const Group &group, int64_t self) {
+static int64_t perform(const Collective &call, const Group &group, int64_t self) {
   int64_t size = std::ssize(group.members);
   if (call.kind == CollectiveKind::AllReduce)
     return allReduce(call, group, self);
@@ -99,9 +103,9 @@ static void perform(const Collective &call, const Group &group, int64_t self) {
     return exchangeBlocks(call, group, self);
   int64_t source =
       call.kind == CollectiveKind::Broadcast ? call.peer : (self + size - call.peer) % size;
-  std::copy_n(group.offers[source].input,
-              countElements(call.inputShape) * getByteWidth(call.element),
-              group.offers[self].output);
+  int64_t bytes = countElements(call.inputShape) * getByteWidth(call.element);
+  std::copy_n(group.offers[source].input, bytes, group.offers[self].output);
+  return source == self ? 0 : bytes;
 }
 
 struct ThreadTransport::State {
@@ -144,7 +148,7 @@ public:
     if (!gather(group, call.site))
       return;
     if (checkAgreement(group, call))
-      perform(call, group, self);
+      bytesMoved += perform(call, group, self);
     disperse(group, call.site);
   }
 
@@ -152,6 +156,7 @@ public:
     int64_t target = getGroup(message.axes).members[message.peer];
     if (Status posted = shared.endpoints[target]->mailbox.post(rank, message, data); !posted)
       return fail(message.site + posted.getError().message);
+    bytesMoved += target == rank ? 0 : message.type.getByteSize();
     shared.rendezvous.wake(target);
   }
 

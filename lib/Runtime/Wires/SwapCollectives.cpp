@@ -76,6 +76,12 @@ struct Swapper {
       int64_t member = (self + step) % size;
       swaps.push_back({members[member], outgoing(member), incoming(member)});
     }
+    return exchange(swaps);
+  }
+
+  bool exchange(std::span<const Swap> swaps) {
+    for (const Swap &swap : swaps)
+      sent += std::ssize(swap.outgoing);
     return protocol.exchange(call, swaps);
   }
 
@@ -132,7 +138,7 @@ struct Swapper {
     if (target != source)
       swaps.push_back({target});
     swaps.back().outgoing = getInput();
-    protocol.exchange(call, swaps);
+    exchange(swaps);
   }
 
   /// Whether an array's blocks along `dim` lie one after another.
@@ -189,14 +195,18 @@ struct Swapper {
   std::byte *output;
   int64_t size = std::ssize(members);
   int64_t count = countElements(call.inputShape), width = getByteWidth(call.element);
+  int64_t sent = 0;
 };
 
 } // namespace
 
-void runBySwaps(WireProtocol &protocol, Staging &staging, std::span<const int64_t> members,
-                int64_t self, const Collective &call, const std::byte *input, std::byte *output) {
-  if (Status ran = Swapper{protocol, staging, members, self, call, input, output}.run(); !ran)
+int64_t runBySwaps(WireProtocol &protocol, Staging &staging, std::span<const int64_t> members,
+                   int64_t self, const Collective &call, const std::byte *input,
+                   std::byte *output) {
+  Swapper swapper{protocol, staging, members, self, call, input, output};
+  if (Status ran = swapper.run(); !ran)
     protocol.fail(call.site + ran.getError().message);
+  return swapper.sent;
 }
 
 } // namespace vmesh::rt

@@ -23,8 +23,9 @@ private:
   int64_t capacity = 0;
 };
 
-/// `members` are the ranks of the group, of which this one is number `self`.
-void runBySwaps(WireProtocol &protocol, Staging &staging, std::span<const int64_t> members,
-                int64_t self, const Collective &call, const std::byte *input, std::byte *output);
+/// `members` are the ranks of the group, of which this one is number `self`. Returns the bytes
+/// that it has sent.
+int64_t runBySwaps(WireProtocol &protocol, Staging &staging, std::span<const int64_t> members,
+                   int64_t self, const Collective &call, const std::byte *input, std::byte *output);
 
 } // namespace vmesh::rt

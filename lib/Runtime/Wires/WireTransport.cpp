@@ -26,12 +26,15 @@ private:
 
   void run(const Collective &call, const void *input, void *output) override {
     if (!protocol.hasFailed())
-      runBySwaps(protocol, staging, getGroup(call.axes), mesh.getIndexInGroup(getRank(), call.axes),
-                 call, static_cast<const std::byte *>(input), static_cast<std::byte *>(output));
+      bytesMoved += runBySwaps(
+          protocol, staging, getGroup(call.axes), mesh.getIndexInGroup(getRank(), call.axes), call,
+          static_cast<const std::byte *>(input), static_cast<std::byte *>(output));
   }
 
   void send(const Message &message, const void *data) override {
-    protocol.send(getGroup(message.axes)[message.peer], message, data);
+    int64_t target = getGroup(message.axes)[message.peer];
+    bytesMoved += target == getRank() ? 0 : message.type.getByteSize();
+    protocol.send(target, message, data);
   }
 
   void receive(const Message &message, void *data) override {

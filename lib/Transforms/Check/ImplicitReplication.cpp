@@ -179,7 +179,9 @@ LogicalResult checkImplicitReplication(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments()) {
     bool isMarked =
         function.getArgAttr(argument.getArgNumber(), kImplicitReplicationAttr) != nullptr;
-    analysis.assign(argument, {.unplacedSource = isMarked ? Value() : argument});
+    bool isChosen = function.getArgAttr(argument.getArgNumber(), kChoosePlacementsAttr) != nullptr;
+    analysis.assign(argument,
+                    {.isSharded = isChosen, .unplacedSource = isMarked ? Value() : argument});
   }
   return analysis.visit(function.front());
 }

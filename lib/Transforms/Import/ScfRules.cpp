@@ -2,6 +2,7 @@
 
 #include "Importer.h"
 #include "vmesh/Dialect/VMesh/IR/ControlOps.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -75,8 +76,12 @@ static Imported importFor(Importer &importer, scf::ForOp op, ArrayRef<Expr> x) {
     llvm::append_range(next, *yielded);
     return next;
   });
-  if (succeeded(results))
-    results->erase(results->begin());
+  if (failed(results))
+    return failure();
+  if (std::optional<APInt> turns = op.getStaticTripCount(); turns && turns->getActiveBits() < 63)
+    note::add(Value(results->front()).getDefiningOp(), note::kTurns,
+              b.getI64IntegerAttr(static_cast<int64_t>(turns->getZExtValue())));
+  results->erase(results->begin());
   return results;
 }
 

@@ -4,9 +4,25 @@
 
 #include "vmesh/Transforms/Placement/Redistribution.h"
 
-namespace vmesh::cost {
+namespace vmesh {
 
-double getLocalBytes(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> placements) {
+CostModel CostModel::withLowLatency() const {
+  CostModel low = *this;
+  for (Hardware::Link &link : low.links)
+    link.latency = 32 / link.bandwidth;
+  return low;
+}
+
+double CostModel::ofSending(AxisSet axes, double bytes, double calls) const {
+  Hardware::Link link = getLink(axes);
+  return calls * link.latency + bytes / link.bandwidth;
+}
+
+double CostModel::ofMultiplyAdds(double count, Type element) const {
+  return 2 * count / (isHalfWidthFloat(element) ? hardware.halfFlops : hardware.flops);
+}
+
+double CostModel::getLocalBytes(ShapedType type, ArrayRef<Placement> placements) const {
   SmallVector<int64_t> shape(type.getShape());
   for (auto [axis, placement] : llvm::enumerate(placements))
     if (placement.isShard())
@@ -30,28 +46,28 @@ static double countRounds(const MeshShape &mesh, int64_t ndim, ArrayRef<Placemen
   return static_cast<double>(rounds);
 }
 
-double ofRedistribution(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> from,
-                        ArrayRef<Placement> to) {
+double CostModel::ofRedistribution(ShapedType type, ArrayRef<Placement> from,
+                                   ArrayRef<Placement> to) const {
   if (from == to)
     return 0;
-  double total = kTieBreak;
+  double tie = kTieBreak * ofSending(~AxisSet{0}, 1, 0), total = tie;
   Placements now(from);
   for (const RedistributionStep &step : planRedistribution(mesh, from, to)) {
-    double before = getLocalBytes(mesh, type, now);
+    double before = getLocalBytes(type, now);
     double rounds = step.isReshuffle() ? countRounds(mesh, type.getRank(), now, step.goal) : 1;
     step.applyTo(now);
-    double after = getLocalBytes(mesh, type, now);
+    double after = getLocalBytes(type, now);
     if (std::optional<comm::Exchange> exchange = step.getExchange())
-      total += kLatency + before * exchange->getShareSent(mesh.getGroupSize(step.axes)) +
-               after * kMemory;
+      total += ofSending(step.axes, before * exchange->getShareSent(mesh.getGroupSize(step.axes))) +
+               ofTouching(after);
     else if (step.isSwap || step.isReshuffle() || step.from.isShard())
       // A swap sends the buffer once. Padding a shard out to a partial value sends nothing now, but
       // leaves more to send later.
-      total += rounds * kLatency + after;
+      total += ofSending(step.axes, after, rounds);
     else if (step.to.isPartial())
-      total += after * kTieBreak;
+      total += after * tie;
   }
   return total;
 }
 
-} // namespace vmesh::cost
+} // namespace vmesh

@@ -1,218 +1,163 @@
 //===- ChoosePlacements.cpp - The cheapest strategy for every node --------===//
 //
-// A node's options are the combinations of one strategy for each axis. While no node has many, all
-// axes are decided together. Otherwise they are decided one at a time, with the others held, until
-// that stops helping.
+// 1. Search among the strategies that hints suggest, with next to no latency. That plan settles
+//    where the results lie, and which axes communicate.
+// 2. If it sends more than a few latencies' worth, search on from there among all strategies, with
+//    the real latency. An axis that splits something and sends nothing, as a batch's does, stays as
+//    it is. A price on memory, or arguments to choose, also call for this step.
 //
 //===----------------------------------------------------------------------===//
 
-#include "PlacementProblem.h"
-#include "vmesh/Transforms/Placement/CostModel.h"
-#include "vmesh/Transforms/Placement/EdgeExchange.h"
-#include "vmesh/Transforms/Propagation/CostGraph.h"
+#include "Search.h"
+#include "vmesh/Transforms/Placement/Redistribution.h"
 
-#include <map>
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace vmesh {
 
-static SmallVector<std::optional<unsigned>, 4> getSplitFactors(const PlacementNode &node,
-                                                               ArrayRef<unsigned> option) {
-  SmallVector<std::optional<unsigned>, 4> factors;
-  for (auto [strategies, index] : llvm::zip_equal(node.strategies, option))
-    factors.push_back(strategies[index].splitFactor);
-  return factors;
-}
+constexpr AxisSet kAllAxes = ~AxisSet{0};
+constexpr size_t kSmallTables = 1 << 14, kLargeTables = 1 << 16;
 
-SmallVector<Option> listOptions(const PlacementNode &node, const MeshShape &mesh,
-                                const Option &held, AxisSet open) {
-  SmallVector<Option> options = {held};
-  for (size_t axis : mesh.listAxes(open)) {
-    SmallVector<Option> extended;
-    for (Option option : options) {
-      for (option[axis] = 0; option[axis] < node.strategies[axis].size(); ++option[axis])
-        extended.push_back(option);
-    }
-    options = std::move(extended);
+static double countMostOptions(const PlacementProblem &problem) {
+  double most = 1;
+  for (const PlacementNode &node : problem.nodes) {
+    double count = 1;
+    for (const auto &strategies : node.strategies)
+      count *= static_cast<double>(strategies.size());
+    most = std::max(most, count);
   }
-  return options;
+  return most;
 }
 
-/// One rank's work on the op, if only the axes in `counted` split it.
-static double getWork(const PlacementNode &node, const MeshShape &mesh, const Option &option,
-                      AxisSet counted) {
-  const Signature &signature = node.signature;
-  SmallVector<double, 8> localSizes(signature.factors.size(), 1);
-  double bytes = 0;
-  unsigned port = 0;
-  for (auto [value, dims] :
-       llvm::zip_equal(llvm::concat<Value>(node.op->getOperands(), node.op->getResults()),
-                       llvm::concat<const DimFactors>(signature.operands, signature.results))) {
-    Placements placements = getPlacements(node, option, port++);
-    for (auto [axis, placement] : llvm::enumerate(placements))
-      if (!(counted & axisBit(axis)))
-        placement = Placement::replicate();
-    bytes += cost::getLocalBytes(mesh, cast<ShapedType>(value.getType()), placements);
-    for (auto [factor, size] : llvm::zip_equal(dims, getShape(value)))
-      localSizes[factor] = static_cast<double>(size);
-  }
-  if (llvm::none_of(signature.factors,
-                    [](const Factor &f) { return f.kind == FactorKind::Reduced; }))
-    return bytes * cost::kMemory;
-
-  for (auto [axis, factor] : llvm::enumerate(getSplitFactors(node, option)))
-    if (factor && counted & axisBit(axis))
-      localSizes[*factor] = std::ceil(localSizes[*factor] / mesh.getAxisSize(axis));
-  double steps = 1;
-  for (auto [factor, size] : llvm::zip_equal(signature.factors, localSizes))
-    if (factor.kind != FactorKind::Indexed)
-      steps *= size;
-  return bytes * cost::kMemory + steps * cost::kMultiplyAdd;
+/// One at a time, with the others held, until that stops helping.
+static void improveEachAxis(Search &search, ArrayRef<size_t> order, size_t budget) {
+  constexpr size_t kMaxRounds = 3;
+  for (size_t turn = 0, settled = 0; turn < kMaxRounds * order.size() && settled < order.size();
+       ++turn)
+    settled = search.improve(axisBit(order[turn % order.size()]), budget) ? 1 : settled + 1;
 }
 
-/// What the op itself sends, to split its scanned, moved and merged factors.
-static double getExchangeCost(const PlacementNode &node, const MeshShape &mesh,
-                              const Option &option) {
-  const Signature &signature = node.signature;
-  SmallVector<std::optional<unsigned>, 4> splitFactors = getSplitFactors(node, option);
-  double total = 0;
-  for (auto [index, factor] : llvm::enumerate(signature.factors)) {
-    AxisSet axes = getAxesSplitting(splitFactors, index);
-    auto peers = static_cast<double>(mesh.getGroupSize(axes) - 1);
-    bool hasEdges = EdgeExchange::isNeeded(mesh, axes, factor);
-    if (peers == 0 ||
-        !(hasEdges || factor.kind == FactorKind::Scanned || factor.kind == FactorKind::Merged))
-      continue;
-    for (auto [port, operand, dims] : llvm::enumerate(node.op->getOperands(), signature.operands)) {
-      int64_t dim = llvm::find(dims, index) - dims.begin();
-      int64_t resultDim = factor.sizeWithinDim ? llvm::find(signature.results[0], index) -
-                                                     signature.results[0].begin()
-                                               : dim;
-      int64_t size = getShape(operand)[dim];
-      int64_t resultSize = getShape(node.op->getResult(0))[resultDim];
-      int64_t local = ShardGeometry::getPaddedSize(mesh, size, axes);
-      double sliceBytes = cost::getLocalBytes(mesh, cast<ShapedType>(operand.getType()),
-                                              getPlacements(node, option, port)) /
-                          static_cast<double>(std::max<int64_t>(local, 1) * factor.units[0]);
-      auto send = [&](double slices) { total += cost::kLatency + slices * sliceBytes; };
-      if (!hasEdges) {
-        send(peers * (factor.kind == FactorKind::Scanned ? 1 : std::min(local, resultSize)));
-        continue;
-      }
-      // Elements that go further than to a few neighbours are no longer edges.
-      constexpr size_t kMaxPieces = 16;
-      EdgeExchange edges(mesh, axes, factor, port, size, resultSize, kMaxPieces);
-      if (!edges.isComplete)
-        return INFINITY;
-      for (const EdgeExchange::Piece &piece : edges.pieces)
-        if (piece.distance != 0 || edges.isMirrored)
-          send(piece.width);
-    }
-  }
-  return total;
+static PlacementChoice chooseAmongHints(PlacementProblem &problem) {
+  constexpr double kMaxJointOptions = 64;
+  llvm::SaveAndRestore low(problem.costs, problem.costs.withLowLatency());
+  PlacementChoice choice(problem.nodes.size(), Option(problem.costs.mesh.getNumAxes(), 0));
+  Search search(problem, choice, /*isThorough=*/false);
+  if (countMostOptions(problem) <= kMaxJointOptions)
+    search.improve(kAllAxes, kSmallTables);
+  else
+    improveEachAxis(search, problem.costs.mesh.listAxes(kAllAxes), kSmallTables);
+  return choice;
 }
 
-double getNodeCost(const PlacementNode &node, const MeshShape &mesh, const Option &option) {
-  if (!node.op)
-    return 0;
-  return node.repeats * (getWork(node, mesh, option, node.sharesWorkOn) +
-                         getWork(node, mesh, option, ~AxisSet{0}) * cost::kTieBreak +
-                         getExchangeCost(node, mesh, option));
+static void chooseAmongAll(const PlacementProblem &problem, PlacementChoice &choice, AxisSet axes,
+                           ArrayRef<size_t> order) {
+  // These bound the entries of the edges' tables, and of those that eliminating the nodes makes.
+  constexpr double kMostPairs = 1e7, kMostEntries = 5e8;
+  Search search(problem, choice, /*isThorough=*/true);
+  auto size = static_cast<double>(search.getSize());
+  auto budget =
+      static_cast<size_t>(std::clamp<double>(kMostEntries / size, kSmallTables, kLargeTables));
+  improveEachAxis(search, order, budget);
+  if (llvm::popcount(axes) == 1 || size * std::pow(countMostOptions(problem), 2) > kMostPairs)
+    return;
+  bool isSmall = size <= 64;
+  if (search.improve(axes, isSmall ? budget : kSmallTables, /*holdsProducts=*/!isSmall))
+    improveEachAxis(search, order, budget);
 }
 
 namespace {
 
-class Search {
-public:
-  explicit Search(const PlacementProblem &problem)
-      : problem(problem), choice(problem.nodes.size(), Option(problem.mesh.getNumAxes(), 0)) {}
-
-  /// Decides the axes in `open` anew. Returns whether that lowered the cost.
-  bool improve(AxisSet open) {
-    CostGraph graph;
-    std::vector<SmallVector<Option>> options;
-    std::vector<unsigned> current;
-    for (auto [node, held] : llvm::zip_equal(problem.nodes, choice)) {
-      options.push_back(listOptions(node, problem.mesh, held, open));
-      current.push_back(llvm::find(options.back(), held) - options.back().begin());
-      std::vector<double> costs;
-      for (const Option &option : options.back())
-        costs.push_back(getNodeCost(node, problem.mesh, option));
-      graph.addNode(std::move(costs));
-    }
-    for (const PlacementEdge &edge : problem.edges)
-      graph.addEdge(edge.from.node, edge.to.node,
-                    getEdgeCosts(edge, listPlacements(edge.from, options[edge.from.node]),
-                                 listPlacements(edge.to, options[edge.to.node])));
-
-    std::vector<unsigned> best = graph.solve();
-    if (graph.evaluate(best) >= graph.evaluate(current))
-      return false;
-    for (auto [node, index] : llvm::enumerate(best))
-      choice[node] = options[node][index];
-    return true;
-  }
-
-  PlacementChoice takeChoice() { return std::move(choice); }
-
-private:
-  /// The placements at a port under each option, as positions in `known`.
-  SmallVector<unsigned> listPlacements(Port port, ArrayRef<Option> options) {
-    return llvm::map_to_vector(options, [&](const Option &option) {
-      auto [entry, isNew] = positions.try_emplace(
-          getPlacements(problem.nodes[port.node], option, port.index), known.size());
-      if (isNew)
-        known.push_back(entry->first);
-      return entry->second;
-    });
-  }
-
-  std::vector<double> getEdgeCosts(const PlacementEdge &edge, ArrayRef<unsigned> from,
-                                   ArrayRef<unsigned> to) {
-    auto &cache = costsByType[edge.type];
-    std::vector<double> costs;
-    for (unsigned source : from) {
-      for (unsigned target : to) {
-        auto [entry, isNew] = cache.try_emplace({source, target});
-        if (isNew)
-          entry->second = edge.type ? cost::ofRedistribution(problem.mesh, edge.type, known[source],
-                                                             known[target])
-                          : source == target ? 0
-                                             : INFINITY;
-        costs.push_back(entry->second * edge.repeats);
+/// What a plan does with the mesh.
+struct Usage {
+  Usage(const PlacementProblem &problem, const PlacementChoice &choice) {
+    CostModel low = problem.costs.withLowLatency();
+    for (auto [node, option] : llvm::zip_equal(problem.nodes, choice)) {
+      AxisSet own = 0;
+      for (auto [axis, strategies] : llvm::enumerate(node.strategies))
+        if (!llvm::all_of(strategies[option[axis]].placements,
+                          std::mem_fn(&Placement::isReplicate)))
+          own |= axisBit(axis);
+      placed |= own;
+      for (size_t axis : low.mesh.listAxes(node.op ? own : 0)) {
+        std::optional<unsigned> factor = node.strategies[axis][option[axis]].splitFactor;
+        if (!factor || (node.signature.factors[*factor].kind == FactorKind::Parallel &&
+                        !node.signature.factors[*factor].sizeWithinDim))
+          continue;
+        Option alone(option.size(), 0);
+        alone[axis] = option[axis];
+        if (getExchangeCost(node, low, alone) > 0)
+          add(axisBit(axis), node.repeats * getExchangeCost(node, low, option));
       }
     }
-    return costs;
+    auto at = [&](Port port) {
+      return getPlacements(problem.nodes[port.node], choice[port.node], port.index);
+    };
+    for (const PlacementEdge &edge : problem.edges) {
+      Placements from = at(edge.from), to = at(edge.to);
+      if (from == to || !edge.type)
+        continue;
+      AxisSet axes = 0;
+      for (const RedistributionStep &step : planRedistribution(low.mesh, from, to))
+        axes |= step.getExchange() || step.isSwap || step.isReshuffle() ? step.axes : 0;
+      if (axes)
+        add(axes, getEdgeCost(edge, low, from, to));
+    }
   }
 
-  const PlacementProblem &problem;
-  PlacementChoice choice;
-  std::vector<Placements> known;
-  std::map<Placements, unsigned> positions;
-  DenseMap<Type, DenseMap<std::pair<unsigned, unsigned>, double>> costsByType;
+  void add(AxisSet axes, double time) {
+    talking |= axes;
+    seconds += time;
+  }
+
+  /// The axes along which something is split or partial, and those that communicate.
+  AxisSet placed = 0, talking = 0;
+  /// Of all that is sent, with next to no latency.
+  double seconds = 0;
 };
 
 } // namespace
 
-PlacementChoice choosePlacements(const PlacementProblem &problem) {
-  constexpr double kMaxJointOptions = 64;
-  constexpr int kMaxRounds = 3;
-  bool isSmall = llvm::all_of(problem.nodes, [](const PlacementNode &node) {
-    double count = 1;
-    for (const auto &strategies : node.strategies)
-      count *= static_cast<double>(strategies.size());
-    return count <= kMaxJointOptions;
-  });
+PlacementChoice choosePlacements(PlacementProblem &problem, double memoryPrice, bool keepsToHints) {
+  constexpr double kFewLatencies = 4, kWorthwhile = 0.96, kClearlyLess = 0.999;
+  PlacementChoice hinted = chooseAmongHints(problem);
+  const MeshShape &mesh = problem.costs.mesh;
+  Usage usage(problem, hinted);
+  bool isFree = problem.choosesArguments(), isPressed = isFree || memoryPrice > 0;
+  if (!isFree && (keepsToHints ||
+                  (!isPressed &&
+                   usage.seconds <= kFewLatencies * problem.costs.getLink(usage.talking).latency)))
+    return hinted;
 
-  Search search(problem);
-  if (isSmall) {
-    search.improve(~AxisSet{0});
-    return search.takeChoice();
+  AxisSet axes = 0;
+  for (size_t axis : mesh.listAxes(isFree ? kAllAxes : usage.talking | ~usage.placed))
+    axes |= mesh.getAxisSize(axis) > 1 ? axisBit(axis) : 0;
+  problem.widen(axes);
+  problem.tieWrites();
+  if (!isPressed)
+    problem.pinResults(hinted);
+  problem.priceMemory(memoryPrice);
+  for (PlacementNode &node : problem.nodes)
+    node.sharesWorkOn |= isPressed ? axes : usage.talking;
+
+  PlacementChoice choice = hinted;
+  std::vector<size_t> order = mesh.listAxes(axes);
+  chooseAmongAll(problem, choice, axes, order);
+  // A new split may have to be shuffled with that of an axis which was held, unless that follows.
+  if (AxisSet drawnIn = Usage(problem, choice).talking & ~axes)
+    chooseAmongAll(problem, choice, axes | drawnIn, mesh.listAxes(drawnIn));
+  // From nothing, the axis that goes first takes the best split, whichever would make more of it.
+  if (isFree && order.size() > 1) {
+    PlacementChoice other = hinted;
+    std::ranges::reverse(order);
+    chooseAmongAll(problem, other, axes, order);
+    if (getTotalCost(problem, other) < kClearlyLess * getTotalCost(problem, choice))
+      choice = std::move(other);
   }
-  bool improved = true;
-  for (int round = 0; round < kMaxRounds && std::exchange(improved, false); ++round)
-    for (size_t axis : llvm::seq(problem.mesh.getNumAxes()))
-      improved |= search.improve(axisBit(axis));
-  return search.takeChoice();
+  // For less, the calls that the user would expect are better.
+  bool gains = isPressed ||
+               getTotalCost(problem, choice) < kWorthwhile * getTotalCost(problem, hinted) ||
+               Usage(problem, choice).seconds < kWorthwhile * usage.seconds;
+  return gains ? choice : hinted;
 }
 
 } // namespace vmesh

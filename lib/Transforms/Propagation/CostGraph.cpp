@@ -71,7 +71,31 @@ public:
     return std::move(options);
   }
 
+  /// `timesHeld` counts how often each node has been held at its option in `start`.
+  std::vector<unsigned> solveAround(ArrayRef<unsigned> start, std::vector<int> &timesHeld) {
+    std::vector<unsigned> order;
+    while (!queue.empty()) {
+      auto [width, node] = *queue.begin();
+      if (static_cast<double>(width) <= std::log2(budget) * kBitUnit - 1) {
+        eliminate(order.emplace_back(node));
+        continue;
+      }
+      auto rank = [&](unsigned x) { return std::tuple(timesHeld[x], -nodes[x].width, x); };
+      unsigned held = node;
+      for (auto [other, count] : nodes[node].links)
+        held = count > 0 && rank(other) < rank(held) ? other : held;
+      ++timesHeld[held];
+      hold(held, start[held]);
+    }
+    options.assign(start.begin(), start.end());
+    for (unsigned node : llvm::reverse(order))
+      chooseBest(node, nodes[node].bucket);
+    return std::move(options);
+  }
+
 private:
+  static constexpr int kBitUnit = 1024;
+
   struct Node {
     /// Positions in `tables`. Once the node is eliminated: those that were still live then.
     SmallVector<unsigned> bucket;
@@ -82,7 +106,7 @@ private:
   };
 
   int64_t getBits(unsigned node) const {
-    return std::lround(std::log2(graph.optionCounts[node]) * 1024);
+    return std::lround(std::log2(graph.optionCounts[node]) * kBitUnit);
   }
 
   void link(const Table &table, int change) {
@@ -149,6 +173,25 @@ private:
         insert(minimiseOver(node, group));
   }
 
+  /// Takes `node` out of its tables, with one option.
+  void hold(unsigned node, unsigned option) {
+    queue.erase({nodes[node].width, node});
+    for (unsigned index : std::exchange(nodes[node].bucket, {})) {
+      if (!isLive[index])
+        continue;
+      isLive[index] = false;
+      link(tables[index], -1);
+      Table slice{tables[index].nodes, {}};
+      size_t inner = 1, count = graph.optionCounts[node];
+      for (unsigned other : llvm::make_range(llvm::find(slice.nodes, node) + 1, slice.nodes.end()))
+        inner *= graph.optionCounts[other];
+      llvm::erase(slice.nodes, node);
+      for (size_t from = option * inner; from < tables[index].costs.size(); from += count * inner)
+        llvm::append_range(slice.costs, ArrayRef(tables[index].costs).slice(from, inner));
+      insert(std::move(slice));
+    }
+  }
+
   Table minimiseOver(unsigned node, const Group &group) {
     Table best{{group.neighbours.begin(), group.neighbours.end()}, {}};
     for (unsigned other : best.nodes)
@@ -204,6 +247,20 @@ private:
 
 std::vector<unsigned> CostGraph::solve(size_t tableBudget) const {
   return Elimination(*this, tableBudget).solve();
+}
+
+std::vector<unsigned> CostGraph::refine(std::vector<unsigned> start, size_t tableBudget) const {
+  constexpr int kMostTurns = 8, kMostIdle = 2;
+  std::vector<int> timesHeld(getNumNodes());
+  for (int turn = 0, idle = 0; turn < kMostTurns && idle < kMostIdle; ++turn) {
+    std::vector<unsigned> next = Elimination(*this, tableBudget).solveAround(start, timesHeld);
+    idle = evaluate(next) < evaluate(start) * (1 - 1e-9) ? 0 : idle + 1;
+    if (evaluate(next) < evaluate(start))
+      start = std::move(next);
+    if (llvm::all_of(timesHeld, [](int times) { return times == 0; }))
+      break;
+  }
+  return start;
 }
 
 } // namespace vmesh

@@ -39,10 +39,17 @@ static DenseSet<Operation *> findSplitOps(func::FuncOp function, const MeshShape
     return split;
   FlowGraph flow(function);
   Hints hints(flow, mesh.getNumAxes(), /*mayDecompose=*/true);
+  bool isOpen = llvm::any_of(llvm::seq(function.getNumArguments()), [&](unsigned argument) {
+    return function.getArgAttr(argument, kChoosePlacementsAttr) != nullptr;
+  });
   for (Operation *op : candidates) {
     auto signature = flow.signatures.find(op);
     if (signature == flow.signatures.end())
       continue;
+    // Arguments that are yet to be placed give no hints. The pieces of what is neither a product
+    // nor linear, as a softmax or a norm, are as good as the whole.
+    if (isOpen && signature->second.linearSets.empty() && signature->second.nests.empty())
+      split.insert(op);
     for (unsigned factor : listDecomposedFactors(signature->second))
       for (size_t axis : llvm::seq(mesh.getNumAxes()))
         if (mesh.getAxisSize(axis) > 1 &&

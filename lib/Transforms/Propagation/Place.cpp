@@ -17,7 +17,6 @@
 #include "vmesh/Dialect/VMesh/IR/LocalOps.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Check/Requirements.h"
-#include "vmesh/Transforms/Placement/CostModel.h"
 
 #include "mlir/IR/Iterators.h"
 
@@ -34,9 +33,9 @@ namespace {
 
 class PlacementRewriter {
 public:
-  PlacementRewriter(const FlowGraph &flow, FlatSymbolRefAttr mesh)
-      : flow(flow), problem(flow, lookupMeshShape(flow.function, mesh)),
-        choice(choosePlacements(problem)), mesh(mesh) {}
+  PlacementRewriter(const FlowGraph &flow, FlatSymbolRefAttr mesh, const PlacementProblem &problem,
+                    PlacementChoice choice)
+      : flow(flow), problem(problem), choice(std::move(choice)), mesh(mesh) {}
 
   void rewrite() {
     func::FuncOp function = flow.function;
@@ -44,12 +43,15 @@ public:
     rewrite(body);
     Operation *terminator = body.getTerminator();
     for (OpOperand &result : terminator->getOpOperands())
-      result.set(flow.freeValues.contains(result.get())
-                     ? makeCopy(result.get(), Placements(problem.mesh.getNumAxes()))
+      result.set(problem.consumers.contains(&result) ? obtain(result, /*isAskedFor=*/false)
+                 : flow.freeValues.contains(result.get())
+                     ? makeCopy(result.get(), Placements(problem.costs.mesh.getNumAxes()))
                      : versions[result.get()].front());
     for (Operation *op : llvm::reverse(flow.ops))
       if (FlowGraph::isConstraint(op) || flow.isFree(op))
         op->erase();
+    for (unsigned argument : llvm::seq(function.getNumArguments()))
+      function.removeArgAttr(argument, kChoosePlacementsAttr);
     function.setType(FunctionType::get(function.getContext(), body.getArgumentTypes(),
                                        terminator->getOperandTypes()));
   }
@@ -110,6 +112,8 @@ private:
     MLIRContext *context = user->getContext();
     if (auto redistribute = dyn_cast<RedistributeOp>(user))
       return redistribute.getReasonAttr();
+    if (isa<func::ReturnOp>(user))
+      return StringAttr::get(context, "a result goes back to its placements");
     if (isa<KeepBatchOp>(user))
       return StringAttr::get(context, "a vmap's result keeps the sharding of its batch");
     return StringAttr::get(context, "operand #" + Twine(use.getOperandNumber()) + " of '" +
@@ -129,7 +133,7 @@ private:
       return existing;
     auto type = cast<ShapedType>(value.getType());
     Value nearest = *std::ranges::min_element(versions[value], {}, [&](Value version) {
-      return cost::ofRedistribution(problem.mesh, type, getPlacementsOf(version), wanted);
+      return problem.costs.ofRedistribution(type, getPlacementsOf(version), wanted);
     });
     return versions[value].emplace_back(
         RedistributeOp::create(b, ShardedTensorType::get(type, mesh, wanted), nearest, reason));
@@ -164,7 +168,7 @@ private:
   }
 
   const FlowGraph &flow;
-  PlacementProblem problem;
+  const PlacementProblem &problem;
   PlacementChoice choice;
   FlatSymbolRefAttr mesh;
   /// For each value of the original program, what holds it now. The first is how it was made.
@@ -172,6 +176,8 @@ private:
 };
 
 struct PlacePass : impl::PlacePassBase<PlacePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(requireBatched(module)))
@@ -180,7 +186,13 @@ struct PlacePass : impl::PlacePassBase<PlacePass> {
       FlatSymbolRefAttr mesh = findMeshWithin(function);
       if (!mesh)
         continue;
-      PlacementRewriter(FlowGraph(function), mesh).rewrite();
+      FailureOr<Machine> machine = Machine::get(function, hardware);
+      if (failed(machine))
+        return signalPassFailure();
+      FlowGraph flow(function);
+      PlacementProblem problem(flow, {*machine});
+      PlacementChoice choice = choosePlacements(problem, memoryPrice, keepToHints);
+      PlacementRewriter(flow, mesh, problem, std::move(choice)).rewrite();
       function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
         if (isOpTriviallyDead(op))
           op->erase();

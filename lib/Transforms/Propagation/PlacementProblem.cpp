@@ -7,14 +7,16 @@
 namespace vmesh {
 namespace {
 
+constexpr AxisSet kAllAxes = ~AxisSet{0};
+
 class ProblemBuilder {
 public:
   ProblemBuilder(PlacementProblem &problem, const FlowGraph &flow)
-      : problem(problem), flow(flow), hints(flow, problem.mesh.getNumAxes()) {}
+      : problem(problem), flow(flow), hints(flow, problem.costs.mesh.getNumAxes()) {}
 
   void build() {
     func::FuncOp function = flow.function;
-    for (Value argument : function.getArguments())
+    for (BlockArgument argument : function.getArguments())
       addArgument(argument);
     addBlock(function.front());
     for (const Tie &channel : llvm::make_second_range(flow.channels))
@@ -22,13 +24,15 @@ public:
   }
 
 private:
-  void addArgument(Value argument) {
+  void addArgument(BlockArgument argument) {
     auto type = dyn_cast<ShardedTensorType>(argument.getType());
-    define(argument, addPassThrough([&](size_t axis) -> SmallVector<Placement> {
-             if (type)
-               return {type.getPlacements()[axis]};
-             return hints.get(argument, axis, Reach::Any).list();
-           }));
+    define(argument, addPassThrough(
+                         [&](size_t axis) -> SmallVector<Placement> {
+                           if (type)
+                             return {type.getPlacements()[axis]};
+                           return hints.get(argument, axis, Reach::Any).list();
+                         },
+                         argument, problem.isChosen(argument) ? kAllAxes : 0));
   }
 
   void addBlock(Block &block) {
@@ -43,7 +47,14 @@ private:
   }
 
   void addConstraint(Operation *op) {
-    Port port = addPassThrough([&](size_t axis) { return hints.getAllowed(op, axis, Reach::Any); });
+    Port port = addPassThrough([&](size_t axis) { return hints.getAllowed(op, axis, Reach::Any); },
+                               op->getResult(0), isa<RedistributeOp>(op) ? 0 : kAllAxes);
+    PlacementNode &node = problem.nodes[port.node];
+    for (auto [axis, strategies] : llvm::enumerate(node.strategies))
+      if (!strategies.front().placements.front().isReplicate())
+        node.mayWiden &= ~axisBit(axis);
+    if (auto constrain = dyn_cast<ConstrainOp>(op))
+      node.shape.truncate(constrain.getBatchDims());
     use(op->getOpOperand(0), port);
     define(op->getResult(0), port);
   }
@@ -59,13 +70,15 @@ private:
 
     SmallVector<Port> ports;
     for (const Tie &tie : ties) {
-      ports.push_back(addPassThrough([&](size_t axis) {
-        SmallVector<Placement> allowed =
-            hints.get(tie.targets.empty() ? Value() : tie.targets[0], axis, Reach::Any).list();
-        if (holdsCondition(tie) || tie.sources.empty())
-          llvm::erase_if(allowed, std::mem_fn(&Placement::isPartial));
-        return allowed;
-      }));
+      ports.push_back(addPassThrough(
+          [&](size_t axis) {
+            SmallVector<Placement> allowed =
+                hints.get(tie.targets.empty() ? Value() : tie.targets[0], axis, Reach::Any).list();
+            if (holdsCondition(tie) || tie.sources.empty())
+              llvm::erase_if(allowed, std::mem_fn(&Placement::isPartial));
+            return allowed;
+          },
+          tie.targets.empty() ? Value() : tie.targets[0], kAllAxes));
       for (Value target : tie.targets)
         define(target, ports.back());
     }
@@ -89,7 +102,8 @@ private:
   void addOp(Operation *op) {
     unsigned index = problem.nodes.size();
     PlacementNode node{op, flow.signatures.at(op), {}, 0, getRepeats(op->getBlock())};
-    for (size_t axis : llvm::seq(problem.mesh.getNumAxes())) {
+    node.mayWiden = ~flow.getVaryingAxes(op);
+    for (size_t axis : llvm::seq(problem.costs.mesh.getNumAxes())) {
       auto &strategies = node.strategies.emplace_back();
       for (const AxisStrategy &strategy : listAxisStrategies(node.signature, axis)) {
         if (strategies.empty() || isWorthTrying(node, strategy, axis))
@@ -129,9 +143,14 @@ private:
     return repeats;
   }
 
-  Port addPassThrough(function_ref<SmallVector<Placement>(size_t axis)> getAllowed) {
+  Port addPassThrough(function_ref<SmallVector<Placement>(size_t axis)> getAllowed, Value value,
+                      AxisSet mayWiden) {
     PlacementNode &node = problem.nodes.emplace_back();
-    for (size_t axis : llvm::seq(problem.mesh.getNumAxes())) {
+    if (value) {
+      node.shape.assign(getShape(value));
+      node.mayWiden = mayWiden & ~flow.varyingAxes.lookup(value);
+    }
+    for (size_t axis : llvm::seq(problem.costs.mesh.getNumAxes())) {
       auto &strategies = node.strategies.emplace_back();
       for (Placement placement : getAllowed(axis))
         strategies.push_back({std::nullopt, {placement}});
@@ -150,8 +169,9 @@ private:
     problem.producers[value] = port;
     if (!value.hasNUsesOrMore(2))
       return;
-    Port shared =
-        addPassThrough([&](size_t axis) { return hints.get(value, axis, Reach::Any).list(); });
+    Port shared = addPassThrough(
+        [&](size_t axis) { return hints.get(value, axis, Reach::Any).list(); }, value, kAllAxes);
+    problem.nodes[shared.node].isShared = true;
     addEdge(value, port, shared);
     problem.sharedAt[value] = shared;
   }
@@ -170,9 +190,19 @@ private:
 
 } // namespace
 
-PlacementProblem::PlacementProblem(const FlowGraph &flow, MeshShape meshShape)
-    : mesh(std::move(meshShape)) {
+PlacementProblem::PlacementProblem(const FlowGraph &flow, CostModel costs)
+    : function(flow.function), costs(std::move(costs)) {
   ProblemBuilder(*this, flow).build();
+}
+
+bool PlacementProblem::isChosen(BlockArgument argument) const {
+  return func::FuncOp(function).getArgAttr(argument.getArgNumber(), kChoosePlacementsAttr) !=
+         nullptr;
+}
+
+bool PlacementProblem::choosesArguments() const {
+  return llvm::any_of(func::FuncOp(function).getArguments(),
+                      [&](BlockArgument x) { return isChosen(x); });
 }
 
 Placements getPlacements(const PlacementNode &node, ArrayRef<unsigned> choice, unsigned port) {

@@ -5,8 +5,8 @@
 //         each other, are one. Those that the user wrote in a local_map are left alone.
 //
 // One walk keeps a bucket of all-reduces open, and holds back the pure ops that use their results.
-// The bucket closes when another collective comes, or an op that cannot wait. Its members then run
-// as one, where the last of them stood, and the ops that were held back follow.
+// The bucket closes at a message, a collective of the user's, or an op that cannot wait. Its
+// members then run as one, where the last of them stood, and the ops that were held back follow.
 //
 //===----------------------------------------------------------------------===//
 
@@ -29,6 +29,11 @@ static bool isCandidate(comm::AllReduceOp op) {
          type.getNumElements() * getByteWidth(type.getElementType()) <= kSmallBytes;
 }
 
+static bool keepsItsOrder(Operation *op) {
+  return isa<GroupOpInterface>(op) &&
+         (!isa<comm::CollectiveOpInterface>(op) || op->hasAttr(comm::kLocalAxesAttr));
+}
+
 namespace {
 
 class Bucket {
@@ -47,7 +52,7 @@ public:
       members.push_back(reduce);
       pending.insert(op);
     } else if (usesOuterValues || op->hasTrait<OpTrait::IsTerminator>() ||
-               (!isMemoryEffectFree(op) && (mustWait || isa<GroupOpInterface>(op)))) {
+               (!isMemoryEffectFree(op) && (mustWait || keepsItsOrder(op)))) {
       close();
     } else if (mustWait) {
       heldBack.push_back(op);

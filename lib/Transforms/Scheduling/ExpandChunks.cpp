@@ -9,6 +9,7 @@
 #include "LargeProducts.h"
 #include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 #include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Normalize/Simplify.h"
 
@@ -207,6 +208,7 @@ static void buildLoop(ArrayRef<InChunksOp> starts, int64_t examples,
   for (Value output : outputs)
     carried.push_back(getInitialValue(b, plan, output));
   auto loop = WhileOp::create(b, ValueRange(carried).getTypes(), carried, /*masked=*/false);
+  note::add(loop, note::kTurns, b.getI64IntegerAttr(examples / size));
   Block *body = b.createBlock(&loop.getRegion(), {}, loop.getResultTypes(),
                               SmallVector<Location>(carried.size(), b.getLoc()));
   carried.assign(body->args_begin(), body->args_end());

@@ -76,7 +76,7 @@ def gather(tensor: OnMesh) -> Tensor:
 def placements_of(tensor: OnMesh) -> Placements:
     """A view's are those that its elements would take."""
     if not tensor._views:
-        return tensor._storage.array.placements
+        return tensor._storage.layout.placements or ()
     with torch.no_grad():
         recording, _ = _run.lookup((aten.clone.default, tensor), {})
     return recording.program.compiled.result_types[0].placements

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,11 +11,15 @@ from typing import Any
 from torch import Tensor, nn
 
 from vmesh._compile import Stage
+from vmesh._hardware import Hardware, check_hardware, check_memory
+from vmesh._mesh import Mesh
+from vmesh._profile import Profile
 from vmesh._report import Report
+from vmesh._torch import choosing
 from vmesh._torch.calls.arguments import Arguments
 from vmesh._torch.calls.conditions import Call
 from vmesh._torch.calls.passes import MOST_VARIANTS, Traced
-from vmesh._torch.calls.program import Program
+from vmesh._torch.calls.program import Program, profiled
 from vmesh._torch.calls.recompilations import Recompilation, Recompilations
 from vmesh._torch.calls.recording import Recording, record
 from vmesh._torch.capture import settings
@@ -26,6 +31,7 @@ from vmesh._torch.capture.state.symbols import Values
 from vmesh._torch.capture.state.watch import History
 from vmesh._torch.capture.trace import Trace, current_trace, tracing_lock
 from vmesh._torch.capture.varying import ShapeHistory
+from vmesh._torch.capture.wishes import Wishes
 from vmesh._torch.location import name_of, refusal, user_line
 from vmesh._torch.private import pytree
 from vmesh._torch.scopes import control, ctc, scan
@@ -58,22 +64,25 @@ def jit(
     *,
     out_placements: PlacementLists | None = None,
     keep_order: bool = False,
+    memory: float | None = None,
+    hardware: Hardware | str | None = None,
 ) -> Jitted:
     """Compiles a function of tensors, or a module, when it is first called.
 
     `out_placements` is one list of placements for all the tensors in the result, or a list for
     each. None leaves a tensor as it falls. `keep_order` computes each sum of products as it is
-    written, though another order may be far cheaper.
+    written, though another order may be far cheaper. `memory` is the most bytes that a rank may
+    hold, and `hardware` what the plan is made for.
     """
     kind = JittedModule if isinstance(function, nn.Module) else Jitted
-    return kind(function, out_placements, keep_order=keep_order)
+    return kind(function, out_placements, keep_order=keep_order, memory=memory, hardware=hardware)
 
 
 class Jitted:
     """What vmesh.jit returns. Call it as you would the function."""
 
     # A trace that calls this one watches these.
-    _watched_fields = ("_function", "_out_placements", "_keep_order")
+    _watched_fields = ("_function", "_out_placements", "_wishes")
 
     def __init__(
         self,
@@ -81,6 +90,8 @@ class Jitted:
         out_placements: PlacementLists | None = None,
         *,
         keep_order: bool = False,
+        memory: float | None = None,
+        hardware: Hardware | str | None = None,
         is_pure: bool = False,
         takes_floats: bool = False,
         capacity: int = _MOST_KINDS,
@@ -93,7 +104,8 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function, self._out_placements = function, out_placements
         self._location = user_line()
-        self._keep_order, self._capacity = keep_order, capacity
+        self._wishes = Wishes(keep_order, check_memory(memory), check_hardware(hardware))
+        self._capacity = capacity
         self._is_pure, self._takes_floats = is_pure, takes_floats
         self._history = History(is_pure=is_pure)
         self._shapes = None if is_pure else ShapeHistory()
@@ -114,7 +126,7 @@ class Jitted:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy traces for itself."""
-        make = functools.partial(type(self), keep_order=self._keep_order)
+        make = functools.partial(type(self), **vars(self._wishes))
         return make, (self._function, self._out_placements)
 
     @property
@@ -124,7 +136,34 @@ class Jitted:
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What a call with these arguments would hold and send. Nothing runs."""
-        return self._program_for(args, kwargs).compiled.explain()
+        return self._program_for(args, kwargs).explain()
+
+    def choose_placements(self, mesh: Mesh, /, *args: Any, **kwargs: Any) -> Any:
+        """Where the tensors of these arguments should lie, for vmesh.distribute. Nothing runs.
+
+        It gives a tree like `args`, with a list of placements for each tensor, or with `kwargs`, a
+        pair of trees. Only the tensors' shapes and types matter, so they may be on the meta device.
+        """
+
+        def choose(args: Any, kwargs: Any) -> Any:
+            # A trace on tensors that lie nowhere yet is of no use to a later call.
+            twin = Jitted(self._function, self._out_placements, **vars(self._wishes))
+            recording, call = twin.lookup(args, kwargs)
+            return recording.program_for(call.values), call.tensors
+
+        both = choosing.choose_placements(mesh, (args, kwargs), choose)
+        return both if kwargs else both[0]
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Makes a call, with all that it writes, and measures its kernels and collectives."""
+        compiled = self._program_for(args, kwargs).compiled
+        marked, token = compiled._marked, profiled.set(compiled)
+        try:
+            start = time.perf_counter()
+            result = self(*args, **kwargs)
+            return marked._read_profile(time.perf_counter() - start, result)
+        finally:
+            profiled.reset(token)
 
     def mlir(self, stage: Stage = "source", /, *args: Any, **kwargs: Any) -> str:
         """The module at a stage of its lowering: for these arguments, or else the last traced."""
@@ -194,11 +233,12 @@ class Jitted:
             watch, function = trace.watch, functools.partial(self._inline, trace)
             given = trace.add_arguments(arguments.tensors)
             with untraced():
+                names = () if self._is_pure else arguments.name_tensors(self._function)
                 args, kwargs = arguments.for_tracing(watch.reach, [x.stand_in for x in given])
                 if not self._is_pure:
                     watch.reach.follow(watch.reach.pin(self._function, name_of(self._function)))
             result = watch.run(function, args, kwargs)
-            return Traced(result, given, arguments.tensors, {})
+            return Traced(result, given, arguments.tensors, {}, names=names)
 
         return record(
             new_trace,
@@ -211,7 +251,7 @@ class Jitted:
         )
 
     def _inline(self, trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
-        trace.keep_order |= self._keep_order
+        trace.wishes = trace.wishes.around(self._wishes)
         result = trace.interceptor.replace_method(self._function)(*args, **kwargs)
         if self._out_placements is None:
             return result

@@ -25,6 +25,8 @@ if not SUPPORTED_VERSIONS[0] <= _VERSION <= SUPPORTED_VERSIONS[1]:
         name="torch",
     )
 
+# Imported by the first trace, it would leave frames that keep that call's tensors alive.
+import torch._dynamo
 from torch import _C, Tensor
 from torch._C import Argument, DisableTorchFunction, FunctionSchema, TensorBase, _autograd
 from torch._C._functorch import (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -26,6 +27,7 @@ from vmesh._torch.capture.trace import current_trace, no_shards
 from vmesh._torch.jit import Jitted
 from vmesh._torch.location import refusal
 from vmesh._torch.private import (
+    DisableFuncTorch,
     DisableTorchFunction,
     TensorBase,
     disabled_torch_function,
@@ -151,6 +153,9 @@ class ShardedTensor(OnMesh):
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         if current_trace():
             return f"ShardedTensor({list(self.shape)}, {self.dtype})"
+        if not isinstance(self._storage.source, ShardedArray) and self._storage.layout.mesh:
+            where = f"{self.mesh}, {list(self.placements)}"
+            return f"ShardedTensor(zeros of {list(self.shape)}, {self.dtype}, {where})"
         return repr(eager.array_of(self)).replace("ShardedArray", "ShardedTensor", 1)
 
 
@@ -206,14 +211,18 @@ class _Shard(torch.autograd.Function):
 
 
 def distribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> Tensor:
-    """A copy on the mesh, which is a leaf for autograd. A meta tensor gives zeros."""
+    """A copy on the mesh, which is a leaf for autograd. A meta tensor gives zeros, which take no
+    memory until their values are needed.
+    """
     if current_trace():
         return redistribute(tensor, mesh, placements)
     if not isinstance(mesh, Mesh):
         raise TypeError(f"expected a vmesh.Mesh, but got {mesh!r}")
     wanted = check_placements(placements, mesh.shape, tensor.ndim)
     if tensor.is_meta:
-        return _in_role_of(tensor, _zeros(tuple(tensor.shape), tensor.dtype, mesh, wanted))
+        return _in_role_of(
+            tensor, _lazy_zeros(boundary.layout(tensor.shape, tensor.dtype, mesh, wanted))
+        )
     plain = eager.gather(tensor) if isinstance(tensor, OnMesh) else tensor
     if mesh._wire and plain.numel() and not dtensor.is_dtensor(plain):
         plain = dtensor.from_first_rank(plain, mesh)
@@ -232,6 +241,7 @@ def distribute_tree(tree: Any, mesh: Mesh, placements: Any) -> Any:
     paths, structure = pytree.tree_flatten_with_path(plain)
     if not any(isinstance(leaf, Tensor) for _, leaf in paths):
         return ShardedArray.from_global(tree, mesh, placements)
+    _check_no_strays(placements, plain, "")
     copies: dict[object, Tensor] = {}
 
     def place(path: Any, leaf: Any) -> Any:
@@ -246,12 +256,35 @@ def distribute_tree(tree: Any, mesh: Mesh, placements: Any) -> Any:
     return close(pytree.tree_unflatten([place(*x) for x in paths], structure))
 
 
+def _check_no_strays(placements: Any, tree: Any, path: str) -> None:
+    """Placements for a tensor that is not there are a misspelt name, or those of another model."""
+    if isinstance(placements, Mapping) and isinstance(tree, Mapping):
+        keys, present = list(placements), set(tree)
+    elif (
+        isinstance(placements, list | tuple)
+        and isinstance(tree, list | tuple)
+        and not _is_list(placements)
+    ):
+        keys, present = list(range(len(placements))), set(range(len(tree)))
+    else:
+        return
+    for key in keys:
+        if key in present:
+            _check_no_strays(placements[key], tree[key], f"{path}[{key!r}]")
+        elif placements[key] is not None:
+            raise refusal(f"distribute: there are placements at {path}[{key!r}], but no tensor")
+
+
+def _is_list(placements: Any) -> bool:
+    return isinstance(placements, list | tuple) and all(
+        isinstance(x, Placement) for x in placements
+    )
+
+
 def _find_placements(placements: Any, path: Any, name: str) -> Any:
     """The first list of placements on the way serves all that is below it."""
     for key in path:
-        if isinstance(placements, list | tuple) and all(
-            isinstance(x, Placement) for x in placements
-        ):
+        if _is_list(placements):
             break
         try:
             is_object = not isinstance(placements, Mapping | Sequence)
@@ -278,6 +311,27 @@ _redistribute = Jitted(redistribute, is_pure=True)
 @functools.partial(Jitted, is_pure=True)
 def _zeros(shape: tuple[int, ...], dtype: torch.dtype, mesh: Mesh, placements: Any) -> Tensor:
     return redistribute(torch.zeros(shape, dtype=dtype), mesh, placements)
+
+
+def _lazy_zeros(layout: boundary.Layout) -> Tensor:
+    """A DTensor must have its memory from the start."""
+
+    def make() -> Tensor:
+        zeros: Tensor = _zeros(layout.shape, layout.dtype, layout.mesh, layout.placements)
+        return zeros
+
+    def make_array() -> ShardedArray:
+        trace = current_trace()
+        with (
+            trace.suspended() if trace else contextlib.nullcontext(),
+            DisableFuncTorch(),
+            with_python_dispatch(),
+        ):
+            array: ShardedArray = boundary.unwrap(make())
+            return array
+
+    assert layout.mesh
+    return make() if layout.mesh._wire else OnMesh.wrap(boundary.Storage(make_array, layout))
 
 
 def _place_state(optimiser: torch.optim.Optimizer, *_: object) -> None:

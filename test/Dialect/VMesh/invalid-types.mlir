@@ -141,7 +141,7 @@ func.func @model_without_dims(%x: tensor<4xf32>) {
 
 // -----
 
-// expected-error @below {{knows only 'vmesh.donate' and 'vmesh.implicit_replication' there}}
+// expected-error @below {{knows only 'vmesh.donate', 'vmesh.implicit_replication' and}}
 func.func private @f(tensor<4xf32> {vmesh.donated})
 
 // -----

@@ -20,6 +20,7 @@ CHECKS = [
     "shards_are_refused_inside",
     "each_rank_brings_its_batch_to_a_fully_sharded_module",
     "a_tensor_parallel_module_sees_its_shards",
+    "a_chosen_plan_keeps_its_budget_and_sends_what_it_says",
     "lengths_that_vary_share_a_program",
     "a_view_of_an_argument_shares_its_shards",
     "a_failure_on_one_rank_stops_both",

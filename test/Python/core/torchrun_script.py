@@ -263,6 +263,28 @@ def a_tensor_parallel_module_sees_its_shards():
     assert len(vmesh.jit(models[0]).explain(x).collectives) == 1
 
 
+def a_chosen_plan_keeps_its_budget_and_sends_what_it_says():
+    def loss(weights, x):
+        for weight in weights:
+            x = (x @ weight).tanh()
+        return x.square().mean()
+
+    def step(weights, x):
+        for weight, gradient in zip(weights, torch.func.grad(loss)(weights, x), strict=True):
+            weight.sub_(gradient)
+
+    mesh, budget = vmesh.Mesh.from_device_mesh(LINE), 2 * 2**20
+    args = [torch.randn(128, 128) / 11 for _ in range(8)], torch.randn(1024, 128)
+    compiled = vmesh.jit(step, memory=budget)
+    placed = vmesh.distribute(args, mesh, compiled.choose_placements(mesh, *args))
+    report, profile = compiled.explain(*placed), compiled.profile(*placed)
+    step(*args)
+    assert_close([x.full_tensor() for x in placed[0]], args[0])
+    assert report.bytes_per_rank <= budget < vmesh.jit(step).explain(*placed).bytes_per_rank
+    reported = sum(x.sent_bytes * x.count for x in report.collectives)
+    assert sum(x.sent_bytes for x in profile.collectives) == reported > 0
+
+
 def lengths_that_vary_share_a_program():
     function = vmesh.jit(lambda x: x.softmax(1))
     for length in range(3, 11):

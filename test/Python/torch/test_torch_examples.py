@@ -30,6 +30,13 @@ def test_ensemble():
     assert example("ensemble").main() > 0.9
 
 
+def test_plan_llama(tmp_path):
+    report = example("plan_llama").main(["--layers=4", "--gib=2", f"--html={tmp_path}/plan.html"])
+    assert report.bytes_per_rank <= 2 * 2**30
+    assert len(str(report).splitlines()) <= 120
+    assert "q_proj" in (tmp_path / "plan.html").read_text()
+
+
 def test_dp_sgd():
     losses = example("dp_sgd").main(["--tiny", "--steps=10"])
     assert losses[-1] < losses[0] - 0.2
@@ -131,7 +138,7 @@ def test_the_private_fine_tune_follows_pytorch_and_resumes_on_another_mesh(
     assert "epsilon is inf" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md", "docs/planning.md"])
 def test_the_code_in_the_docs(page):
     """A page's blocks run in order, and check themselves."""
     text = (ROOT / page).read_text()

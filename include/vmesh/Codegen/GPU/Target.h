@@ -13,8 +13,6 @@ struct TargetOptions {
   /// `fatbin` is a cubin for each architecture, and PTX for later ones. `ptx` is that alone.
   /// `bitcode` is for the emulator.
   std::string format = "fatbin";
-  /// Lets a scatter add floats in any order, so that its bits may differ from run to run.
-  bool atomicScatter = false;
 };
 
 } // namespace vmesh::cuda

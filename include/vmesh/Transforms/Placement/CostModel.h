@@ -1,28 +1,28 @@
 //===- CostModel.h - What propagation minimises ---------------------------===//
-//
-// The unit is the time it takes a rank to send one byte.
-//
-//===----------------------------------------------------------------------===//
 
 #pragma once
 
-#include "vmesh/Dialect/VMesh/IR/VMeshTypes.h"
+#include "vmesh/Transforms/Placement/Hardware.h"
 
-namespace vmesh::cost {
+namespace vmesh {
 
-/// Far below a real network's latency, on purpose: a small test program then gets the plan that its
-/// large version would, and does not gather a tensor whole to save one call.
-constexpr double kLatency = 32;
-/// For each byte of memory that a rank reads or writes.
-constexpr double kMemory = 0.05;
-constexpr double kMultiplyAdd = 0.02;
-/// Scales costs that only choose between plans which are otherwise equal.
-constexpr double kTieBreak = 1e-6;
+/// In seconds, for one rank.
+struct CostModel : Machine {
+  /// Scales costs that only choose between plans which are otherwise equal.
+  static constexpr double kTieBreak = 1e-6;
 
-/// The size of one rank's buffer.
-double getLocalBytes(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> placements);
+  /// With a latency of 32 bytes' time. A small program then gets the plan that its large version
+  /// would, and does not gather a tensor whole to save one call.
+  CostModel withLowLatency() const;
 
-double ofRedistribution(const MeshShape &mesh, ShapedType type, ArrayRef<Placement> from,
-                        ArrayRef<Placement> to);
+  /// The size of one rank's buffer.
+  double getLocalBytes(ShapedType type, ArrayRef<Placement> placements) const;
 
-} // namespace vmesh::cost
+  double ofSending(AxisSet axes, double bytes, double calls = 1) const;
+  /// Of bytes that an op reads or writes. Most of them never reach memory, once ops are fused.
+  double ofTouching(double bytes) const { return bytes / 4 / hardware.memoryBandwidth; }
+  double ofMultiplyAdds(double count, Type element) const;
+  double ofRedistribution(ShapedType type, ArrayRef<Placement> from, ArrayRef<Placement> to) const;
+};
+
+} // namespace vmesh

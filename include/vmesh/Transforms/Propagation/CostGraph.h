@@ -28,6 +28,9 @@ public:
   /// An option for each node. The answer depends on nothing but the order of the calls above, since
   /// ranks that compile separately must choose the same collectives.
   std::vector<unsigned> solve(size_t tableBudget = 1 << 14) const;
+  /// An answer that is no worse than `start`. Past the budget it holds some nodes at their options,
+  /// and solves for the others exactly. It does so several times, holding different ones.
+  std::vector<unsigned> refine(std::vector<unsigned> start, size_t tableBudget) const;
   double evaluate(llvm::ArrayRef<unsigned> options) const;
 
   unsigned getNumNodes() const { return optionCounts.size(); }

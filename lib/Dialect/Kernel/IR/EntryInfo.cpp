@@ -84,7 +84,8 @@ static LogicalResult verifyEntryBody(Operation *function) {
 }
 
 LogicalResult KernelDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
-  if (attribute.getName() == kSelectedAttr && isa<func::FuncOp>(op))
+  if ((attribute.getName() == kSelectedAttr || attribute.getName() == kTightAttr) &&
+      isa<func::FuncOp>(op))
     return success();
   std::optional<EntryInfo> info = EntryInfo::readFrom(op);
   if (attribute.getName() != EntryInfo::kAttrName || !info)

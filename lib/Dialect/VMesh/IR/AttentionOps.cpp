@@ -122,7 +122,15 @@ public:
         if (const Axis *found = llvm::find(tensor.axes, axis); found != tensor.axes.end())
           name(sig, tensor, leading + (found - tensor.axes.begin()));
     }
-    return sig.build();
+    Signature signature = sig.build();
+    // The last two factors are the widths, and a product runs over one of them.
+    auto last = static_cast<unsigned>(signature.factors.size() - 1);
+    for (unsigned product : llvm::seq(kIsGrad ? 5 : 2)) {
+      DimFactors &nest = signature.nests.emplace_back(signature.operands[0]);
+      nest.back() = last - 2;
+      nest.push_back(last - 1 + product % 2);
+    }
+    return signature;
   }
 
   bool lacksCoreForm() {

@@ -4,6 +4,7 @@
 #include "Verification.h"
 #include "vmesh/Base/Limits.h"
 #include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 
 namespace vmesh {
 
@@ -144,6 +145,7 @@ SmallVector<Value> RepeatOp::decompose(Builder &b) {
   SmallVector<Value> inputs = {first < getCount(), first};
   llvm::append_range(inputs, getInputs());
   auto loop = WhileOp::create(b, ValueRange(inputs).getTypes(), inputs, /*masked=*/false);
+  note::add(loop, note::kTurns, getCountAttr());
   loop.getRegion().takeBody(getRegion());
   Block &body = *loop.getBody();
   body.insertArgument(0U, inputs[0].getType(), b.getLoc());

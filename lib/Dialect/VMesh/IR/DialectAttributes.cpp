@@ -87,6 +87,20 @@ static LogicalResult verifyDonee(FunctionOpInterface function, unsigned argument
                                 << ", but has " << function.getNumResults() << " result(s)";
 }
 
+static LogicalResult verifyChosen(FunctionOpInterface function, unsigned argument,
+                                  FlatSymbolRefAttr mesh) {
+  if (!lookupMesh(function, mesh))
+    return function.emitOpError() << "uses the mesh " << mesh
+                                  << ", which the module does not define";
+  if (isa<ShardedTensorType>(function.getArgumentTypes()[argument]))
+    return function.emitOpError() << "leaves the placements of argument #" << argument
+                                  << " to the compiler, but its type has some; give it a builtin "
+                                     "tensor type";
+  if (mesh != getMeshNamedBy(function))
+    return function.emitOpError() << "places its arguments on two meshes; use one";
+  return success();
+}
+
 LogicalResult VMeshDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned argument,
                                                      NamedAttribute attribute) {
   StringRef name = attribute.getName();
@@ -98,7 +112,12 @@ LogicalResult VMeshDialect::verifyRegionArgAttribute(Operation *op, unsigned, un
   if ((name == kDonateAttr || name == kImplicitReplicationAttr) &&
       isa<UnitAttr>(attribute.getValue()))
     return success();
-  return emitUnknown(op, attribute, "'vmesh.donate' and 'vmesh.implicit_replication' there");
+  if (auto mesh = dyn_cast<FlatSymbolRefAttr>(attribute.getValue());
+      mesh && name == kChoosePlacementsAttr)
+    return verifyChosen(cast<FunctionOpInterface>(op), argument, mesh);
+  return emitUnknown(op, attribute,
+                     "'vmesh.donate', 'vmesh.implicit_replication' and "
+                     "'vmesh.choose_placements = @mesh' there");
 }
 
 LogicalResult VMeshDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned result,

@@ -100,6 +100,10 @@ FlatSymbolRefAttr getMeshNamedBy(Operation *op) {
       return mesh;
   if (auto mesh = op->getAttrOfType<FlatSymbolRefAttr>("mesh"))
     return mesh;
+  if (auto function = dyn_cast<func::FuncOp>(op))
+    for (unsigned argument : llvm::seq(function.getNumArguments()))
+      if (auto mesh = function.getArgAttrOfType<FlatSymbolRefAttr>(argument, kChoosePlacementsAttr))
+        return mesh;
   return op->getAttrOfType<FlatSymbolRefAttr>(kPerRankAttr);
 }
 

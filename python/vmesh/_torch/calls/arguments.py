@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import inspect
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -83,6 +85,27 @@ class Arguments:
 
     def _is_constant(self, cls: type) -> bool:
         return self._by_value and not (self._takes_floats and cls is float)
+
+    def name_tensors(self, function: Callable[..., Any]) -> list[str]:
+        """As the function would reach each from its parameters."""
+        given: dict[str, Any] = {"args": self.args, **self.kwargs}
+        with contextlib.suppress(TypeError, ValueError):
+            called = function.forward if isinstance(function, nn.Module) else function
+            given = inspect.signature(called).bind(*self.args, **self.kwargs).arguments
+        names: dict[int, str] = {}
+        seen: set[int] = set()
+
+        def visit(value: Any, name: str) -> None:
+            if isinstance(value, Tensor):
+                names.setdefault(id(value), name)
+            elif (type(value) in _MUTABLE or _is_tuple(type(value))) and id(value) not in seen:
+                seen.add(id(value))
+                items = value.items() if isinstance(value, dict) else enumerate(value)
+                list(_copy_items(visit, items, name))
+
+        for name, value in given.items():
+            visit(value, name)
+        return [names.get(id(tensor), "") for tensor in self.tensors]
 
     def for_tracing(
         self, reach: Reach, stand_ins: Sequence[Tensor]

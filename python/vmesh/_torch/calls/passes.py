@@ -31,6 +31,8 @@ class Traced(NamedTuple):
     wishes: dict[int, Output]
     #: Whether its writes are left to another pass, which runs the same code.
     is_rehearsal: bool = False
+    #: Of the first of those inputs, as the user knows them.
+    names: Sequence[str] = ()
 
 
 class Pass(Protocol):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextvars
 import copy
 import functools
 import re
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -16,12 +17,16 @@ import torch
 from torch import Tensor
 
 from vmesh._array import ShardedArray, borrow_memory
-from vmesh._compile import Compiled, compile
+from vmesh._compile import Compiled
 from vmesh._forking import cached_property
+from vmesh._hardware import spell_options
 from vmesh._layout import Layout, get_layout
 from vmesh._mesh import Mesh
-from vmesh._placement import Placements, Shard
+from vmesh._placement import Placement, Placements, Replicate, Shard
+from vmesh._report import Report, read_report
+from vmesh._source import Source
 from vmesh._torch.capture.trace import Input, Trace
+from vmesh._torch.capture.wishes import Wishes
 from vmesh._torch.emission.assignments import with_assignments
 from vmesh._torch.emission.emit import Module, Slot, emit_module
 from vmesh._torch.emission.padding.padder import Sizing
@@ -33,6 +38,9 @@ from vmesh._torch.tensors.dense import is_dense, order_in_memory
 
 # More than the regions that may be nested.
 _DEEPEST = 128
+
+#: The program whose calls are to leave marks.
+profiled = contextvars.ContextVar[Compiled | None]("profiled", default=None)
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,10 @@ class Program:
         self._outputs = [
             x if self._is_plain(x) and not self._own else replace(x, order=None) for x in outputs
         ]
-        self.location, self._keep_order = trace.location, trace.keep_order
+        self.location, self._wishes = trace.location, trace.wishes
+        #: Of the inputs, as the user knows them.
+        self.names: Sequence[str] = ()
+        self._has_warned = False
         self._is_on_gpu = not self.mesh and any(x.layout.is_on_gpu for x in inputs)
         #: The inputs that are each process's own.
         self.private = {
@@ -156,6 +167,10 @@ class Program:
 
     @cached_property
     def module(self) -> Module:
+        return self._emit(())
+
+    def _emit(self, opened: Container[int]) -> Module:
+        """The compiler is to place the inputs that are `opened`."""
         stacks = {n: stacks_of(self.inputs[n].value) for n in self.read}
         outers = {inner: outer for each in stacks.values() for inner, outer in pairwise(each)}
         arguments = [
@@ -167,24 +182,63 @@ class Program:
             )
             for n in self.read
         ]
+        results = list(self._results)
+        for k, n in enumerate(self.read):
+            if n in opened:
+                arguments[k] = replace(arguments[k], placements=None, is_open=True)
+            if n in opened and (result := self._donated_to.get(n)) is not None:
+                results[result] = replace(results[result], placements=None, is_open=True)
         return emit_module(
-            self.mesh, self.nodes, arguments, self._results, outers, self.location, self.sizing
+            self.mesh, self.nodes, arguments, results, outers, self.location, self.sizing
         )
 
     @cached_property
     def digest(self) -> int:
         """The same for the same program, wherever its source files lie."""
-        text = re.sub(r" loc\(.*", "", self.module.text)
+        text = re.sub(r" loc\(.*", "", self.module.text) + repr(self._wishes)
         bodies = re.sub(r" at 0x\w+", "", repr(self.module.fallbacks))
         return zlib.crc32((text + bodies).encode(errors="replace"))
 
     @cached_property
     def compiled(self) -> Compiled:
         module = self.module
-        mesh = Mesh(device="cuda") if self._is_on_gpu else self.mesh
         return _compile(
-            _Source(module.text, repr(module.fallbacks), mesh, self._keep_order, module)
+            _Source(
+                module.text,
+                repr(module.fallbacks),
+                self._home,
+                self._wishes,
+                module,
+                self._to_source(module),
+            )
         )
+
+    def explain(self) -> Report:
+        return read_report(self._to_source(self.module).plan())
+
+    def choose_placements(self, opened: Container[int]) -> dict[int, list[Placement]]:
+        """For those of the inputs, which lie on the mesh."""
+        chosen = self._to_source(self._emit(opened)).plan()["placements"]
+        return {
+            n: [Replicate() if dim < 0 else Shard(dim) for dim in dims]
+            for n, dims in zip(self.read, chosen, strict=False)
+            if n in opened
+        }
+
+    @property
+    def _home(self) -> Mesh:
+        return self.mesh or Mesh(device="cuda" if self._is_on_gpu else "cpu")
+
+    def _to_source(self, module: Module) -> Source:
+        options = {
+            **spell_options(self._wishes.memory, self._wishes.hardware, self._home),
+            "entry": "main",
+            "target": self._home.device,
+            "keep-order": "true" if self._wishes.keep_order else "false",
+        }
+        names = [self.names[n] for n in self.read] if self.names else []
+        is_quiet, self._has_warned = self._has_warned, True
+        return Source(module.text, "<module>", options, names, is_quiet)
 
     @cached_property
     def _layouts(self) -> list[boundary.Layout]:
@@ -244,7 +298,8 @@ class Program:
         for n in self.private.intersection(arguments):
             arguments[n] = self._as_stack(arguments[n])
         lent = self._borrow(tensors, arguments) if self._borrowable else ()
-        arrays: Any = self.compiled(*arguments.values(), *scalars)
+        compiled = self.compiled._marked if profiled.get() is self.compiled else self.compiled
+        arrays: Any = compiled(*arguments.values(), *scalars)
         if self._own:
             return self._finish_per_process(tensors, arrays)
         if self.updated:
@@ -290,14 +345,14 @@ class Program:
 class _Source:
     text: str
     fallbacks: str
-    mesh: Mesh | None
-    keep_order: bool
+    mesh: Mesh
+    wishes: Wishes
     module: Module = field(compare=False)
+    source: Source = field(compare=False)
 
 
 # A function that is traced again, as a vmap outside jit is at every call, often gives the same
 # text.
 @functools.lru_cache(maxsize=64)
 def _compile(source: _Source) -> Compiled:
-    bodies = source.module.fallbacks
-    return compile(source.text, custom_calls=bodies, keep_order=source.keep_order, mesh=source.mesh)
+    return Compiled(source.source, source.module.fallbacks, source.mesh)

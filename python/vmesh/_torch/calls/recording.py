@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ from vmesh._torch.capture.state.watch import History
 from vmesh._torch.capture.trace import Input, Trace, no_shards
 from vmesh._torch.capture.varying import Dim, ShapeHistory
 from vmesh._torch.graph.aliasing import Buffer
-from vmesh._torch.graph.nodes import Node, Var
+from vmesh._torch.graph.nodes import Node, Var, stacks_of
 from vmesh._torch.graph.sizes import is_symbolic
 from vmesh._torch.location import refusal
 from vmesh._torch.private import (
@@ -164,6 +165,10 @@ class Recording:
             self.conditions = Conditions(
                 watch, inputs, traced.tensors, self._written, first_own, is_once, trace.varying
             )
+        self._plain.names = self._saving.names = [
+            *traced.names,
+            *self.conditions.names[len(traced.names) :],
+        ]
         self._derived = DerivedInputs(trace, inputs, len(inputs) - len(derived), self._ends)
 
         #: For the backward passes: by id, the tensors that were captured, and the objects reached.
@@ -185,9 +190,15 @@ class Recording:
         effects, trace = self._effects, self._trace
         tracked = list(itertools.compress(effects.fakes, effects.has_history))
         with DisableTorchFunction():
-            return residuals.choose(
+            kept = residuals.choose(
                 trace.recorder, tracked, trace.checkpointed, [x.value for x in inputs]
             )
+        if trace.wishes.memory is None:
+            return kept
+        # They would be results, which no plan can drop. Without them the backward computes all that
+        # it needs, within the budget.
+        sizes = (math.prod(stacks_of(x)[-1].type.shape) * x.type.dtype.itemsize for x in kept)
+        return [] if trace.varying or 2 * sum(sizes) > trace.wishes.memory else kept
 
     def _run_python(
         self, run: Callable[[Trace], Traced], parent: Recording | None, is_once: bool

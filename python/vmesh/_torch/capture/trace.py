@@ -23,6 +23,7 @@ from vmesh._torch.capture.state.nodes import Node
 from vmesh._torch.capture.state.symbols import Term, Values
 from vmesh._torch.capture.state.watch import History, Watch
 from vmesh._torch.capture.varying import BUILTINS, ShapeHistory, Varying
+from vmesh._torch.capture.wishes import Wishes
 from vmesh._torch.graph.aliasing import Buffer, Place, View
 from vmesh._torch.graph.nodes import Path, Var
 from vmesh._torch.graph.sizes import is_symbolic
@@ -138,7 +139,7 @@ class Trace:
         self.recorder = Recorder(self._capture_late, self.generators, lambda: self.watch.paused())
         self.location = user_line()
         self.mesh: Mesh | None = None
-        self.keep_order = False
+        self.wishes = Wishes()
         #: Those of the present pass.
         self.inputs: list[Input] = []
         #: The tensors whose gradients it has asked autograd to keep.

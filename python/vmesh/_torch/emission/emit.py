@@ -44,6 +44,8 @@ class Slot:
     donated_to: int | None = None
     #: If it is passed with its dims in another order, that order.
     order: tuple[int, ...] | None = None
+    #: Whether the compiler may place it in any way that pays. A result then lies as its donor.
+    is_open: bool = False
 
     def arranged(self, type_: TensorType) -> TensorType:
         type_ = placed(type_, self.placements)
@@ -117,6 +119,7 @@ def _attributes(argument: Slot) -> str:
     marks = {
         f"vmesh.donate = {argument.donated_to}": argument.donated_to is not None,
         "vmesh.implicit_replication": not argument.placements,
+        "vmesh.choose_placements = @mesh": argument.is_open,
     }
     return commas(name for name, is_set in marks.items() if is_set)
 
@@ -145,7 +148,8 @@ class _Emitter:
         value = self.values[result.var]
         if result.order:
             return value.permute(result.order)
-        model = find_model(result.var) if has_mesh and not result.placements else None
+        is_free = has_mesh and not (result.placements or result.is_open)
+        model = find_model(result.var) if is_free else None
         if model and not model.path and model in self.values:
             return split_like(value, self.values[model])
         return redistribute(value, result.placements)

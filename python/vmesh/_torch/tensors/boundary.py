@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,12 +80,19 @@ _versions = itertools.count()
 class Storage:
     """The memory that a sharded tensor shares with its views. A write may replace the array."""
 
-    array: ShardedArray
+    #: Or what makes the array, when its values are first needed.
+    source: ShardedArray | Callable[[], ShardedArray]
     layout: Layout
     #: Whether the user may hold a view of a shard, so that the array must stay.
     is_exposed: bool = False
     #: No other storage has it, and each write gives another.
     version: int = dataclasses.field(default_factory=_versions.__next__)
+
+    @property
+    def array(self) -> ShardedArray:
+        if not isinstance(self.source, ShardedArray):
+            self.source = self.source()
+        return self.source
 
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
@@ -269,7 +276,7 @@ def store(tensor: Tensor, array: ShardedArray, order: tuple[int, ...] | None = N
         if storage.is_exposed and array is not storage.array:
             storage.array._assign(array)
         else:
-            storage.array = array
+            storage.source = array
         torch.autograd.graph.increment_version(tensor)
     elif dtensor.is_dtensor(tensor):
         dtensor.store(tensor, array)

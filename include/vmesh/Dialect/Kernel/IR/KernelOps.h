@@ -8,3 +8,10 @@
 
 #define GET_OP_CLASSES
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h.inc"
+
+namespace vmesh::kernel {
+
+/// On a function that takes buffers and has a budget to meet: no pass may trade memory for speed.
+constexpr llvm::StringLiteral kTightAttr = "kernel.tight";
+
+} // namespace vmesh::kernel

@@ -245,3 +245,9 @@ def Kernel_RankOp : Kernel_Op<"rank", [Pure]> {
   let results = (outs I64:$result);
   let assemblyFormat = "$axes attr-dict";
 }
+
+def Kernel_MarkOp : Kernel_Op<"mark"> {
+  let summary = "Waits for the work before it, and notes the time for a profile";
+  let arguments = (ins VMesh_Int:$step);
+  let assemblyFormat = "$step attr-dict";
+}

@@ -31,6 +31,8 @@ using Placements = SmallVector<Placement, 4>;
 constexpr llvm::StringLiteral kDonateAttr = "vmesh.donate";
 /// On an argument with a builtin type: it may meet sharded values.
 constexpr llvm::StringLiteral kImplicitReplicationAttr = "vmesh.implicit_replication";
+/// On such an argument: the mesh on which the compiler is to choose its placements freely.
+constexpr llvm::StringLiteral kChoosePlacementsAttr = "vmesh.choose_placements";
 /// On a function that is one rank's program: the mesh.
 constexpr llvm::StringLiteral kPerRankAttr = "vmesh.per_rank";
 /// On such a function, from partitioning until its collectives have been scheduled. Only then can

@@ -4,13 +4,13 @@
 // After:  each is a view of the arena, which is the function's last argument. One that belongs to
 //         a tile is a view of its thread's scratch memory.
 //
-// A buffer lives from its first use to its last, and through the whole of any loop that uses it but
-// does not define it. Buffers are placed in that order, each in the smallest hole that fits.
+// Buffers are placed in the order of their first uses, each in the smallest hole that fits. If that
+// leaves much room unused, the largest or the longest-lived go first, each as low as it can.
 //
 //===----------------------------------------------------------------------===//
 
-#include "vmesh/Base/Buffer.h"
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Lowering/Memory/Lifetimes.h"
 #include "vmesh/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,8 +28,6 @@ namespace {
 
 class Arena {
 public:
-  int64_t getSize() const { return size; }
-
   int64_t take(int64_t bytes) {
     auto best = holes.end();
     for (auto hole = holes.begin(); hole != holes.end(); ++hole)
@@ -69,36 +67,30 @@ private:
 
 class MemoryPlanner {
 public:
-  void place(Block &block) {
-    llvm::MapVector<Operation *, SmallVector<memref::AllocOp>> born, dying;
-    for (auto alloc : block.getOps<memref::AllocOp>()) {
-      auto users = llvm::map_to_vector(
-          alloc->getUsers(), [&](Operation *user) { return block.findAncestorOpInBlock(*user); });
-      if (users.empty())
-        users.push_back(alloc);
-      auto [first, last] = std::ranges::minmax(
-          users, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-      born[first].push_back(alloc);
-      dying[last].push_back(alloc);
-    }
-    for (Operation &op : block) {
-      for (memref::AllocOp alloc : born.lookup(&op))
-        offsets[alloc] = arena.take(getBytes(alloc));
-      if (auto tiles = dyn_cast<kernel::TilesOp>(op))
-        placeInScratch(tiles);
-      for (Region &region : op.getRegions())
-        for (Block &inner : region)
-          place(inner);
-      for (memref::AllocOp alloc : dying.lookup(&op))
-        arena.release(offsets[alloc], getBytes(alloc));
+  explicit MemoryPlanner(Block &block) {
+    // The second way takes quadratic time.
+    constexpr size_t kMostSorted = 20000;
+    Lifetimes lifetimes(block);
+    buffers = std::move(lifetimes.temporaries);
+    std::erase_if(buffers,
+                  [](const Temporary &x) { return !x.buffer.getDefiningOp<memref::AllocOp>(); });
+    offsets = placeInTime();
+    int64_t enough = lifetimes.getPeakBytes() + lifetimes.getPeakBytes() / 50;
+    for (double power : {0.0, 1.0}) {
+      if (getSize() <= enough || buffers.size() > kMostSorted)
+        break;
+      if (Offsets sorted = placeLargestFirst(power); getSize(sorted) < getSize())
+        offsets = std::move(sorted);
     }
   }
 
-  int64_t getSize() const { return arena.getSize(); }
+  bool empty() const { return buffers.empty(); }
+  int64_t getSize() const { return getSize(offsets); }
 
   /// Replaces each buffer that has been placed by a view of `memory`, past its first `taken` bytes.
   void makeViews(Value memory, int64_t taken) {
-    for (auto [alloc, offset] : offsets) {
+    for (auto [temporary, offset] : llvm::zip_equal(buffers, offsets)) {
+      auto alloc = temporary.buffer.getDefiningOp<memref::AllocOp>();
       Builder b(alloc.getLoc(), alloc);
       Value start = arith::ConstantIndexOp::create(b, taken + offset);
       alloc.replaceAllUsesWith(
@@ -108,26 +100,71 @@ public:
   }
 
 private:
-  static void placeInScratch(kernel::TilesOp tiles) {
-    MemoryPlanner planner;
-    planner.place(*tiles.getBody());
-    if (planner.offsets.empty())
-      return;
-    auto b = Builder::atBlockBegin(tiles.getLoc(), tiles.getBody());
-    planner.makeViews(
-        kernel::ScratchOp::create(b, MemRefType::get(planner.getSize(), b.getI8Type())), 0);
+  using Temporary = Lifetimes::Temporary;
+  using Offsets = std::vector<int64_t>;
+
+  int64_t getSize(const Offsets &placed) const {
+    int64_t size = 0;
+    for (auto [temporary, offset] : llvm::zip_equal(buffers, placed))
+      size = std::max(size, offset + temporary.bytes);
+    return size;
   }
 
-  static int64_t getBytes(memref::AllocOp alloc) {
-    MemRefType type = alloc.getType();
-    return llvm::alignTo(
-        std::max<int64_t>(1, type.getNumElements() * type.getElementTypeBitWidth() / 8),
-        Buffer::kAlignment);
+  Offsets placeInTime() const {
+    // The step, whether the buffer ends there, and its number.
+    std::vector<std::tuple<size_t, bool, size_t>> events;
+    for (auto [index, temporary] : llvm::enumerate(buffers)) {
+      events.emplace_back(temporary.first, false, index);
+      events.emplace_back(temporary.last, true, index);
+    }
+    llvm::sort(events);
+    Arena arena;
+    Offsets placed(buffers.size());
+    for (auto [step, isEnd, index] : events) {
+      if (isEnd)
+        arena.release(placed[index], buffers[index].bytes);
+      else
+        placed[index] = arena.take(buffers[index].bytes);
+    }
+    return placed;
   }
 
-  Arena arena;
-  llvm::MapVector<memref::AllocOp, int64_t> offsets;
+  /// By the size, times the lifetime to a `power`.
+  Offsets placeLargestFirst(double power) const {
+    std::vector<std::pair<double, size_t>> order;
+    for (auto [index, x] : llvm::enumerate(buffers))
+      order.emplace_back(-static_cast<double>(x.bytes) * std::pow(x.last - x.first + 1, power),
+                         index);
+    llvm::sort(order);
+    Offsets placed(buffers.size());
+    std::vector<size_t> byOffset;
+    for (size_t index : llvm::make_second_range(order)) {
+      const Temporary &own = buffers[index];
+      int64_t &offset = placed[index];
+      for (size_t other : byOffset) {
+        if (placed[other] >= offset + own.bytes)
+          break;
+        if (buffers[other].first <= own.last && own.first <= buffers[other].last)
+          offset = std::max(offset, placed[other] + buffers[other].bytes);
+      }
+      byOffset.insert(
+          llvm::partition_point(byOffset, [&](size_t x) { return placed[x] <= offset; }), index);
+    }
+    return placed;
+  }
+
+  std::vector<Temporary> buffers;
+  Offsets offsets;
 };
+
+void placeInScratch(kernel::TilesOp tiles) {
+  MemoryPlanner planner(*tiles.getBody());
+  if (planner.empty())
+    return;
+  auto b = Builder::atBlockBegin(tiles.getLoc(), tiles.getBody());
+  planner.makeViews(kernel::ScratchOp::create(b, MemRefType::get(planner.getSize(), b.getI8Type())),
+                    0);
+}
 
 struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
   void runOnOperation() override {
@@ -135,8 +172,8 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       std::optional<kernel::EntryInfo> info = kernel::EntryInfo::readFrom(function);
       if (!info || function.isExternal())
         continue;
-      MemoryPlanner planner;
-      planner.place(function.front());
+      function.walk(placeInScratch);
+      MemoryPlanner planner(function.front());
       // One with more arguments than its type has an arena already, which grows.
       Builder b(function.getLoc(), &getContext());
       bool hasArena =
