@@ -2,6 +2,7 @@
 #
 #   VMESH_HAVE_CUDA     whether all of it was found
 #   VMESH_CUDA_ROOT     the toolkit's folder
+#   VMESH_HAVE_CUDNN    whether cuDNN's headers and those of its front end were found too
 #   VMESH_CLANG         compiles the runtime's own kernels
 #   VMeshCudaHeaders    a target with the headers and the macro VMESH_HAVE_CUDA, or an empty one
 
@@ -31,6 +32,22 @@ else()
   target_include_directories(VMeshCudaHeaders SYSTEM
                              INTERFACE ${VMESH_CUDA_ROOT}/include ${VMESH_NCCL_INCLUDE_DIR})
   target_compile_definitions(VMeshCudaHeaders INTERFACE VMESH_HAVE_CUDA)
+
+  # pip's nvidia-cudnn-frontend puts its headers beside the packages.
+  find_package(Python QUIET COMPONENTS Interpreter)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
+                  OUTPUT_VARIABLE python_folders ERROR_QUIET)
+  find_path(VMESH_CUDNN_FRONTEND_DIR cudnn_frontend.h HINTS ${python_folders} PATH_SUFFIXES include
+            NO_CACHE)
+  find_path(VMESH_CUDNN_INCLUDE_DIR cudnn.h HINTS ${VMESH_CUDA_ROOT}/include
+            DOC "The folder of cudnn.h")
+  if(VMESH_CUDNN_FRONTEND_DIR AND VMESH_CUDNN_INCLUDE_DIR)
+    set(VMESH_HAVE_CUDNN ON)
+    target_include_directories(VMeshCudaHeaders SYSTEM INTERFACE ${VMESH_CUDNN_INCLUDE_DIR})
+    target_compile_definitions(VMeshCudaHeaders INTERFACE VMESH_HAVE_CUDNN)
+  else()
+    message(STATUS "Building without cuDNN: it needs cudnn.h, and pip's nvidia-cudnn-frontend")
+  endif()
 endif()
 
 # vmesh_embed_kernels(<target> <source> <name>.ptx|<name>.bc)

@@ -1,6 +1,6 @@
 # The layers, lowest first. Each links only those above it in this file.
 
-vmesh_library(VMeshBase Base NO_MLIR)
+vmesh_library(VMeshBase Base NO_MLIR LINK ${CMAKE_DL_LIBS})
 vmesh_library(VMeshRuntime Runtime Runtime/Files Runtime/Threads Runtime/Wires Runtime/Ranks
               Runtime/Kernels NO_MLIR LINK VMeshBase Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(VMeshRuntime PRIVATE -O3)
@@ -25,7 +25,7 @@ vmesh_library(VMeshLowering Lowering/Rewrites Lowering/Kernels Lowering/Fusion L
               Lowering/Memory LINK VMeshTransforms)
 vmesh_library(VMeshCodegen Codegen LINK VMeshKernelDialect)
 vmesh_library(VMeshCodegenCPU Codegen/CPU LINK VMeshCodegen VMeshRuntime)
-vmesh_library(VMeshCodegenGPU Codegen/GPU LINK VMeshCodegen ${CMAKE_DL_LIBS})
+vmesh_library(VMeshCodegenGPU Codegen/GPU LINK VMeshCodegen)
 vmesh_library(VMeshPipelines Pipelines LINK VMeshLowering VMeshCodegenCPU VMeshCodegenGPU)
 vmesh_library(VMeshExecutionEngine ExecutionEngine LINK VMeshPipelines VMeshCudaRuntime)
 target_link_libraries(VMeshExecutionEngine PRIVATE $<BUILD_INTERFACE:VMeshCudaHeaders>)

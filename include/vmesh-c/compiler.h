@@ -41,8 +41,12 @@ void vmesh_compiler_free(vmesh_compiler *compiler);
  *   implicit-replication  false or true
  *   strict-collectives    false or true
  *   keep-order            false or true
- *   shapes                none, or the arguments' as in 4x8,scalar, for a function that has a `?`
- *   memory                the device's, or the most that a rank may hold, as in 4096 or 1.5GiB
+ *   architectures         sm_80,sm_90,sm_100, or others that get a cubin
+ *   atomic-scatter        false, or true for a GPU to add floats in any order
+ *   tf32                  none, or where a GPU may round f32: matmul, convolution or both, with a
+ * comma shapes                none, or the arguments' as in 4x8,scalar, for a function that has a
+ * `?` memory                the device's, or the most that a rank may hold, as in 4096 or 1.5GiB
+ *   takes-least           false, or true for the smallest plan, and no error, if none fits in that
  *   hardware              the target's usual device, or as in h100,flops=1e15 (docs/planning.md)
  *   name                  none; each that is set names the next argument, for reports and errors
  *   plan-only             false, or true for a report and no object
@@ -68,10 +72,10 @@ const char *vmesh_compiler_output(const vmesh_compiler *compiler, int64_t *size)
  *
  *   axes         [[name, size]]
  *   customCalls  [name], the functions that the module only declares
- *   explanation  {collectives, fallbacks, bytesPerRank, temporaryBytes, flops, seconds, placements,
- *                text, html}, unless the module came already lowered past one rank's program. The
- *                placements have, for each argument and axis, the dim that is split, or -1.
- *   steps        [{name, location, seconds, collective}], for a profile */
+ *   explanation  {collectives, fallbacks, routines, bytesPerRank, temporaryBytes, flops, seconds,
+ *                placements, text, html}, unless the module came already lowered past one rank's
+ * program. The placements have, for each argument and axis, the dim that is split, or -1. steps
+ * [{name, location, seconds, collective}], for a profile */
 const char *vmesh_compiler_report(const vmesh_compiler *compiler);
 
 /* Programs */
@@ -110,10 +114,37 @@ typedef struct {
 } vmesh_wire;
 
 /* Makes a world that runs what was compiled for `target`. If `wire` is NULL its ranks are threads,
- * and on CUDA rank r has device r. Otherwise the call is collective, and the wire's context must
- * outlive the world and its arrays. */
+ * which on CUDA take the devices in turn. Otherwise the call is collective, and the wire's context
+ * must outlive the world and its arrays. */
 vmesh_error *vmesh_world_create_for(const char *target, vmesh_mesh mesh, const vmesh_wire *wire,
                                     vmesh_world **world);
+
+/* A framework that uses the same GPUs. Any thread may call its functions, until the last array of
+ * the world has been freed. */
+typedef struct {
+  /* Gives the memory, or NULL if there is no room, and a handle for `release`. */
+  void *(*allocate)(int32_t device, int64_t bytes, void **handle);
+  void (*release)(void *handle);
+  /* The calling thread's CUstream. Calls and copies come after the work on it. */
+  void *(*stream)(int32_t device);
+} vmesh_framework;
+
+/* The same, but threads start from the device `first_gpu`, and `framework`, unless it is NULL,
+ * gives all the memory on a GPU. */
+vmesh_error *vmesh_world_create_in(const char *target, vmesh_mesh mesh, const vmesh_wire *wire,
+                                   int32_t first_gpu, const vmesh_framework *framework,
+                                   vmesh_world **world);
+/* The device of a local rank, or -1. */
+int32_t vmesh_world_gpu(const vmesh_world *world, int64_t rank);
+
+/* These three texts live until the thread next asks for one. */
+
+/* What did the call of a library that has this title in an explanation: "" if it has not run. */
+const char *vmesh_world_routine(const vmesh_world *world, const char *title);
+/* Those of this machine's GPUs, as in sm_80,sm_90. */
+const char *vmesh_gpu_architectures(void);
+/* What the emulated GPUs have done, with a `name: number` on each line. */
+const char *vmesh_emulator_counters(void);
 
 /* What a position among the local ranks has noted in the latest call, until the next. Each of the
  * `count` marks is the step that begins, or -1 at the end; the time in nanoseconds; and the bytes

@@ -114,6 +114,9 @@ vmesh_error *vmesh_array_read_shard(const vmesh_array *array, int64_t rank, void
 vmesh_error *vmesh_array_write_shard(vmesh_array *array, int64_t rank, const void *host,
                                      int64_t bytes);
 
+/* Copies the local shards of an array into those of another, of the same world and type. */
+vmesh_error *vmesh_array_copy(vmesh_array *target, const vmesh_array *source);
+
 /* Fills the local shards from the global array, which is on the host and has `bytes` bytes. */
 vmesh_error *vmesh_array_distribute(vmesh_array *array, const void *global, int64_t bytes);
 /* Joins the shards into the global array, and combines partial values. Collective. */

@@ -137,6 +137,11 @@ def OpenBlackBoxesPass : VMesh_Pass<"vmesh-open-black-boxes"> {
 
 def DecomposeStructuredPass : VMesh_Pass<"vmesh-decompose-structured"> {
   let summary = "Decompose the structured ops for which the target has no kernel";
+  let description = [{
+    For a GPU it first gives what NVIDIA's libraries can do to a `kernel.routine`, in whose region the op is
+    then decomposed. It also cuts attention into blocks of queries, and a ragged product into tiles.
+  }];
+  let dependentDialects = ["::vmesh::kernel::KernelDialect"];
   let options = [
     Option<"gpu", "gpu", "bool", "false", "Ask a GPU's table of kernels, and not a CPU's">,
     Option<"kernels", "kernels", "std::string", "\"auto\"",
@@ -219,7 +224,14 @@ def ConvertToLlvmPass : VMesh_Pass<"vmesh-convert-to-llvm"> {
 
 def GenerateCudaPass : VMesh_Pass<"vmesh-generate-cuda"> {
   let summary = "Turn the program around a GPU's kernels into runtime calls";
-  let dependentDialects = ["::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect"];
+  let options = [
+    ListOption<"tf32", "tf32", "std::string",
+               "The ops that may round f32 operands to TF32: matmul, convolution or both">,
+    Option<"anyOrder", "any-order", "bool", "false",
+           "Let a library add floats in an order that differs from run to run">,
+  ];
+  let dependentDialects = ["::vmesh::kernel::KernelDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::scf::SCFDialect"];
 }
 
 def AssembleCudaPass : VMesh_Pass<"vmesh-assemble-cuda"> {

@@ -50,6 +50,12 @@ static vmesh_error *setFlag(bool &flag, StringRef option, StringRef value) {
   return nullptr;
 }
 
+static std::vector<std::string> splitAtCommas(StringRef text) {
+  SmallVector<StringRef> parts;
+  text.split(parts, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
+  return {parts.begin(), parts.end()};
+}
+
 vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, const char *value) {
   if (!compiler || !option || !value)
     return refuse("the compiler, the option or its value is NULL");
@@ -61,6 +67,10 @@ vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, co
     return setFlag(spmd.strictCollectives, name, value);
   if (name == "keep-order")
     return setFlag(spmd.keepOrder, name, value);
+  if (name == "atomic-scatter")
+    return setFlag(spmd.atomicScatter, name, value);
+  if (name == "takes-least")
+    return setFlag(spmd.takesLeast, name, value);
   if (name == "profile")
     return setFlag(compiler->options.profiles, name, value);
   if (name == "plan-only")
@@ -78,9 +88,11 @@ vmesh_error *vmesh_compiler_set(vmesh_compiler *compiler, const char *option, co
   } else if (name == "entry") {
     compiler->entry = value;
   } else if (name == "shapes") {
-    SmallVector<StringRef> parts;
-    StringRef(value).split(parts, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
-    compiler->shapes = {parts.begin(), parts.end()};
+    compiler->shapes = splitAtCommas(value);
+  } else if (name == "architectures") {
+    compiler->options.cudaArchitectures = splitAtCommas(value);
+  } else if (name == "tf32") {
+    compiler->options.tf32 = splitAtCommas(value);
   } else if (name == "fallback") {
     if (!llvm::is_contained<StringRef>({"warn", "ignore", "error"}, value))
       return refuse("fallback must be warn, ignore or error, but is '" + Twine(value) + "'");

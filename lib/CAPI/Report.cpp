@@ -69,7 +69,7 @@ void Report::noteMeshes(ModuleOp module) {
 }
 
 static json::Object describe(const Explanation &explanation) {
-  json::Array collectives, fallbacks;
+  json::Array collectives, fallbacks, routines;
   for (const Explanation::Collective &collective : explanation.collectives)
     collectives.push_back(json::Object{{"kind", toText(collective.kind)},
                                        {"axes", toTexts(collective.axes)},
@@ -84,6 +84,13 @@ static json::Object describe(const Explanation &explanation) {
                                      {"location", toText(fallback.location)},
                                      {"examples", fallback.examples},
                                      {"inLoop", fallback.isInLoop}});
+  for (const Explanation::Routine &routine : explanation.routines)
+    routines.push_back(json::Object{{"title", toText(routine.title)},
+                                    {"op", toText(routine.op)},
+                                    {"library", toText(routine.library)},
+                                    {"location", toText(routine.location)},
+                                    {"count", routine.count},
+                                    {"plan", toText(routine.describePlan())}});
   json::Array placements;
   for (const rt::ShardedArrayType &argument : explanation.type.arguments)
     placements.push_back(
@@ -96,6 +103,7 @@ static json::Object describe(const Explanation &explanation) {
   explanation.printHtml(htmlOut);
   return json::Object{{"collectives", std::move(collectives)},
                       {"fallbacks", std::move(fallbacks)},
+                      {"routines", std::move(routines)},
                       {"bytesPerRank", explanation.type.getBytesPerRank()},
                       {"temporaryBytes", explanation.type.arenaBytes},
                       {"flops", explanation.flops},

@@ -4,9 +4,12 @@
 
 #include "Objects.h"
 #include "vmesh/Emulator/Emulator.h"
+#include "vmesh/ExecutionEngine/InstalledGpus.h"
 #include "vmesh/Runtime/CudaWorld.h"
 #include "vmesh/Runtime/Handles.h"
 #include "vmesh/Runtime/Wire.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace vmesh;
 using namespace vmesh::rt;
@@ -73,9 +76,17 @@ static Result<std::unique_ptr<Transport>> connect(const MeshShape &mesh, const v
   return createWireTransport(mesh, std::make_shared<CallersWire>(wire));
 }
 
+static CudaFramework adapt(const vmesh_framework &framework) {
+  auto allocate = [framework](int device, int64_t bytes) {
+    void *handle = nullptr;
+    auto *start = static_cast<std::byte *>(framework.allocate(device, bytes, &handle));
+    return start ? Memory(start, [=](std::byte *) { framework.release(handle); }) : nullptr;
+  };
+  return {allocate, framework.stream};
+}
+
 static Result<std::unique_ptr<World>> createWorld(CompileTarget target, const MeshShape &mesh,
-                                                  const vmesh_wire *wire) {
-  CudaOptions cuda;
+                                                  const vmesh_wire *wire, CudaOptions cuda) {
   if (target == CompileTarget::CudaEmulated)
     cuda.platform = emu::getPlatform();
   if (!wire)
@@ -91,20 +102,50 @@ static Result<std::unique_ptr<World>> createWorld(CompileTarget target, const Me
 
 vmesh_error *vmesh_world_create_for(const char *target, vmesh_mesh mesh, const vmesh_wire *wire,
                                     vmesh_world **world) {
+  return vmesh_world_create_in(target, mesh, wire, 0, nullptr, world);
+}
+
+vmesh_error *vmesh_world_create_in(const char *target, vmesh_mesh mesh, const vmesh_wire *wire,
+                                   int32_t firstGpu, const vmesh_framework *framework,
+                                   vmesh_world **world) {
   if (!world)
     return wrap(Error{"the place for the world is NULL"});
+  if (framework && !(framework->allocate && framework->release && framework->stream))
+    return wrap(Error{"a function of the framework is NULL"});
   Result<CompileTarget> parsed = capi::parseTarget(target);
   if (!parsed)
     return wrap(parsed.getError());
   Result<MeshShape> shape = unwrap(mesh);
   if (!shape)
     return wrap(shape.getError());
-  Result<std::unique_ptr<World>> created = createWorld(*parsed, *shape, wire);
+  Result<std::unique_ptr<World>> created = createWorld(
+      *parsed, *shape, wire,
+      {.firstDevice = firstGpu, .framework = framework ? adapt(*framework) : CudaFramework()});
   if (!created)
     return wrap(created.getError());
   *world = wrap(std::move(*created));
   return nullptr;
 }
+
+int32_t vmesh_world_gpu(const vmesh_world *world, int64_t rank) {
+  return llvm::is_contained(unwrap(world).getLocalRanks(), rank) ? unwrap(world).getGpu(rank) : -1;
+}
+
+static const char *keep(std::string text) {
+  static thread_local std::string kept;
+  kept = std::move(text);
+  return kept.c_str();
+}
+
+const char *vmesh_world_routine(const vmesh_world *world, const char *title) {
+  return keep(unwrap(world).describeRoutine(title));
+}
+
+const char *vmesh_gpu_architectures() {
+  return keep(llvm::join(listInstalledCudaArchitectures(), ","));
+}
+
+const char *vmesh_emulator_counters() { return keep(emu::getCounters().str()); }
 
 const int64_t *vmesh_world_marks(const vmesh_world *world, int64_t member, int64_t *count) {
   bool isLocal = member >= 0 && member < std::ssize(unwrap(world).getLocalRanks());

@@ -139,13 +139,17 @@ void HostEmitter::emitMessage(kernel::MessageOp op, ValueRange operands) {
        {addStruct(header, type.getShape()), operands[0], operands[1], getSite()});
 }
 
-void HostEmitter::emitCustomCall(StringRef function, kernel::CallOp op, ValueRange buffers) {
-  FunctionType type = op.getCalleeType();
-  SmallVector<int64_t> words;
+void HostEmitter::encodeTypes(FunctionType type, SmallVectorImpl<int64_t> &words) {
   for (Type tensor : llvm::concat<const Type>(type.getInputs(), type.getResults())) {
     words.append({encodeElementType(tensor), cast<ShapedType>(tensor).getRank()});
     llvm::append_range(words, cast<ShapedType>(tensor).getShape());
   }
+}
+
+void HostEmitter::emitCustomCall(StringRef function, kernel::CallOp op, ValueRange buffers) {
+  FunctionType type = op.getCalleeType();
+  SmallVector<int64_t> words;
+  encodeTypes(type, words);
   LLVM::LLVMFuncOp body =
       declare((kCustomCallPrefix + op.getSymbol()).str(), {pointer, i64, pointer, i64}, pointer);
   call(function,

@@ -46,6 +46,11 @@ Fault cuInit(Machine &m, unsigned flags) {
   return {};
 }
 
+Fault cuDriverGetVersion(Machine &m, int *version) {
+  *version = m.options && m.options->driverVersion ? m.options->driverVersion : CUDA_VERSION;
+  return {};
+}
+
 Fault cuGetErrorString(Machine &, CUresult code, const char **text) {
   *text = explain(code);
   return {};
@@ -83,6 +88,22 @@ Fault cuDeviceTotalMem(Machine &m, size_t *bytes, CUdevice device) {
   return {};
 }
 
+Fault cuDeviceCanAccessPeer(Machine &m, int *canReach, CUdevice device, CUdevice peer) {
+  *canReach = device != peer;
+  return checkDevice(m, std::max(device, peer));
+}
+
+Fault cuCtxEnablePeerAccess(Machine &m, CUcontext context, unsigned) {
+  Device *device;
+  VMESH_RETURN_IF_FAILED(m.getCurrentDevice(device));
+  std::shared_ptr<Device *> peer = m.contexts.find(context);
+  if (!peer)
+    return failHandle("context");
+  if (!m.peers.emplace(device->number, (*peer)->number).second)
+    return fail(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, "the peer is already enabled");
+  return {};
+}
+
 Fault cuDevicePrimaryCtxRetain(Machine &m, CUcontext *context, CUdevice number) {
   VMESH_RETURN_IF_FAILED(checkDevice(m, number));
   Device &device = m.devices.try_emplace(number, Device{number}).first->second;
@@ -111,6 +132,7 @@ Fault cuDevicePrimaryCtxRelease(Machine &m, CUdevice number) {
   m.functions.removeIf([&](const Function &function) { return isOnDevice(*function.module); });
   m.modules.removeIf(isOnDevice);
   m.memory.releaseAll(number);
+  std::erase_if(m.peers, [&](auto pair) { return pair.first == number || pair.second == number; });
   m.contexts.remove(m.primaryContexts[number]);
   return {};
 }

@@ -165,7 +165,10 @@ Fault cuMemcpyPeerAsync(Machine &m, CUdeviceptr to, CUcontext toContext, CUdevic
                         CUcontext fromContext, size_t bytes, CUstream stream) {
   VMESH_RETURN_IF_FAILED(checkOwner(m, to, toContext));
   VMESH_RETURN_IF_FAILED(checkOwner(m, from, fromContext));
-  return copy(m, {to}, {from}, bytes, stream, &Counters::bytesOnDevices);
+  bool isDirect = m.peers.contains(
+      {(*m.contexts.find(toContext))->number, (*m.contexts.find(fromContext))->number});
+  return copy(m, {to}, {from}, bytes, stream,
+              isDirect ? &Counters::bytesOnDevices : &Counters::bytesToHost);
 }
 
 } // namespace vmesh::emu

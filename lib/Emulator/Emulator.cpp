@@ -2,6 +2,7 @@
 
 #include "vmesh/Emulator/Emulator.h"
 
+#include "Routines.h"
 #include "StandIns.h"
 
 namespace vmesh::emu {
@@ -37,12 +38,15 @@ static Result<void *> resolve(rt::CudaLibrary library, const char *symbol) {
       {rt::CudaLibrary::BlasLt, {VMESH_CUBLASLT_FUNCTIONS(VMESH_ENTRY)}},
       {rt::CudaLibrary::Nccl, {VMESH_NCCL_FUNCTIONS(VMESH_ENTRY)}}};
 #undef VMESH_ENTRY
-  if (void *function = kLibraries.at(library).lookup(symbol))
-    return function;
+  if (auto found = kLibraries.find(library);
+      found != kLibraries.end() && found->second.contains(symbol))
+    return found->second.at(symbol);
   return Error{std::string("the emulator has no stand-in for ") + symbol};
 }
 
-rt::CudaPlatform getPlatform() { return {.resolve = resolve, .takesBitcode = true}; }
+rt::CudaPlatform getPlatform() {
+  return {.resolve = resolve, .takesBitcode = true, .standIn = planRoutine};
+}
 
 void configure(const Options &options) {
   Machine &machine = Machine::get();

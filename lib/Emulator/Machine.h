@@ -8,6 +8,7 @@
 #include "Scheduler.h"
 #include "vmesh/Emulator/Options.h"
 
+#include <set>
 #include <thread>
 
 namespace vmesh::emu {
@@ -96,6 +97,8 @@ struct Machine {
   Counters counters;
 
   std::map<int, Device> devices;
+  /// A device, and one whose memory it may read.
+  std::set<std::pair<int, int>> peers;
   Memory memory;
   Processor processor;
   Scheduler scheduler{mutex};

@@ -66,8 +66,8 @@ static NcclFault getState(const Communicator &communicator) {
 
 const char *ncclGetErrorString(Machine &, ncclResult_t result) { return explain(result); }
 
-NcclFault ncclGetVersion(Machine &, int *version) {
-  *version = NCCL_VERSION_CODE;
+NcclFault ncclGetVersion(Machine &m, int *version) {
+  *version = m.options && m.options->ncclVersion ? m.options->ncclVersion : NCCL_VERSION_CODE;
   return {};
 }
 

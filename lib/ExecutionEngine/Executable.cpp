@@ -40,6 +40,8 @@ static llvm::StringMap<void *> getRuntimeSymbols() {
       VMESH_SYMBOL(vmesh_rt_cuda_check),
       VMESH_SYMBOL(vmesh_rt_cuda_launch),
       VMESH_SYMBOL(vmesh_rt_cuda_matmul),
+      VMESH_SYMBOL(vmesh_rt_cuda_matmul_tf32),
+      VMESH_SYMBOL(vmesh_rt_cuda_routine),
       VMESH_SYMBOL(vmesh_rt_cuda_constant),
       VMESH_SYMBOL(vmesh_rt_cuda_read),
       VMESH_SYMBOL(vmesh_rt_cuda_custom_call),

@@ -2,7 +2,7 @@
 
 #include "vmesh/ExecutionEngine/Explanation.h"
 
-#include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Dialect/Kernel/IR/Work.h"
 #include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 #include "vmesh/Dialect/VMesh/IR/MeshOps.h"
@@ -45,6 +45,15 @@ void Explanation::collectFallbacks(Operation *perRankFunction) {
   addFallbacks(perRankFunction, {}, symbols, fallbacks);
 }
 
+static void addRoutine(const RoutineCall &call, const Explanation::Step &step,
+                       std::vector<Explanation::Routine> &routines) {
+  auto known = std::ranges::find(routines, call.getTitle(), &Explanation::Routine::title);
+  if (known == routines.end())
+    known = routines.insert(
+        known, {call.getTitle(), call.name, std::string(call.findForm()->library), step.location});
+  known->count += step.count;
+}
+
 void Explanation::collect(func::FuncOp entry, const Machine &machine, bool marks) {
   function = entry.getSymName().str();
   if (FlatSymbolRefAttr mesh = getMeshNamedBy(entry))
@@ -56,9 +65,13 @@ void Explanation::collect(func::FuncOp entry, const Machine &machine, bool marks
   for (const Holding &holding : listHoldingsAtPeak(entry, lifetimes))
     holdings.push_back(holding.str());
 
-  int64_t most = -1;
+  int64_t most = 0;
   for (auto [op, bytes] : llvm::zip(lifetimes.steps, lifetimes.load)) {
-    if (kernel::holdsSteps(op) || op->getNumResults() > 0 ||
+    auto library = dyn_cast<kernel::LibraryOp>(op);
+    if (std::exchange(most, std::max(most, bytes)) < bytes)
+      peakLocation = describeLocation(op->getLoc());
+    if ((kernel::holdsSteps(op) && !library) || op->getNumResults() > 0 ||
+        op->getParentOfType<kernel::LibraryOp>() ||
         !isa_and_present<kernel::KernelDialect>(op->getDialect()))
       continue;
     Step step{op->getName().stripDialect().str(), describeLocation(op->getLoc()), 1,
@@ -69,8 +82,10 @@ void Explanation::collect(func::FuncOp entry, const Machine &machine, bool marks
     flops += step.count * work.flops;
     flopsAgain += step.count * work.flopsAgain;
     seconds += step.count * step.seconds;
-    if (std::exchange(most, std::max(most, bytes)) < bytes)
-      peakLocation = step.location;
+    if (library) {
+      step.name = library.getRoutine();
+      addRoutine(library.getCall(), step, routines);
+    }
     auto kind = note::find<StringAttr>(op, note::kKind),
          reason = note::find<StringAttr>(op, note::kReason);
     if (work.communicates && kind && reason) {

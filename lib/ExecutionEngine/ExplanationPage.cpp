@@ -179,6 +179,15 @@ void Explanation::printHtml(raw_ostream &out) const {
                 collective.location, collective.reason, llvm::formatv("{0:f0}", collective.count)});
     out << "</table>\n";
   }
+  if (!routines.empty()) {
+    out << "<h2>Libraries</h2>\n<table>\n";
+    printRow(out, "th", {"Call", "Source", "Times"});
+    for (const Routine &each : routines)
+      printRow(out, "td",
+               {each.title + " by " + each.describePlan(), each.location,
+                llvm::formatv("{0:f0}", each.count)});
+    out << "</table>\n";
+  }
   out << "<h2>Fallbacks</h2>\n" << (fallbacks.empty() ? "<p>None.</p>\n" : "<table>\n");
   if (!fallbacks.empty()) {
     printRow(out, "th", {"Callee", "Source", "Runs"});

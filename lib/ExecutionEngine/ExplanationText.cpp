@@ -6,12 +6,15 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
 
 namespace vmesh {
 
 /// The most lines of each part. With the headings they make 120.
 constexpr size_t kTensorLines = 56, kCollectiveLines = 32, kAxisLines = 8, kFallbackLines = 8,
                  kPeakLines = 9;
+/// These and their heading come out of the collectives' share.
+constexpr size_t kRoutineLines = 8;
 
 static std::string describeShard(const ShardGeometry &geometry, int64_t rank) {
   SmallVector<std::string> ranges;
@@ -64,6 +67,7 @@ std::vector<std::string> Explanation::describeAxes() const {
     time += each.count * each.seconds;
   }
   std::vector<std::string> lines;
+  lines.reserve(totals.size());
   for (const auto &[axes, total] : totals)
     lines.push_back(llvm::formatv(
         "Along [{0}] a rank sends {1} in {2:f0} call(s), which should take {3}",
@@ -99,16 +103,24 @@ std::vector<Explanation::Tensors> Explanation::groupTensors() const {
 }
 
 std::vector<Explanation::Collective> Explanation::groupCollectives() const {
-  if (collectives.size() <= kCollectiveLines)
+  constexpr size_t kFew = 12;
+  if (collectives.size() <= kFew)
     return collectives;
   std::vector<Collective> groups;
   std::map<std::string, size_t> positions;
   for (const Collective &each : collectives) {
     std::string key = each.location + each.kind + llvm::join(each.axes, ",") + each.input.str();
-    if (auto [entry, isNew] = positions.try_emplace(key, groups.size()); isNew)
+    auto [entry, isNew] = positions.try_emplace(key, groups.size());
+    if (isNew) {
       groups.push_back(each);
-    else
-      groups[entry->second].count += each.count;
+      continue;
+    }
+    Collective &group = groups[entry->second];
+    group.count += each.count;
+    // As in the weights of several layers.
+    if (size_t name = group.reason.find("the value is ");
+        group.reason != each.reason && name != std::string::npos)
+      group.reason = group.reason.substr(0, name) + dropNumbers(group.reason.substr(name));
   }
   std::ranges::sort(groups, [](const Collective &a, const Collective &b) {
     return a.count * a.sentBytes > b.count * b.sentBytes;
@@ -116,11 +128,21 @@ std::vector<Explanation::Collective> Explanation::groupCollectives() const {
   return groups;
 }
 
+/// A file of an installed package goes by its name within the packages.
+static std::string shortenPaths(StringRef line) {
+  static const llvm::Regex kFolder("/[^ ]*/(site|dist)-packages/");
+  std::string text = line.str();
+  while (kFolder.match(text))
+    text = kFolder.sub("", text);
+  return text;
+}
+
 static void printAtMost(raw_ostream &out, ArrayRef<std::string> lines, size_t most,
                         StringRef indent = "  ") {
   size_t shown = lines.size() <= most ? most : most - 1;
   for (const std::string &line : lines.take_front(shown))
-    out << indent << StringRef(line).take_until([](char c) { return c == '\n'; }) << "\n";
+    out << indent << shortenPaths(StringRef(line).take_until([](char c) { return c == '\n'; }))
+        << "\n";
   if (lines.size() > most)
     out << indent << "and " << lines.size() - shown << " more\n";
 }
@@ -152,7 +174,14 @@ void Explanation::printText(raw_ostream &out) const {
                     " from each rank)" +
                     (each.count == 1 ? "" : llvm::formatv(", {0:f0} times", each.count).str()) +
                     ": " + each.reason);
-  printAtMost(out, lines, kCollectiveLines);
+  printAtMost(out, lines, kCollectiveLines - (routines.empty() ? 0 : kRoutineLines + 1));
+  lines.clear();
+  for (const Routine &each : routines)
+    lines.push_back(each.location + ": " +
+                    (each.count == 1 ? "" : llvm::formatv("{0:f0} of ", each.count).str()) +
+                    each.title + " by " + each.describePlan());
+  out << (routines.empty() ? "" : "For NVIDIA's libraries:\n");
+  printAtMost(out, lines, kRoutineLines);
   out << "Fallbacks: " << countOrNone(fallbacks.size()) << "\n";
   lines.clear();
   for (const Fallback &fallback : fallbacks)
@@ -161,7 +190,7 @@ void Explanation::printText(raw_ostream &out) const {
   printAtMost(out, lines, kFallbackLines);
   out << "Memory of a rank: " << describeMemory() << "\n";
   if (!peakLocation.empty()) {
-    out << "Live at the peak, at " << peakLocation << ":\n";
+    out << "Live at the peak, at " << shortenPaths(peakLocation) << ":\n";
     printAtMost(out, holdings, kPeakLines);
   }
   printAtMost(out, describeAxes(), kAxisLines, "");

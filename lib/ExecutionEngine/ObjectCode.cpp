@@ -175,7 +175,8 @@ FailureOr<ObjectCode> compileToObject(ModuleOp module, StringRef name,
 
   if (isCuda)
     buildCudaPipeline(toLlvm, {options.cudaArchitectures,
-                               options.target == CompileTarget::Cuda ? "fatbin" : "bitcode"});
+                               options.target == CompileTarget::Cuda ? "fatbin" : "bitcode",
+                               options.tf32, spmd.atomicScatter});
   else
     buildCpuPipeline(toLlvm, cpu::getVectorUnit(**target));
   if (failed(toLlvm.run(module)))

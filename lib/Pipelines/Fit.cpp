@@ -118,7 +118,7 @@ private:
         return fixed + arena;
       }
       if (aim <= 0 || (reached > aim && !hasLoops())) {
-        if (budget.isHard && !fit.refusal)
+        if (budget.isHard && !options.takesLeast && !fit.refusal)
           fit.refusal = refuse(placed, fixed + arena);
         return fixed + arena;
       }

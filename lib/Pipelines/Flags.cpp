@@ -67,6 +67,8 @@ struct CudaFlags : SpmdFlagsFor<CudaFlags> {
       llvm::cl::desc("fatbin (cubins and PTX), ptx, or bitcode (for the emulator)")};
   Option<bool> atomicScatter{*this, "atomic-scatter",
                              llvm::cl::desc("Let a scatter add floats in any order")};
+  ListOption<std::string> tf32{*this, "tf32",
+                               llvm::cl::desc("Where f32 may be rounded: matmul, convolution")};
 };
 
 } // namespace
@@ -143,8 +145,10 @@ void registerPassesAndPipelines() {
         options.atomicScatter = flags.atomicScatter;
         buildSpmdPipeline(passes, options);
         buildMemoryPipeline(passes, options);
-        buildCudaPipeline(passes,
-                          {{flags.architectures.begin(), flags.architectures.end()}, flags.format});
+        buildCudaPipeline(passes, {{flags.architectures.begin(), flags.architectures.end()},
+                                   flags.format,
+                                   {flags.tf32.begin(), flags.tf32.end()},
+                                   flags.atomicScatter});
       });
 }
 

@@ -69,7 +69,7 @@ void buildCpuPipeline(OpPassManager &passes, cpu::VectorUnit unit) {
 }
 
 void buildCudaPipeline(OpPassManager &passes, const cuda::TargetOptions &target) {
-  passes.addPass(createGenerateCudaPass());
+  passes.addPass(createGenerateCudaPass({llvm::to_vector(target.tf32), target.anyOrder}));
   expandToBranches(passes);
   passes.addPass(createAssembleCudaPass({target.format, llvm::to_vector(target.architectures)}));
   convertToLlvm(passes);

@@ -73,7 +73,10 @@ public:
       return failure();
     // Were memory priced at a multiple of 1, the plain plan's would cost as much as its time.
     for (double multiple : kPrices) {
-      if (isGoodEnough() || budget.machine.mesh.getNumRanks() == 1)
+      // With arguments to place the search is hardest, and a low price may lead it to a quicker
+      // plan.
+      if ((isGoodEnough() && !(choosesArguments() && multiple == kPrices.front())) ||
+          budget.machine.mesh.getNumRanks() == 1)
         break;
       Trial *best = findBest();
       bool didFit = best->fit.fits;
@@ -91,6 +94,14 @@ private:
   Trial *findBest() {
     return &*std::ranges::min_element(trials, {}, [](const Trial &trial) {
       return std::pair(!trial.fit.fits, trial.fit.fits ? trial.fit.seconds : trial.fit.bytes);
+    });
+  }
+
+  bool choosesArguments() {
+    return llvm::any_of(getGlobalFunctions(prepared), [](func::FuncOp function) {
+      return llvm::any_of(llvm::seq(function.getNumArguments()), [&](unsigned argument) {
+        return function.getArgAttr(argument, kChoosePlacementsAttr);
+      });
     });
   }
 

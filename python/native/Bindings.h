@@ -52,6 +52,9 @@ uint64_t countForks();
 /// `wire` has the attributes and methods of vmesh._native.Wire, and must outlive the result.
 vmesh_wire describeWire(nb::handle wire);
 
+/// Null unless the process has loaded a PyTorch for CUDA.
+const vmesh_framework *findPyTorch();
+
 void bindCompiler(nb::module_ &module);
 void bindRuntime(nb::module_ &module);
 void bindDLPack(nb::module_ &module);

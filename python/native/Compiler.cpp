@@ -34,6 +34,7 @@ private:
 
 void bindCompiler(nb::module_ &module) {
   module.def("identity", vmesh_compiler_identity);
+  module.def("gpu_architectures", vmesh_gpu_architectures);
   module.def("machine_memory", vmesh_machine_memory);
   nb::class_<Compiler>(module, "Compiler")
       .def(nb::init<const nb::bytes &, const nb::bytes &>())

@@ -73,8 +73,9 @@ private:
 
 class World {
 public:
-  World(Sizes mesh, std::string target, nb::object wire)
-      : mesh(std::move(mesh)), target(std::move(target)), wire(std::move(wire)) {
+  World(Sizes mesh, std::string target, nb::object wire, int32_t firstGpu, bool isGuest)
+      : mesh(std::move(mesh)), target(std::move(target)), wire(std::move(wire)), firstGpu(firstGpu),
+        framework(isGuest ? findPyTorch() : nullptr) {
     vmesh_wire functions = this->wire.is_none() ? vmesh_wire{} : describeWire(this->wire);
     // Only a collective start needs other threads to run meanwhile.
     if (functions.context)
@@ -99,14 +100,19 @@ public:
     return handle;
   }
 
+  bool isGuest() const { return framework; }
+
 private:
   vmesh_error *start(const vmesh_wire *functions) {
-    return vmesh_world_create_for(target.c_str(), viewMesh(mesh), functions, &handle);
+    return vmesh_world_create_in(target.c_str(), viewMesh(mesh), functions, firstGpu, framework,
+                                 &handle);
   }
 
   Sizes mesh;
   std::string target;
   nb::object wire;
+  int32_t firstGpu;
+  const vmesh_framework *framework;
   vmesh_world *handle = nullptr;
   uint64_t forks = countForks();
 };
@@ -204,12 +210,14 @@ public:
       if (!results[i])
         results[i].reset(outputs[i]);
 
+    // A framework's own pool keeps what is let go, where its other work can have it too.
+    bool keepsSpares = !nb::cast<World &>(world).isGuest();
     nb::list delivered;
     for (size_t i = 0; i < results.size(); ++i) {
       if (vmesh_program_donor(get(), static_cast<int64_t>(i)) >= 0)
         delivered.append(nb::none());
       else
-        delivered.append(Array(world, results[i].release(), {}, spares[i]));
+        delivered.append(Array(world, results[i].release(), {}, keepsSpares ? spares[i] : nullptr));
     }
     return delivered;
   }
@@ -288,11 +296,18 @@ static void copy(Array &self, Rank... rank, const Host &host) {
 
 void bindRuntime(nb::module_ &module) {
   using namespace nb::literals;
+  module.def("emulator_counters", vmesh_emulator_counters);
+  module.def("finds_pytorch", [] { return findPyTorch() != nullptr; });
   nb::class_<Type>(module, "Type")
       .def(nb::init<Sizes, Sizes, int32_t, const Placements &>())
       .def("shard", &Type::getShard);
   nb::class_<World>(module, "World", nb::is_weak_referenceable())
-      .def(nb::init<Sizes, std::string, nb::object>(), "mesh"_a, "target"_a, "wire"_a.none())
+      .def(nb::init<Sizes, std::string, nb::object, int32_t, bool>(), "mesh"_a, "target"_a,
+           "wire"_a.none(), "first_gpu"_a, "is_guest"_a)
+      .def_prop_ro("is_guest", &World::isGuest)
+      .def("gpu", [](World &self, int64_t rank) { return vmesh_world_gpu(self.get(), rank); })
+      .def("routine",
+           [](World &self, const char *title) { return vmesh_world_routine(self.get(), title); })
       .def("marks",
            [](World &self, int64_t member) {
              int64_t count = 0;
@@ -307,6 +322,11 @@ void bindRuntime(nb::module_ &module) {
       .def_static("allocate", allocate)
       .def_static("adopt", adopt)
       .def("address", &Array::getAddress)
+      .def("assign",
+           [](Array &self, Array &other) {
+             vmesh_array *target = self.get(), *source = other.get();
+             runInTurn([&] { return vmesh_array_copy(target, source); });
+           })
       .def("distribute", copy<HostInput, vmesh_array_distribute>)
       .def("assemble", copy<HostOutput, vmesh_array_assemble>, "host"_a.noconvert())
       .def("write_shard", copy<HostInput, vmesh_array_write_shard, int64_t>)

@@ -27,7 +27,7 @@ from vmesh._mesh import Mesh
 from vmesh._placement import Placement, Replicate, check_placements
 from vmesh._world import get_gpu
 
-_CUDA_ALIGNMENT = 16
+CUDA_ALIGNMENT = 16
 # DLPack's name for it. The owner makes it wait for the array's values, and a call starts after it.
 _DEFAULT_STREAM = 1
 
@@ -51,7 +51,7 @@ class ShardedArray:
     def from_global(array: Any, mesh: Mesh, placements: Iterable[Placement]) -> ShardedArray:
         """Copies each rank's part of a dense array."""
         host = to_host(array.full() if isinstance(array, ShardedArray) else array)
-        return cut_global(host, _choose_layout(mesh, host.bits.shape, host.element, placements))
+        return cut_global(host, choose_layout(mesh, host.bits.shape, host.element, placements))
 
     @staticmethod
     def from_local(
@@ -70,7 +70,7 @@ class ShardedArray:
         if mesh.device == "cuda" and (adopted := _adopt_from_gpus(shards, mesh, placements, shape)):
             return adopted
         hosts = [to_host(shard) for shard in shards]
-        layout = _choose_layout(mesh, shape, hosts[0].element, placements)
+        layout = choose_layout(mesh, shape, hosts[0].element, placements)
         buffers = [
             _pad(host, layout, rank) for rank, host in zip(mesh.local_ranks, hosts, strict=True)
         ]
@@ -79,7 +79,7 @@ class ShardedArray:
     @staticmethod
     def _of_buffers(layout: Layout, buffers: list[NDArray[Any]]) -> ShardedArray:
         if layout.mesh.device == "cpu":
-            return _adopt(layout, [buffer.ctypes.data for buffer in buffers], buffers)
+            return adopt(layout, [buffer.ctypes.data for buffer in buffers], buffers)
         return _fill(layout, buffers)
 
     @property
@@ -135,7 +135,10 @@ class ShardedArray:
 
     def copy(self) -> ShardedArray:
         """The same shards in new memory."""
-        return _fill(self._layout, map(self._read_buffer, self.mesh.local_ranks))
+        layout = self._layout
+        copy = ShardedArray(layout, _native.Array.allocate(layout.world, layout.native))
+        copy._assign(self)
+        return copy
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -152,8 +155,7 @@ class ShardedArray:
 
     def _assign(self, other: ShardedArray) -> None:
         """Copies the shards of an array of the same type into this one's memory."""
-        for rank in self.mesh.local_ranks:
-            self._shards.write_shard(rank, other._read_buffer(rank))
+        self._shards.assign(other._shards)
 
     def _choose_rank(self, rank: int | None) -> int:
         local = self.mesh.local_ranks
@@ -202,7 +204,7 @@ def borrow_global(host: Host, layout: Layout) -> ShardedArray:
 
 def borrow_memory(start: int, owner: object, layout: Layout) -> ShardedArray:
     """For an aligned, row-major global array, and a layout that has `offsets_in_global`."""
-    return _adopt(layout, [start + offset for offset in layout.offsets_in_global or ()], owner)
+    return adopt(layout, [start + offset for offset in layout.offsets_in_global or ()], owner)
 
 
 def borrow_from_gpu(array: Any, layout: Layout) -> ShardedArray | None:
@@ -216,7 +218,7 @@ def borrow_from_gpu(array: Any, layout: Layout) -> ShardedArray | None:
     imported, element = import_dlpack(array, stream=_DEFAULT_STREAM)
     if element is not layout.element or not _kernels_can_read(imported, layout):
         return None
-    return _adopt(layout, [imported.address], imported)
+    return adopt(layout, [imported.address], imported)
 
 
 def _check_mesh(mesh: Mesh) -> None:
@@ -224,7 +226,7 @@ def _check_mesh(mesh: Mesh) -> None:
         raise TypeError(f"expected a vmesh.Mesh, but got {type(mesh).__name__}")
 
 
-def _choose_layout(
+def choose_layout(
     mesh: Mesh, shape: Sequence[int], element: Element, placements: Iterable[Placement]
 ) -> Layout:
     _check_mesh(mesh)
@@ -232,7 +234,7 @@ def _choose_layout(
     return get_layout(mesh, ArrayType(tuple(map(operator.index, shape)), element.name, checked))
 
 
-def _adopt(layout: Layout, addresses: list[int], owner: object) -> ShardedArray:
+def adopt(layout: Layout, addresses: list[int], owner: object) -> ShardedArray:
     return ShardedArray(layout, _native.Array.adopt(layout.world, layout.native, addresses, owner))
 
 
@@ -280,7 +282,7 @@ def _kernels_can_read(shard: _native.Imported, layout: Layout) -> bool:
         tuple(shard.shape) == layout.padded
         and all(size == 1 or stride == dense for size, stride, dense in steps)
         and shard.address != 0
-        and shard.address % _CUDA_ALIGNMENT == 0
+        and shard.address % CUDA_ALIGNMENT == 0
     )
 
 
@@ -291,9 +293,9 @@ def _adopt_from_gpus(
     if [find_gpu(shard) for shard in shards] != [get_gpu(mesh, rank) for rank in mesh.local_ranks]:
         return None
     imports = [import_dlpack(shard, stream=_DEFAULT_STREAM) for shard in shards]
-    layout = _choose_layout(mesh, shape, imports[0][1], placements)
+    layout = choose_layout(mesh, shape, imports[0][1], placements)
     for rank, (shard, element) in zip(mesh.local_ranks, imports, strict=True):
         _check_shard(shard.shape, element, layout, rank)
         if not (shard.is_writable and _kernels_can_read(shard, layout)):
             return None
-    return _adopt(layout, [shard.address for shard, _ in imports], imports)
+    return adopt(layout, [shard.address for shard, _ in imports], imports)

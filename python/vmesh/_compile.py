@@ -23,7 +23,7 @@ from vmesh._mesh import Mesh
 from vmesh._profile import Profile
 from vmesh._report import Report, read_report
 from vmesh._source import ShapesNeededError, Source
-from vmesh._world import get_world, refuse
+from vmesh._world import describe_routine_on, get_world, refuse
 
 Stage = Literal["source", "batched", "sharded", "spmd", "llvm"]
 Fallback = Literal["warn", "ignore", "error"]
@@ -39,14 +39,15 @@ class Compiled:
     donors: tuple[int | None, ...]
 
     def __init__(
-        self, source: Source, custom_calls: Mapping[str, Callable[..., Any]], mesh: Mesh | None
+        self, source: Source, custom_calls: Mapping[str, Callable[..., Any]], mesh: Mesh | str
     ) -> None:
+        """In the place of a mesh, a device gives one with the module's axes."""
         self._source, self._custom_calls = source, custom_calls
         self._name = f"@{source.options['entry']}"
         code, report = source.compile()
         self._explanation = report.get("explanation")
         self._steps = report.get("steps", [])
-        self.mesh = _choose_mesh(dict(report["axes"]), source.options["target"], mesh)
+        self.mesh = _choose_mesh(dict(report["axes"]), mesh)
         self._bodies = _find_bodies(report["customCalls"], custom_calls)
         self._program = _native.Program(code, self._bodies.addresses if self._bodies else {})
 
@@ -87,7 +88,7 @@ class Compiled:
         """What each rank holds and sends, and which ops take the fallback."""
         if self._explanation is None:
             raise ValueError("explain needs the module from before --vmesh-to-kernels")
-        return read_report(self._explanation)
+        return read_report(self._explanation, describe_routine_on(self.mesh))
 
     def profile(self, *arrays: Any, seed: int = 0) -> Profile:
         """Makes a call, and measures each of its kernels and collectives."""
@@ -182,7 +183,7 @@ class _Unsized(Compiled):
     _MAX_PROGRAMS = 256
 
     def __init__(
-        self, source: Source, custom_calls: Mapping[str, Callable[..., Any]], mesh: Mesh | None
+        self, source: Source, custom_calls: Mapping[str, Callable[..., Any]], mesh: Mesh | str
     ) -> None:
         self._source = source
         self._for_shapes = functools.lru_cache(self._MAX_PROGRAMS)(
@@ -235,13 +236,11 @@ def compile(
     if not isinstance(text, str):
         raise TypeError(f"expected a module's text or its Path, but got {type(text).__name__}")
     _check_choice("fallback", fallback, get_args(Fallback))
-    target = _choose_device(device, mesh)
+    home = _choose_home(device, mesh)
     options = {
-        **spell_options(
-            check_memory(memory), check_hardware(hardware), mesh or Mesh(device=target)
-        ),
+        **spell_options(check_memory(memory), check_hardware(hardware), home),
         "entry": entry,
-        "target": target,
+        "target": home.device,
         "fallback": fallback,
         "implicit-replication": "true" if implicit_replication else "false",
         "strict-collectives": "true" if strict_collectives else "false",
@@ -249,9 +248,9 @@ def compile(
     }
     source = Source(text.removeprefix("\ufeff"), name, options)
     try:
-        return Compiled(_with_shapes(source, shapes or ()), custom_calls or {}, mesh)
+        return Compiled(_with_shapes(source, shapes or ()), custom_calls or {}, mesh or home._place)
     except ShapesNeededError:
-        return _Unsized(source, custom_calls or {}, mesh)
+        return _Unsized(source, custom_calls or {}, mesh or home._place)
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -266,19 +265,19 @@ def _check_seed(seed: int) -> int:
     return number % (1 << 64)
 
 
-def _choose_device(device: str | None, mesh: Mesh | None) -> str:
+def _choose_home(device: str | None, mesh: Mesh | None) -> Mesh:
     if mesh is None:
-        return Mesh(device="cpu" if device is None else device).device
+        return Mesh(device="cpu" if device is None else device)
     if not isinstance(mesh, Mesh):
         raise TypeError(f"mesh must be a vmesh.Mesh, but got {type(mesh).__name__}")
-    if device not in (None, mesh.device):
+    if device not in (None, mesh.device, mesh._place):
         raise ValueError(f"device is {device!r}, but the mesh is on {mesh.device!r}; leave it out")
-    return mesh.device
+    return mesh
 
 
-def _choose_mesh(axes: dict[str, int], device: str, given: Mesh | None) -> Mesh:
-    own = Mesh._of(axes, device)
-    if given is None or not axes:
+def _choose_mesh(axes: dict[str, int], given: Mesh | str) -> Mesh:
+    own = Mesh._of(axes, given if isinstance(given, str) else given._place)
+    if isinstance(given, str) or not axes:
         return own
     if list(given.shape.items()) != list(axes.items()):
         raise ValueError(f"the module is written for {own}, and cannot run on {given}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -125,7 +127,11 @@ def find_gpu(array: Any) -> int | None:
 
 
 def import_dlpack(array: Any, **options: Any) -> tuple[_native.Imported, Element]:
-    imported = _native.Imported(array.__dlpack__(max_version=(1, 1), **options))
+    # PyTorch exports only from the current GPU.
+    torch = sys.modules.get("torch")
+    is_torch = torch is not None and isinstance(array, torch.Tensor) and array.is_cuda
+    with torch.cuda.device(array.device) if torch and is_torch else contextlib.nullcontext():
+        imported = _native.Imported(array.__dlpack__(max_version=(1, 1), **options))
     if imported.format not in _ELEMENT_OF_FORMAT:
         raise TypeError(f"vmesh has no element type for {getattr(array, 'dtype', type(array))}")
     return imported, _ELEMENT_OF_FORMAT[imported.format]

@@ -33,6 +33,10 @@ class CompileError(Error):
         self.diagnostics = tuple(diagnostics)
 
 
+class BudgetError(CompileError):
+    """No plan fits in the memory that was asked for."""
+
+
 class RunError(Error):
     """A call failed, or the ranks could not start. The mesh stays usable."""
 

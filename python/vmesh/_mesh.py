@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh
@@ -21,7 +22,7 @@ class Mesh:
     """Ranks arranged along named axes, and numbered row-major: `Mesh(dp=2, tp=2)`.
 
     Meshes with the same axes and device are equal, and share their threads. With no axes a mesh has
-    one rank.
+    one rank. On "cuda" the ranks take the GPUs in turn, and on "cuda:2" they start from that one.
     """
 
     def __init__(self, *, device: str = "cpu", **axes: int) -> None:
@@ -42,6 +43,8 @@ class Mesh:
         return mesh
 
     def _set(self, axes: dict[str, int], device: str, wire: _Wire | None) -> None:
+        numbered = re.fullmatch(r"cuda:(\d{1,4})", str(device))
+        device = "cuda" if numbered else str(device)
         if device not in DEVICES:
             raise ValueError(f"device must be one of {', '.join(DEVICES)}, but got {device!r}")
         for name, size in axes.items():
@@ -54,7 +57,9 @@ class Mesh:
         self._axes = axes
         self._device = device
         self._wire = wire
-        self._key = (tuple(axes.items()), device, wire)
+        #: That of this process's first rank.
+        self._gpu = wire.device if wire else int(numbered[1]) if numbered else 0
+        self._key = (tuple(axes.items()), device, wire, self._gpu)
 
     @property
     def shape(self) -> Mapping[str, int]:
@@ -71,9 +76,22 @@ class Mesh:
         return self._device
 
     @property
+    def _place(self) -> str:
+        """The device, with the number of a GPU other than the first."""
+        return f"cuda:{self._gpu}" if self._gpu else self._device
+
+    @property
     def local_ranks(self) -> tuple[int, ...]:
         """The ranks whose shards this process holds."""
         return (self._wire.rank,) if self._wire else tuple(range(self.size))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle holds the attributes, and one of the first release lacks the GPU."""
+        self._set(
+            state["_axes"],
+            f"cuda:{gpu}" if (gpu := state.get("_gpu")) else state["_device"],
+            state["_wire"],
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Mesh) and self._key == other._key
@@ -84,5 +102,5 @@ class Mesh:
     def __repr__(self) -> str:
         words = [f"{name}={size}" for name, size in self._axes.items()]
         if self._device != "cpu":
-            words.append(f"device={self._device!r}")
+            words.append(f"device={self._device if self._wire else self._place!r}")
         return f"Mesh({', '.join(words)})" + (" of processes" if self._wire else "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +38,20 @@ class Fallback:
     in_loop: bool = False
 
 
+@dataclass(frozen=True)
+class LibraryCall:
+    """What one of NVIDIA's libraries is asked to do. Calls that are alike are one."""
+
+    #: Such as "attention" or "fft".
+    op: str
+    library: str
+    #: "file:line:column", of the first.
+    location: str
+    count: int
+    #: The library, or "generated code, since" and the reason. None until the call has run.
+    ran: str | None
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """Prints as text, and shows as a page in a notebook."""
@@ -50,6 +65,7 @@ class Report:
     flops_per_rank: int
     #: How long a call should take, on the hardware that it was planned for.
     seconds: float
+    library_calls: list[LibraryCall]
     _text: str = field(compare=False)
     _html: str = field(compare=False)
 
@@ -67,8 +83,17 @@ class Report:
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._html)}"></iframe>'
 
 
-def read_report(fields: dict[str, Any]) -> Report:
-    """From the explanation in a vmesh_compiler_report."""
+def read_report(fields: dict[str, Any], describe_routine: Callable[[str], str]) -> Report:
+    """From the explanation in a vmesh_compiler_report. `describe_routine` is vmesh_world_routine."""
+    text, page, calls = fields["text"].rstrip("\n"), fields["html"], []
+    for r in fields["routines"]:
+        ran = describe_routine(r["title"]) or None
+        calls.append(LibraryCall(r["op"], r["library"], r["location"], int(r["count"]), ran))
+        planned, done = (f"{r['title']} by {x}" for x in (r["plan"], ran or r["plan"]))
+        text, page = (
+            text.replace(planned, done),
+            page.replace(html.escape(planned), html.escape(done)),
+        )
     return Report(
         [
             Collective(
@@ -91,6 +116,7 @@ def read_report(fields: dict[str, Any]) -> Report:
         fields["temporaryBytes"],
         int(fields["flops"]),
         fields["seconds"],
-        fields["text"].rstrip("\n"),
-        fields["html"],
+        calls,
+        text,
+        page,
     )

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vmesh import _cache, _native
-from vmesh._errors import CompileError, CompileWarning, Diagnostic, FallbackWarning
+from vmesh._errors import BudgetError, CompileError, CompileWarning, Diagnostic, FallbackWarning
 from vmesh._progress import show_progress
 
 # The compiler gives its fixes as the flags of the tools.
@@ -52,6 +52,8 @@ class Source:
 
     def compile(self) -> tuple[bytes, dict[str, Any]]:
         """The object and the report, from the cache if it has them. Either way it warns."""
+        if self.options["target"] == "cuda" and "architectures" not in self.options:
+            return self.with_options({"architectures": _native.gpu_architectures()}).compile()
         settings = json.dumps(dict(self.options), sort_keys=True)
         key = _cache.make_key([_native.identity(), settings, self.name, self.text, *self.names])
         entry = _cache.load(key)
@@ -84,6 +86,8 @@ class Source:
             if not errors:
                 raise
         kind = ShapesNeededError if report.get("needsShapes") else CompileError
+        if errors[0].message.startswith("no plan fits in"):
+            kind = BudgetError
         raise kind("\n".join(map(self._quote, errors)), errors)
 
     def _quote(self, diagnostic: Diagnostic) -> str:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import sys
 import time
 import weakref
+from collections.abc import Callable
 
 from vmesh import _native
 from vmesh._errors import RunError, summarise
@@ -25,15 +27,30 @@ def get_world(mesh: Mesh) -> _native.World:
         world = _worlds.get(mesh)
         if world is None:
             world = _worlds[mesh] = _native.World(
-                list(mesh.shape.values()), mesh.device, mesh._wire
+                list(mesh.shape.values()), mesh.device, mesh._wire, mesh._gpu, _is_guest(mesh)
             )
             if mesh._wire:
                 _process_worlds[mesh] = world
         return world
 
 
+def describe_routine_on(mesh: Mesh) -> Callable[[str], str]:
+    """For read_report."""
+    world = _worlds.get(mesh)
+    return world.routine if world else lambda title: ""
+
+
+def _is_guest(mesh: Mesh) -> bool:
+    """Whether PyTorch can use the mesh's GPUs. Its allocator is then started."""
+    torch = sys.modules.get("torch")
+    if mesh.device != "cuda" or torch is None or not torch.cuda.is_available():
+        return False
+    torch.cuda.init()
+    return True
+
+
 def get_gpu(mesh: Mesh, rank: int) -> int:
-    return mesh._wire.device if mesh._wire else rank
+    return get_world(mesh).gpu(rank)
 
 
 def refuse(mesh: Mesh, error: BaseException) -> None:

@@ -82,7 +82,7 @@ def check_output(expected, printed):
 @pytest.mark.parametrize("page", having("sh|console"))
 def test_commands(page, tmp_path):
     """A page's commands run in order, in a folder that looks like the checkout."""
-    if page.name in ("gpu.md", "emulator.md"):
+    if page.name in ("gpu.md", "gpu-backend.md"):
         require_cuda()
     if page.name == "mpi.md" and needs_mpi.args[0]:
         pytest.skip(needs_mpi.kwargs["reason"])

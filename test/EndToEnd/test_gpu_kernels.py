@@ -169,11 +169,13 @@ def test_sorts(rng):
         ((2, 4500), 1, "f8", None, True),
         ((6200, 1), 0, "i1", 7, True),
         ((1, 4100), 1, "u8", 2500, False),
+        ((33000, 2), 0, "f4", 9000, True),
     ]:
         x = rng.integers(0, 50, shape).astype(dtype)
         if x.dtype.kind != "u":
             x -= 25
         if x.dtype.kind == "f":
+            x.flat[::2] *= rng.standard_normal(x.flat[::2].shape)
             x.flat[:12:3] = [np.nan, -0.0, -np.inf, -np.nan]
         ranks = np.unique(x, return_inverse=True)[1].reshape(shape)
         order = np.argsort(-ranks if descending else ranks, dim, kind="stable")

@@ -22,7 +22,7 @@
 
 // REFUSED: budget.mlir:{{.*}} error: no plan fits in 976.6 KiB of memory on a rank; the least that would fit is {{[0-9]+}} bytes
 // REFUSED: note: among the largest tensors: {{.*}} 1024x64xf32
-// BYTES: error: memory must be a positive number of bytes, such as 4096, 1.5GiB or 80GB, but is 'lots'
+// BYTES: error: memory must be a positive number of bytes under 2^62, such as 4096, or for a tool 1.5GiB or 80GB, but is 'lots'
 // AXIS: error: the hardware has a link for the axis 'tp', but the mesh has ["dp"]
 // DEVICE: error: the hardware has no 'abacus'; name one of a100, b200, cpu, h100, h200
 

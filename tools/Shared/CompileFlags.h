@@ -18,7 +18,8 @@ struct CompileFlags {
                      /*isForGpu=*/false, kernels, atomicScatter},
             .cpu = cpu,
             .target = target,
-            .cudaArchitectures = {cudaArchitectures.begin(), cudaArchitectures.end()}};
+            .cudaArchitectures = {cudaArchitectures.begin(), cudaArchitectures.end()},
+            .tf32 = {tf32.begin(), tf32.end()}};
   }
 
   cl::OptionCategory category;
@@ -33,6 +34,8 @@ struct CompileFlags {
                                           cl::desc("The GPUs to generate code for")};
   cl::opt<bool> atomicScatter{"atomic-scatter", shown,
                               cl::desc("On a GPU, let a scatter add floats in any order")};
+  cl::list<std::string> tf32{"tf32", cl::CommaSeparated, cl::value_desc("matmul,convolution"),
+                             shown, cl::desc("The ops in which a GPU may round f32 to TF32")};
   cl::opt<bool> strictCollectives{
       "strict-collectives", shown,
       cl::desc("Refuse a collective that the program does not ask for")};

@@ -20,9 +20,12 @@ Status checkWorldFlags(const Flags &flags) {
 }
 
 bool usesProcesses(const Flags &flags) {
+  // Open MPI's mpirun, MPICH's, any launcher with PMIx, and srun.
+  constexpr std::array kSigns = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK",
+                                 "SLURM_STEP_NUM_TASKS"};
   return flags.comm == Comm::Mpi ||
          (flags.comm == Comm::Nccl &&
-          (std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMI_SIZE")));
+          llvm::any_of(kSigns, [](auto *name) { return std::getenv(name); }));
 }
 
 CompileTarget getCompileTarget(const Flags &flags) {
@@ -34,8 +37,9 @@ CompileTarget getCompileTarget(const Flags &flags) {
 Result<std::unique_ptr<rt::World>> createWorld(const Flags &flags, const Processes &processes,
                                                const MeshShape &mesh) {
   bool isCpu = flags.target == Target::Cpu;
-  rt::CudaOptions options{.comm =
-                              flags.comm == Comm::Nccl ? rt::CudaComm::Nccl : rt::CudaComm::Copies};
+  rt::CudaOptions options;
+  if (flags.comm.getNumOccurrences() > 0)
+    options.comm = flags.comm == Comm::Nccl ? rt::CudaComm::Nccl : rt::CudaComm::Copies;
   if (flags.target == Target::CudaEmulated)
     options.platform = emu::getPlatform();
   if (!usesProcesses(flags))

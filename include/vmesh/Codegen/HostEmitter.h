@@ -32,6 +32,9 @@ protected:
   /// `function` is vmesh_rt_custom_call, or has its parameters.
   void emitCustomCall(StringRef function, kernel::CallOp op, ValueRange buffers);
 
+  /// The types of a call, as the runtime reads them.
+  static void encodeTypes(FunctionType type, SmallVectorImpl<int64_t> &words);
+
   /// Calls a function of the runtime, with the rank as its first argument.
   Value call(StringRef name, ArrayRef<Value> rest, Type result = {});
   /// An array that serves one call at a time, with room for the operands of any op in `scope`.

@@ -1,7 +1,7 @@
 //===- Emulator.h - CUDA devices, emulated on the CPU ---------------------===//
 //
 // Stand-ins for the driver, cuBLASLt and NCCL. Like the real ones, they are one set for the whole
-// process, and any thread may call them. See docs/emulator.md.
+// process, and any thread may call them. See docs/gpu-backend.md.
 //
 //===----------------------------------------------------------------------===//
 

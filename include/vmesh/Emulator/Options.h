@@ -15,6 +15,8 @@ struct Options {
   std::chrono::milliseconds patience = std::chrono::seconds(60);
   /// This device breaks, once, at the next kernel, matmul or collective that it runs.
   std::optional<int> failingDevice;
+  /// As the libraries number them. 0 is the version of their headers.
+  int driverVersion = 0, ncclVersion = 0;
 };
 
 } // namespace vmesh::emu

@@ -32,6 +32,15 @@ struct Explanation {
     std::string describeCalls() const;
   };
 
+  /// The calls of a GPU's library that have one title.
+  struct Routine {
+    std::string title, op, library, location;
+    double count = 0;
+
+    /// What a report says until a run has shown more.
+    std::string describePlan() const { return library + " if it will, or else generated code"; }
+  };
+
   /// A kernel or a call of the runtime.
   struct Step {
     std::string name, location;
@@ -46,6 +55,7 @@ struct Explanation {
   std::vector<std::string> axisNames, argumentNames;
   std::vector<Collective> collectives;
   std::vector<Fallback> fallbacks;
+  std::vector<Routine> routines;
   std::vector<Step> steps;
   /// What is live at the peak, the largest first.
   std::vector<std::string> holdings;

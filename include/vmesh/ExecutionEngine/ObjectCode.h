@@ -20,6 +20,8 @@ struct CompileOptions {
   CompileTarget target = CompileTarget::Cpu;
   /// Such as `sm_90`. Each gets a cubin, and later ones PTX. None means sm_80, sm_90 and sm_100.
   std::vector<std::string> cudaArchitectures;
+  /// As in cuda::TargetOptions.
+  std::vector<std::string> tf32;
   /// Has each rank note when each step of the explanation begins.
   bool profiles = false;
   /// Stops once the explanation is known, and makes no code.

@@ -24,6 +24,8 @@ struct SpmdOptions {
   std::string kernels = "auto";
   /// Lets a scatter on a GPU add floats in any order, so that its bits may differ from run to run.
   bool atomicScatter = false;
+  /// If no plan fits in `memory`, take the smallest as the pipeline's result, with no error.
+  bool takesLeast = false;
 
   std::string getHardware() const { return (isForGpu ? "h100," : "cpu,") + hardware; }
 };

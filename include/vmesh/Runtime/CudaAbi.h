@@ -66,6 +66,13 @@ struct MatmulHeader {
   int64_t rhsBatchStride, rhsDepthStride, rhsColumnStride;
 };
 
+/// After it come the options, as doubles, and then the types as for vmesh_rt_custom_call.
+struct RoutineHeader {
+  int64_t numOperands, numResults, numOptions;
+  /// Whether a product may round f32 to TF32, and whether a sum's order may differ between runs.
+  int64_t allowsTf32, allowsAnyOrder;
+};
+
 } // namespace vmesh::rt
 
 extern "C" {
@@ -81,6 +88,13 @@ void vmesh_rt_cuda_launch(vmesh::rt::Rank *rank, const void *image, const char *
                           const char *site);
 void vmesh_rt_cuda_matmul(vmesh::rt::Rank *rank, const vmesh::rt::MatmulHeader *header,
                           const void *lhs, const void *rhs, void *out, const char *site);
+/// The same, but f32 operands may be rounded to TF32.
+void vmesh_rt_cuda_matmul_tf32(vmesh::rt::Rank *rank, const vmesh::rt::MatmulHeader *header,
+                               const void *lhs, const void *rhs, void *out, const char *site);
+/// Has a library do one of Routines.h. Gives 0 if it is missing or refuses: the caller then must.
+int64_t vmesh_rt_cuda_routine(vmesh::rt::Rank *rank, const char *name,
+                              const vmesh::rt::RoutineHeader *header, void *const *buffers,
+                              const char *site);
 /// The device's copy of a constant, which is made once. It is aligned to 256 bytes.
 const void *vmesh_rt_cuda_constant(vmesh::rt::Rank *rank, const void *host, int64_t bytes,
                                    const char *site);

@@ -1,4 +1,4 @@
-//===- CudaLibraries.h - All that the runtime uses of NVIDIA's libraries --===//
+//===- CudaLibraries.h - What every run may use of NVIDIA's libraries -----===//
 //
 // Each library is a table of function pointers, typed by its own header and filled by a
 // CudaPlatform. Nothing is linked. cuda.h renames many functions with macros (cuMemAlloc is
@@ -20,11 +20,14 @@
 // thread-local, and takes in a second stream through events.
 #define VMESH_CUDA_DRIVER_FUNCTIONS(X)                                                             \
   X(cuInit)                                                                                        \
+  X(cuDriverGetVersion)                                                                            \
   X(cuGetErrorString)                                                                              \
   X(cuDeviceGetCount)                                                                              \
   X(cuDeviceGet)                                                                                   \
   X(cuDeviceGetUuid)                                                                               \
   X(cuDeviceTotalMem)                                                                              \
+  X(cuDeviceCanAccessPeer)                                                                         \
+  X(cuCtxEnablePeerAccess)                                                                         \
   X(cuDevicePrimaryCtxRetain)                                                                      \
   X(cuDevicePrimaryCtxRelease)                                                                     \
   X(cuCtxPushCurrent)                                                                              \
@@ -57,8 +60,9 @@
   X(cuFuncSetAttribute)                                                                            \
   X(cuLaunchKernel)
 
-// Matrices are column-major. The attributes that are set: TRANSA and TRANSB; BATCH_COUNT and
-// STRIDED_BATCH_OFFSET; MAX_WORKSPACE_BYTES, REDUCTION_SCHEME_MASK and MIN_ALIGNMENT_*_BYTES.
+// Matrices are column-major. The attributes that are set: TRANSA, TRANSB and an epilogue's;
+// BATCH_COUNT and STRIDED_BATCH_OFFSET; MAX_WORKSPACE_BYTES, REDUCTION_SCHEME_MASK and
+// MIN_ALIGNMENT_*_BYTES.
 #define VMESH_CUBLASLT_FUNCTIONS(X)                                                                \
   X(cublasLtCreate)                                                                                \
   X(cublasLtDestroy)                                                                               \
@@ -97,27 +101,30 @@
 #define VMESH_CUDA_SYMBOL(function) VMESH_CUDA_QUOTE(function)
 #define VMESH_CUDA_QUOTE(text) #text
 
-namespace vmesh::rt {
-
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
 #define VMESH_DECLARE_POINTER(function) decltype(&::function) function = nullptr;
+#define VMESH_RESOLVE(function)                                                                    \
+  if (Result<void *> found = platform.resolve(kLibrary, VMESH_CUDA_SYMBOL(function)))              \
+    api.function = reinterpret_cast<decltype(api.function)>(*found);                               \
+  else                                                                                             \
+    return found.getError();
+#define VMESH_CUDA_TABLE(Api, library, FUNCTIONS)                                                  \
+  struct Api {                                                                                     \
+    static constexpr CudaLibrary kLibrary = CudaLibrary::library;                                  \
+    static Result<Api> load(const CudaPlatform &platform) {                                        \
+      Api api;                                                                                     \
+      FUNCTIONS(VMESH_RESOLVE)                                                                     \
+      return api;                                                                                  \
+    }                                                                                              \
+    FUNCTIONS(VMESH_DECLARE_POINTER)                                                               \
+  }
 
-struct DriverApi {
-  static Result<DriverApi> load(const CudaPlatform &platform);
-  VMESH_CUDA_DRIVER_FUNCTIONS(VMESH_DECLARE_POINTER)
-};
+namespace vmesh::rt {
 
-struct BlasApi {
-  static Result<BlasApi> load(const CudaPlatform &platform);
-  VMESH_CUBLASLT_FUNCTIONS(VMESH_DECLARE_POINTER)
-};
+VMESH_CUDA_TABLE(DriverApi, Driver, VMESH_CUDA_DRIVER_FUNCTIONS);
+VMESH_CUDA_TABLE(BlasApi, BlasLt, VMESH_CUBLASLT_FUNCTIONS);
+VMESH_CUDA_TABLE(NcclApi, Nccl, VMESH_NCCL_FUNCTIONS);
 
-struct NcclApi {
-  static Result<NcclApi> load(const CudaPlatform &platform);
-  VMESH_NCCL_FUNCTIONS(VMESH_DECLARE_POINTER)
-};
-
-#undef VMESH_DECLARE_POINTER
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
 } // namespace vmesh::rt

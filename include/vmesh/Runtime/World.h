@@ -43,6 +43,11 @@ public:
   /// If other processes hold some ranks, how this one reaches them between runs, in host memory.
   virtual Transport *getPeers() { return nullptr; }
 
+  /// The number of a local rank's GPU.
+  virtual int getGpu(int64_t rank) const { return -1; }
+  /// What did the routine of this title when it last ran, or nothing if it has not.
+  virtual std::string describeRoutine(const std::string &title) const { return ""; }
+
   /// Fails if the local ranks cannot each hold so many bytes.
   virtual Status checkFits(double bytesPerRank) const = 0;
   /// The contents are unspecified. The memory may outlive the world.

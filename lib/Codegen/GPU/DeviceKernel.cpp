@@ -3,6 +3,7 @@
 #include "DeviceKernel.h"
 
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 #include "vmesh/Runtime/CudaAbi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -14,6 +15,13 @@
 namespace vmesh::cuda {
 
 using arith::CmpIPredicate;
+
+bool isAlone(Operation *op) {
+  Operation *function = op->getParentOfType<FunctionOpInterface>();
+  auto mesh = function->getAttrOfType<FlatSymbolRefAttr>(kPerRankAttr);
+  return !mesh || lookupMeshShape(function, mesh).getNumRanks() == 1 ||
+         note::find<UnitAttr>(op, note::kAlone);
+}
 
 Value Device::allocate(Type element, int64_t count) {
   return memref::AllocOp::create(host, MemRefType::get(count, element));

@@ -21,6 +21,9 @@ inline int64_t getElementBytes(Value buffer) {
   return getElementType(buffer).getIntOrFloatBitWidth() / 8;
 }
 
+/// Whether the sums of `op` may differ in their last bits, since no other rank must match them.
+bool isAlone(Operation *op);
+
 /// Where the kernels of one function go.
 struct Device {
   /// It stands before the op that is being lowered.

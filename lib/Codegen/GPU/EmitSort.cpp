@@ -1,7 +1,6 @@
 //===- EmitSort.cpp - Sorting lines of any length -------------------------===//
 //
-// An entry is a key, as an unsigned integer in the same order, and its position in its line. Ties
-// go by label and then by position, so no two entries are equal, and any method gives one result.
+// Long lines go to RadixSort.cpp. For the others:
 //
 // 1. A block sorts tiles of a line in shared memory, with Batcher's bitonic network.
 // 2. Each further kernel merges pairs of runs. An entry's place is its own place in its run, plus
@@ -11,7 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Lowering.h"
+#include "SortEntries.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -21,27 +20,9 @@ namespace {
 
 using arith::CmpIPredicate;
 
-struct Entry {
-  Value order;
-  /// The length of the line, for padding.
-  Index position;
-};
-
-/// The sorted pieces of every line. The last step has no buffers, and writes the results.
-struct Runs {
-  /// Of each: how many of the line's elements it stands for, and the room that it has.
-  int64_t span, room;
-  int64_t perLine;
-  Value orders, positions;
-};
-
-class Sorter {
+class MergeSorter : SortEntries {
 public:
-  Sorter(Device &device, const Sort &sort)
-      : device(device), sort(sort), length(sort.lines.length),
-        lines(sort.lines.outer * sort.lines.inner),
-        orderType(device.host.getIntegerType(getElementBytes(sort.keys) > 4 ? 64 : 32)),
-        positionType(device.host.getIntegerType(length < INT32_MAX ? 32 : 64)) {}
+  using SortEntries::SortEntries;
 
   void emit() {
     constexpr int64_t kLongestTile = 2048;
@@ -64,33 +45,6 @@ private:
     return runs;
   }
 
-  /// Padding a line to whole runs at most doubles it, and a last run may be paired with none.
-  int64_t getLargestIndex() const { return 4 * lines * length; }
-
-  Index locate(Index line, Index position, int64_t lineLength) const {
-    int64_t inner = sort.lines.inner;
-    return (line / inner * lineLength + position) * inner + line % inner;
-  }
-
-  Value getOrder(DeviceKernel &k, Value stored) const {
-    Value key = scalar::fromStorage(k, stored, sort.element), order;
-    Value ones = scalar::integer(k, orderType, -1);
-    Value sign = scalar::integer(k, orderType, llvm::minIntN(orderType.getIntOrFloatBitWidth()));
-    if (sort.element.isInteger()) {
-      order = scalar::convert(k, key, sort.element, orderType);
-      if (!scalar::isUnsigned(sort.element))
-        order = k.make<arith::XOrIOp>(order, sign);
-    } else {
-      // Adding zero makes -0 equal to 0.
-      Value bits =
-          k.reinterpret(k.make<arith::AddFOp>(key, scalar::real(k, key.getType(), 0)), orderType);
-      Value isNegative = k.make<arith::CmpIOp>(CmpIPredicate::uge, bits, sign);
-      order = k.select(k.make<arith::CmpFOp>(arith::CmpFPredicate::UNO, key, key), ones,
-                       k.make<arith::XOrIOp>(bits, k.select(isNegative, ones, sign)));
-    }
-    return sort.isDescending ? k.make<arith::XOrIOp>(order, ones) : order;
-  }
-
   Value precedes(DeviceKernel &k, Index line, const Entry &a, const Entry &b) const {
     auto compare = [&](CmpIPredicate predicate, Value lhs, Value rhs) {
       return k.make<arith::CmpIOp>(predicate, lhs, rhs);
@@ -106,27 +60,6 @@ private:
       winsTie = k.choose(k.both(isTie, k.both(a.position < length, b.position < length)), byLabel,
                          winsTie)[0];
     return k.select(isTie, winsTie, compare(CmpIPredicate::ult, a.order, b.order));
-  }
-
-  Value toStored(DeviceKernel &k, Index position) const {
-    return scalar::convert(k, position, Value(position).getType(), positionType);
-  }
-
-  /// Makes `entry` number `place` of a run, unless the run is full by then.
-  void put(DeviceKernel &k, const Runs &runs, Index line, Index run, Index place,
-           const Entry &entry) const {
-    k.when(k.both(place < runs.room, entry.position < length), [&] {
-      if (runs.orders) {
-        Index slot = (line * runs.perLine + run) * runs.room + place;
-        k.write(runs.orders, slot, entry.order);
-        k.write(runs.positions, slot, toStored(k, entry.position));
-        return;
-      }
-      Index source = locate(line, entry.position, length), target = locate(line, place, sort.kept);
-      k.write(sort.sortedKeys, target, k.read(sort.keys, source));
-      k.write(sort.sortedLabels, target,
-              sort.labels ? k.read(sort.labels, source) : k.toI64(entry.position));
-    });
   }
 
   void sortTiles(const Runs &runs) {
@@ -211,18 +144,14 @@ private:
     });
     k.finish();
   }
-
-  Device &device;
-  const Sort &sort;
-  int64_t length, lines;
-  Type orderType, positionType;
 };
 
 } // namespace
 
 void emitSort(Device &device, const Sort &sort) {
-  if (getLength(sort.sortedKeys) > 0)
-    Sorter(device, sort).emit();
+  if (getLength(sort.sortedKeys) == 0)
+    return;
+  suitsRadixSort(sort) ? emitRadixSort(device, sort) : MergeSorter(device, sort).emit();
 }
 
 } // namespace vmesh::cuda

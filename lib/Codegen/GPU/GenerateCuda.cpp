@@ -6,12 +6,16 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DeviceKernel.h"
 #include "vmesh/Codegen/HostEmitter.h"
 #include "vmesh/Codegen/Symbols.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Runtime/CudaAbi.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace vmesh {
@@ -28,7 +32,8 @@ int64_t countBytes(Type type) {
 
 class CudaEmitter final : public HostEmitter {
 public:
-  explicit CudaEmitter(ModuleOp module) : HostEmitter(module) {}
+  CudaEmitter(ModuleOp module, ArrayRef<std::string> tf32, bool anyOrder)
+      : HostEmitter(module), tf32(tf32), anyOrder(anyOrder) {}
 
 private:
   FailureOr<Value> emitOp(Operation *original, ValueRange operands) override {
@@ -38,6 +43,8 @@ private:
         .Case([&](kernel::LaunchOp op) { emitLaunch(op, operands); })
         .Case([&](kernel::MatmulOp op) { outcome = emitMatmul(op, operands); })
         .Case([&](kernel::CallOp op) { emitCustomCall("vmesh_rt_cuda_custom_call", op, operands); })
+        .Case([&](kernel::LibraryOp op) { emitRoutine(op, operands); })
+        .Case([&](kernel::EndOp) {})
         .Case([&](kernel::StatusOp) { result = call("vmesh_rt_cuda_status", {}, pointer); })
         .Case([&](kernel::CheckNumberOp op) {
           result = call("vmesh_rt_cuda_check", {addString(op.getMessage()), getSite()}, i64);
@@ -78,6 +85,25 @@ private:
                                   pack(operands), getSite()});
   }
 
+  void emitRoutine(kernel::LibraryOp op, ValueRange buffers) {
+    Block &otherwise = b.getInsertionPoint()->getRegion(0).front();
+    FunctionType type = op.getCalleeType();
+    bool slides = op.getRoutine().starts_with("convolution");
+    rt::RoutineHeader header{type.getNumInputs(), type.getNumResults(), std::ssize(op.getOptions()),
+                             llvm::is_contained(tf32, slides ? "convolution" : "matmul"),
+                             anyOrder && cuda::isAlone(op)};
+    auto words =
+        llvm::map_to_vector(op.getOptions(), [](double x) { return std::bit_cast<int64_t>(x); });
+    encodeTypes(type, words);
+    Value isDone =
+        call("vmesh_rt_cuda_routine",
+             {addString(op.getRoutine()), addStruct(header, words), pack(buffers), getSite()}, i64);
+    auto branch = scf::IfOp::create(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, isDone, b.index(0)));
+    branch.thenBlock()->getOperations().splice(branch.thenBlock()->begin(),
+                                               otherwise.getOperations());
+  }
+
   Value getImage() {
     if (!image) {
       OpBuilder detached(b.getContext());
@@ -109,17 +135,28 @@ private:
                             .rhsBatchStride = rhs[0],
                             .rhsDepthStride = rhs[3],
                             .rhsColumnStride = rhs[2]};
-    call("vmesh_rt_cuda_matmul",
+    call(llvm::is_contained(tf32, "matmul") ? "vmesh_rt_cuda_matmul_tf32" : "vmesh_rt_cuda_matmul",
          {addStruct(header), buffers[0], buffers[1], buffers[2], getSite()});
     return success();
   }
 
+  ArrayRef<std::string> tf32;
+  bool anyOrder;
   LLVM::GlobalOp image;
 };
 
 struct GenerateCudaPass : impl::GenerateCudaPassBase<GenerateCudaPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    if (failed(CudaEmitter(getOperation()).emitModule()))
+    for (const std::string &name : tf32) {
+      if (name != "matmul" && name != "convolution") {
+        emitError(getOperation().getLoc())
+            << "'tf32' lists matmul and convolution, not '" << name << "'";
+        return signalPassFailure();
+      }
+    }
+    if (failed(CudaEmitter(getOperation(), tf32, anyOrder).emitModule()))
       signalPassFailure();
   }
 };

@@ -48,7 +48,8 @@ struct Scatter {
     constexpr int64_t kFewUpdates = 16;
     if (countIterations(updates) <= kFewUpdates)
       return Method::InOrder;
-    bool isInAnyOrder = device.atomicScatter || store.getValue().getType().isInteger();
+    bool isInAnyOrder = (device.atomicScatter && isAlone(store->getParentOp())) ||
+                        store.getValue().getType().isInteger();
     return isInAnyOrder && getAtomicForm(store) ? Method::Atomic : Method::Sorted;
   }
 

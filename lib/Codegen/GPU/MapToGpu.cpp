@@ -28,9 +28,10 @@ namespace cuda {
 
 static void lowerSort(Device &device, kernel::SortOp op) {
   auto type = cast<ShapedType>(op.getInputType());
+  Value labels = op.getLabels() == op.getSortedLabels() ? Value() : op.getLabels();
   emitSort(device,
-           {op.getKeys(), op.getLabels(), op.getSortedKeys(), op.getSortedLabels(),
-            type.getElementType(), getLines(type, op.getDim()), op.getKept(), op.getDescending()});
+           {op.getKeys(), labels, op.getSortedKeys(), op.getSortedLabels(), type.getElementType(),
+            getLines(type, op.getDim()), op.getKept(), op.getDescending()});
 }
 
 static LogicalResult refuseCpuKernels(func::FuncOp function) {

@@ -92,10 +92,18 @@ static bool canMerge(Accesses &first, Accesses &second) {
               first.getStrides(store.getPosition(), loops))
         return false;
   }
-  // The second may overwrite a row once the row's reductions are done.
+  // The second may overwrite a row once the row's reductions are done, if one team has the row. A
+  // reduction of its own for each part of a row gives each part a team, and all would read the row.
+  Nest nest = getLoops(second.op);
+  bool hasOneTeam =
+      llvm::none_of(second.op.getBody()->getOps<kernel::ReduceOp>(), [&](Value total) {
+        return llvm::any_of(ArrayRef(nest).drop_front(rows), [&](const Loop &loop) {
+          return second.analysis.dependsOn(total, loop.index);
+        });
+      });
   for (auto [buffer, store] : second.stores)
     for (kernel::LoadOp load : first.loads.lookup(buffer))
-      if (!isInReduction(load) || rows == loops ||
+      if (!isInReduction(load) || rows == loops || !hasOneTeam ||
           first.getStrides(load.getPosition(), rows) !=
               second.getStrides(store.getPosition(), rows))
         return false;

@@ -2,14 +2,14 @@
 
 #include "Toolkit.h"
 
+#include "vmesh/Base/SitePackages.h"
+
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
-
-#include <dlfcn.h>
 
 namespace vmesh::cuda {
 
@@ -24,23 +24,6 @@ static std::string getPrefix(StringRef program) {
   return path::parent_path(path::parent_path(program)).str();
 }
 
-/// Where pip may have put NVIDIA's packages: around this code, or with the Python in use.
-static SmallVector<std::string> listSitePackages() {
-  SmallVector<std::string> folders;
-  if (Dl_info self{}; dladdr(reinterpret_cast<void *>(&listSitePackages), &self) && self.dli_fname)
-    for (StringRef above = path::parent_path(self.dli_fname); !above.empty();
-         above = path::parent_path(above))
-      folders.push_back(above.str());
-  if (auto python = llvm::sys::findProgramByName("python3")) {
-    std::error_code problem;
-    for (fs::directory_iterator entry(getPrefix(*python) + "/lib", problem), end;
-         !problem && entry != end; entry.increment(problem))
-      if (path::filename(entry->path()).starts_with("python3"))
-        folders.push_back(entry->path() + "/site-packages");
-  }
-  return folders;
-}
-
 static SmallVector<std::string> listToolkits() {
   SmallVector<std::string> roots;
   if (std::optional<std::string> given = Process::GetEnv("CUDA_PATH"))
@@ -49,8 +32,8 @@ static SmallVector<std::string> listToolkits() {
   if (auto ptxas = llvm::sys::findProgramByName("ptxas"); ptxas && !fs::real_path(*ptxas, real))
     roots.push_back(getPrefix(real));
   roots.append({"/usr/local/cuda", "/usr/lib/cuda"});
-  for (const std::string &folder : listSitePackages())
-    roots.append({folder + "/nvidia/cu13", folder + "/nvidia/cuda_nvcc"});
+  for (const std::string &folder : listNvidiaPackages())
+    roots.append({folder + "/cu13", folder + "/cuda_nvcc"});
   return roots;
 }
 
@@ -65,7 +48,7 @@ static Expected<std::string> find(const std::string &file) {
     if (std::string candidate = (root + "/" + Twine(file)).str(); fs::exists(candidate))
       return candidate;
   return createStringError("compiling for CUDA needs the toolkit's " + file +
-                           "; install the CUDA toolkit, or 'pip install nvidia-cuda-nvcc', or set "
+                           "; install the CUDA toolkit, or 'pip install vmesh[cuda]', or set "
                            "CUDA_HOME");
 }
 

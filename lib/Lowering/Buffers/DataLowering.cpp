@@ -200,13 +200,11 @@ struct Scan {
 };
 
 struct Sort {
-  static bool needsLabels(SortByOp op, bool isForGpu) {
-    return isForGpu || getIotaDim(op.getLabels()) != op.getDim();
-  }
+  static bool needsLabels(SortByOp op) { return getIotaDim(op.getLabels()) != op.getDim(); }
 
   static void describeReads(SortByOp op, Reads &reads) {
     reads.fromBuffer(op.getKeys());
-    if (needsLabels(op, reads.isForGpu()))
+    if (needsLabels(op))
       reads.fromBuffer(op.getLabels());
   }
 
@@ -214,9 +212,7 @@ struct Sort {
     Builder &b = lowering.getBuilder();
     Value keys = lowering.define(op.getSortedKeys()),
           labels = lowering.define(op.getSortedLabels());
-    Value given = needsLabels(op, lowering.getPlan().isForGpu())
-                      ? lowering.getBuffer(op.getLabels())
-                      : labels;
+    Value given = needsLabels(op) ? lowering.getBuffer(op.getLabels()) : labels;
     auto sort =
         kernel::SortOp::create(b, lowering.getBuffer(op.getKeys()), given, keys, labels,
                                op.getDim(), getShape(op.getSortedKeys())[op.getDim()],

@@ -5,11 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "OpLowering.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 #include "vmesh/Dialect/VMesh/IR/MappingOps.h"
 #include "vmesh/Dialect/VMesh/IR/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace vmesh {
@@ -81,6 +83,38 @@ struct Branch {
   }
 };
 
+struct Routine {
+  static LogicalResult lower(kernel::RoutineOp op, BufferLowering &lowering) {
+    Builder &b = lowering.getBuilder();
+    SmallVector<Value> buffers;
+    for (auto [input, argument] : llvm::zip_equal(op.getInputs(), op.getBody()->getArguments()))
+      lowering.bind(argument, buffers.emplace_back(lowering.getBuffer(input)), /*isOwned=*/false);
+    for (Value result : op.getResults())
+      buffers.push_back(lowering.define(result));
+    auto call = kernel::LibraryOp::create(
+        b, op.getRoutineAttr(), op.getOptionsAttr(), buffers,
+        TypeAttr::get(b.getFunctionType(op.getOperandTypes(), op.getResultTypes())),
+        op.getFlopsAttr());
+    OpBuilder::InsertionGuard guard(b);
+    b.createBlock(&call.getRegion());
+    FailureOr<SmallVector<Value>> results = lowering.lower(*op.getBody());
+    if (failed(results))
+      return failure();
+    for (auto [result, output] :
+         llvm::zip_equal(*results, ArrayRef(buffers).drop_front(op.getNumOperands()))) {
+      if (auto own = result.getDefiningOp<memref::AllocOp>(); own && call->isAncestor(own)) {
+        std::replace(results->begin(), results->end(), Value(own), output);
+        own.replaceAllUsesWith(output);
+        own.erase();
+      } else {
+        lowering.copy(result, output, getNumElements(output));
+      }
+    }
+    kernel::EndOp::create(b, ValueRange());
+    return success();
+  }
+};
+
 struct Loop {
   static void describeReads(WhileOp op, Reads &reads) {
     for (Value input : op.getInputs())
@@ -134,6 +168,7 @@ struct Loop {
 void attachRegionLowering(MLIRContext &context) {
   attachLowering<BatchLoop, BatchLoopOp>(context);
   attachLowering<Branch, IfOp>(context);
+  attachLowering<Routine, kernel::RoutineOp>(context);
   attachLowering<Loop, WhileOp>(context);
 }
 

@@ -112,8 +112,6 @@ class FusionPlan::OpReads final : public Reads {
 public:
   OpReads(FusionPlan &plan, Operation *op) : plan(plan), op(op) {}
 
-  bool isForGpu() const override { return plan.forGpu; }
-
   void fromBuffer(Value tensor, bool mayOverwrite) override {
     plan.requireBuffer(tensor, {op, mayOverwrite});
   }
@@ -140,7 +138,7 @@ void FusionPlan::planOther(Operation *op) {
   }
   for (Region &region : op->getRegions())
     for (Block &block : region)
-      if (isa<VMeshDialect>(op->getDialect()))
+      if (block.mightHaveTerminator())
         plan(block);
   OpReads reads(*this, op);
   if (auto kernel = dyn_cast<KernelOpInterface>(op))

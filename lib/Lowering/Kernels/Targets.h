@@ -27,14 +27,23 @@ public:
   static std::optional<Target> get(bool isGpu, StringRef kernels, Location loc);
 
   /// Null if `op` is to do without.
-  const TargetKernel *findKernel(Operation *op) const;
+  const TargetKernel *findKernel(Operation *op) const { return find(*kernels, op); }
+  /// One whose `build` gives other ops on tensors, which are then lowered as any are.
+  const TargetKernel *findRewrite(Operation *op) const {
+    return rewrites ? find(*rewrites, op) : nullptr;
+  }
 
 private:
-  const llvm::StringMap<TargetKernel> *table = nullptr;
+  using Table = llvm::StringMap<TargetKernel>;
+  const TargetKernel *find(const Table &table, Operation *op) const;
+
+  const Table *kernels = nullptr, *rewrites = nullptr;
   std::optional<Fit> least;
 };
 
 extern const TargetKernel kCpuContraction, kCpuRaggedContraction, kCpuConvolutionInputGrad,
-    kCpuAttention, kCpuAttentionGrad, kCpuExtremum, kCpuFourier, kCpuMatrices, kGpuContraction;
+    kCpuAttention, kCpuAttentionGrad, kCpuExtremum, kCpuFourier, kCpuMatrices, kGpuContraction,
+    kGpuLinear, kGpuRaggedContraction, kGpuAttention, kGpuAttentionGrad, kGpuConvolution,
+    kGpuFourier, kGpuMatrices;
 
 } // namespace vmesh

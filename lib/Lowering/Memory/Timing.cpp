@@ -1,6 +1,6 @@
 //===- Timing.cpp - The time that an op on buffers is expected to take ----===//
 
-#include "vmesh/Dialect/Kernel/IR/KernelOps.h"
+#include "vmesh/Dialect/Kernel/IR/StructuredKernelOps.h"
 #include "vmesh/Dialect/Kernel/IR/Work.h"
 #include "vmesh/Lowering/Memory/Schedule.h"
 
@@ -8,7 +8,7 @@ namespace vmesh {
 
 double predictSeconds(Operation *op, const Machine &machine) {
   constexpr double kStart = 1e-6;
-  if (kernel::holdsSteps(op)) {
+  if (kernel::holdsSteps(op) && !isa<kernel::LibraryOp>(op)) {
     double turn = 0;
     for (Region &region : op->getRegions())
       for (Operation &inner : region.getOps())

@@ -27,7 +27,7 @@ static LogicalResult checkLocal(func::FuncOp function) {
     if (mesh && mesh != function->getAttr(kPerRankAttr))
       return op->emitOpError() << "uses " << mesh << ", which is not its function's mesh";
     if (!isa_and_present<VMeshDialect, comm::CommDialect, func::FuncDialect>(op->getDialect()) &&
-        !isa<ElementalOpInterface, StructuredOpInterface>(op))
+        !isa<ElementalOpInterface, StructuredOpInterface, kernel::RoutineOp, kernel::EndOp>(op))
       return op->emitOpError() << "has no kernel";
     if (hasUnknownSize(op) || !isInCoreForm(op) || isa<func::CallOp>(op) ||
         !llvm::all_of(llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()),

@@ -108,6 +108,22 @@ vmesh_error *vmesh_array_write_shard(vmesh_array *array, int64_t rank, const voi
   });
 }
 
+vmesh_error *vmesh_array_copy(vmesh_array *target, const vmesh_array *source) {
+  if (!target || !source)
+    return wrap(isNull("an array"));
+  if (target->owner != source->owner || !isSame(target->array.getType(), source->array.getType()))
+    return wrap(Error{"a copy needs two arrays of one world and one type"});
+  std::lock_guard lock(target->owner->turn);
+  World &world = target->array.getWorld();
+  int64_t bytes = source->array.getType().getLocalType().getByteSize();
+  for (int64_t rank : world.getLocalRanks()) {
+    void *to = target->array.getShard(rank), *from = source->array.getShard(rank);
+    if (Status copied = to == from ? Status() : world.copy(rank, to, from, bytes); !copied)
+      return wrap(copied);
+  }
+  return nullptr;
+}
+
 static Status checkGlobal(const vmesh_array *array, const void *global, int64_t bytes) {
   return checkHostArray(array->array.getType().getGlobalType(), global, bytes);
 }

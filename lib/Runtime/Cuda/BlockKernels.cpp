@@ -31,7 +31,7 @@ static std::string nameTranspose(uint64_t unit) {
 Status BlockKernels::load() {
   if (module)
     return {};
-  Result<Module> loaded = Module::load(streams.getDevice(), asBitcode ? kBitcode : kPtx);
+  Result<Module> loaded = Module::load(device, asBitcode ? kBitcode : kPtx);
   VMESH_TRY(loaded);
   for (int element = 0; element <= static_cast<int>(ElementType::F64); ++element)
     VMESH_TRY(loaded->loadKernel(nameCombine(static_cast<ElementType>(element))));
@@ -58,6 +58,13 @@ Status BlockKernels::transpose(const void *in, void *out, int64_t rows, int64_t 
                                          static_cast<uint64_t>(columns), inner}));
 }
 
+Status BlockKernels::listBlocks(void *out, const void *first, int64_t bytes, int64_t count) {
+  return launch(
+      "vmesh_list_blocks", count,
+      std::to_array<uint64_t>({toAddress(out), toAddress(first), static_cast<uint64_t>(bytes),
+                               static_cast<uint64_t>(count)}));
+}
+
 Status BlockKernels::launch(const std::string &name, int64_t threads,
                             std::span<const uint64_t> parameters) {
   constexpr int64_t kBlock = 256, kMaxBlocks = 4096;
@@ -65,7 +72,7 @@ Status BlockKernels::launch(const std::string &name, int64_t threads,
     return {};
   int64_t blocks = std::min((threads + kBlock - 1) / kBlock, kMaxBlocks);
   return module->launch(name, {blocks, 1, 1, kBlock, 1, 1, 0, std::ssize(parameters)},
-                        parameters.data(), streams.getTransferStream());
+                        parameters.data(), stream);
 }
 
 } // namespace vmesh::rt::cuda

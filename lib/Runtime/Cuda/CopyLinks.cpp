@@ -27,7 +27,7 @@ public:
     std::vector<Offer> mine(size);
     VMESH_TRY(record(ready));
     for (const Outgoing &send : sends)
-      mine[send.peer] = {device.getContext(), ready.get(), send.data};
+      mine[send.peer] = {&device, ready.get(), send.data};
     auto offers = gatherFromHosts<Offer>(host, axes, mine);
     VMESH_TRY(offers);
     for (const Incoming &receive : receives)
@@ -45,7 +45,7 @@ public:
 
 private:
   struct Offer {
-    CUcontext context = nullptr;
+    const Device *device = nullptr;
     CUevent ready = nullptr;
     const std::byte *data = nullptr;
   };
@@ -61,10 +61,11 @@ private:
     Device &device = streams.getDevice();
     CUstream stream = streams.getTransferStream();
     VMESH_TRY(VMESH_DRIVER(device.api, cuStreamWaitEvent, stream, offer.ready, 0));
-    if (offer.context == device.getContext())
+    if (offer.device == &device)
       return streams.copy(receive.data, offer.data, receive.bytes);
+    VMESH_TRY(device.connectTo(*offer.device));
     return VMESH_DRIVER(device.api, cuMemcpyPeerAsync, toAddress(receive.data), device.getContext(),
-                        toAddress(offer.data), offer.context, receive.bytes, stream);
+                        toAddress(offer.data), offer.device->getContext(), receive.bytes, stream);
   }
 
   Owned<CUevent> ready, copied;

@@ -30,6 +30,21 @@ void vmesh_rt_cuda_matmul(Rank *rank, const MatmulHeader *header, const void *lh
   get(rank).attempt(site, [&] { return get(rank).getMatmuls().multiply(*header, lhs, rhs, out); });
 }
 
+void vmesh_rt_cuda_matmul_tf32(Rank *rank, const MatmulHeader *header, const void *lhs,
+                               const void *rhs, void *out, const char *site) {
+  get(rank).attempt(site, [&] {
+    return get(rank).getMatmuls().multiply(*header, lhs, rhs, out, {.allowsTf32 = true});
+  });
+}
+
+int64_t vmesh_rt_cuda_routine(Rank *rank, const char *name, const RoutineHeader *header,
+                              void *const *buffers, const char *site) {
+  bool isDone = true;
+  get(rank).attempt(
+      site, [&] { return moveInto(isDone, get(rank).getRoutines().run(name, *header, buffers)); });
+  return isDone;
+}
+
 const void *vmesh_rt_cuda_constant(Rank *rank, const void *host, int64_t bytes, const char *site) {
   const void *copy = nullptr;
   get(rank).attempt(
@@ -54,8 +69,7 @@ void vmesh_rt_cuda_custom_call(Rank *rank, vmesh_custom_call body, void *const *
     std::vector<void *> pointers;
     const int64_t *words = types;
     for (int64_t i = 0; i < std::ssize(copies); ++i) {
-      ArrayType type{static_cast<ElementType>(words[0]), {words + 2, words + 2 + words[1]}};
-      words += 2 + words[1];
+      ArrayType type = takeType(words);
       VMESH_TRY(moveInto(copies[i], Array::allocate(type)));
       pointers.push_back(copies[i].data());
       if (i < numOperands)

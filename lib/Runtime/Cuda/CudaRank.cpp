@@ -11,14 +11,15 @@
 namespace vmesh::rt::cuda {
 
 Result<std::unique_ptr<CudaRank>> CudaRank::create(Device &device, Communicator &host,
-                                                   const CudaOptions &options, bool isOneProcess) {
+                                                   const CudaOptions &options, bool usesNccl,
+                                                   int64_t numLocal) {
   Device::Scope scope(device);
   auto streams = std::make_unique<Streams>(device);
   VMESH_TRY(streams->initialize());
-  std::unique_ptr<Link> link = options.comm == CudaComm::Nccl
-                                   ? createNcclLink(*streams, host, options)
-                               : isOneProcess ? createPeerCopyLink(*streams, host)
-                                              : createHostCopyLink(*streams, host);
+  std::unique_ptr<Link> link = usesNccl ? createNcclLink(*streams, host, options, numLocal == 1)
+                               : numLocal == host.getMesh().getNumRanks()
+                                   ? createPeerCopyLink(*streams, host)
+                                   : createHostCopyLink(*streams, host);
   auto transfers = std::make_unique<DeviceCommunicator>(host, *streams, std::move(link),
                                                         options.platform.takesBitcode);
   std::unique_ptr<CudaRank> rank(
@@ -30,7 +31,8 @@ Result<std::unique_ptr<CudaRank>> CudaRank::create(Device &device, Communicator 
 CudaRank::CudaRank(std::unique_ptr<Streams> streams, std::unique_ptr<DeviceCommunicator> transfers,
                    Communicator &host, const CudaOptions &options)
     : Rank(*transfers), host(host), options(options), streams(std::move(streams)),
-      transfers(std::move(transfers)), matmuls(*this->streams, options) {}
+      transfers(std::move(transfers)), matmuls(*this->streams, options),
+      routines(*this->streams, matmuls, options.platform) {}
 
 Status CudaRank::initialize() {
   Device &device = getDevice();
@@ -38,6 +40,7 @@ Status CudaRank::initialize() {
   VMESH_TRY(VMESH_DRIVER(device.api, cuMemAllocHost, &memory, sizeof(Pinned)));
   pinnedMemory = device.own(memory, device.api.cuMemFreeHost);
   pinned = new (memory) Pinned;
+  VMESH_TRY(moveInto(callerDone, device.createEvent()));
   VMESH_TRY(moveInto(status, device.allocate(sizeof(DeviceStatus))));
   return setAbandoned(false);
 }
@@ -49,6 +52,18 @@ Status CudaRank::setAbandoned(bool value) {
   VMESH_TRY(getDevice().write(&getStatus()->isAbandoned, &word, sizeof word));
   isAbandoned = value;
   return {};
+}
+
+Status CudaRank::markCaller() {
+  Device::Scope scope(getDevice());
+  return getDevice().markCaller(callerDone.get());
+}
+
+void CudaRank::rest() {
+  if (!getDevice().isGuest())
+    return;
+  arena.reset();
+  arenaBytes = -1;
 }
 
 void CudaRank::run(const Program &program) {
@@ -85,7 +100,8 @@ Status CudaRank::execute(const Program &program) {
   }
 
   pinned->initial = {.seed = seed};
-  VMESH_TRY(device.followDefaultStream(stream));
+  VMESH_TRY(VMESH_DRIVER(device.api, cuStreamWaitEvent, stream, callerDone.get(), 0));
+  VMESH_TRY(device.followCaller(stream));
   // The run may be abandoned before this copy is made.
   VMESH_TRY(VMESH_DRIVER(device.api, cuMemcpyHtoDAsync, toAddress(status.get()), &pinned->initial,
                          offsetof(DeviceStatus, isAbandoned), stream));
@@ -103,7 +119,7 @@ Status CudaRank::prepare(const Program &program) {
     // The old one goes first, in case there is no room for both.
     arena.reset();
     arenaBytes = -1;
-    VMESH_TRY(moveInto(arena, getDevice().allocate(program.type.arenaBytes)));
+    VMESH_TRY(moveInto(arena, getDevice().reserve(program.type.arenaBytes)));
     arenaBytes = program.type.arenaBytes;
   }
   buffers.push_back(arena.get());
@@ -123,13 +139,14 @@ Result<RunMode> CudaRank::agreeOnMode() {
 Status CudaRank::queueProgram(const Program &program) {
   // A graph unrolls the host's loops, and each of its nodes takes memory on the device.
   constexpr int64_t kMaxRecorded = 10000;
-  int64_t before = streams->countBegun();
+  int64_t before = streams->countBegun(), unrecordable = routines.countUnrecordable();
   hasSynchronized = hasGivenSeed = false;
   program.entry(this, buffers.data());
   bool areTransfersRecordable = transfers->finish();
   VMESH_TRY(streams->join());
   VMESH_TRY(checkRunning(host));
   current->isRecordable = areTransfersRecordable && !hasSynchronized && !hasGivenSeed &&
+                          routines.countUnrecordable() == unrecordable &&
                           streams->countBegun() - before <= kMaxRecorded;
   return {};
 }

@@ -5,15 +5,17 @@
 #include "../Ranks/Rank.h"
 #include "DeviceCommunicator.h"
 #include "LoadedProgram.h"
-#include "Matmuls.h"
+#include "Routines/Routines.h"
 
 namespace vmesh::rt::cuda {
 
 /// One thread uses it at a time. The device and the options must outlive it.
 class CudaRank : public Rank {
 public:
+  /// `numLocal` is the number of ranks in this process.
   static Result<std::unique_ptr<CudaRank>> create(Device &device, Communicator &host,
-                                                  const CudaOptions &options, bool isOneProcess);
+                                                  const CudaOptions &options, bool usesNccl,
+                                                  int64_t numLocal);
   CudaRank(const CudaRank &) = delete;
   ~CudaRank() override { endTransfers(); }
 
@@ -21,11 +23,15 @@ public:
     attempt("", [&] { return synchronize(); });
   }
 
+  /// On the thread that asks for the next run, whose work that is to follow.
+  Status markCaller();
   /// `buffers`, `seed` and `interrupt` must be set, but for the arena. Returns when the device has
   /// finished, or as soon as any rank has failed.
   void run(const Program &program);
   /// After a failed run, ends whatever it left on the device. All ranks must do so at once.
   void recover();
+  /// Once the device is idle, gives a framework back the memory that only a run needs.
+  void rest();
 
   Device &getDevice() const { return streams->getDevice(); }
 
@@ -42,6 +48,7 @@ public:
   Status launch(const void *image, const char *kernel, const LaunchHeader &header,
                 const uint64_t *parameters);
   Matmuls &getMatmuls() { return matmuls; }
+  Routines &getRoutines() { return routines; }
   /// Waits for all that is queued, reports a failed check, and then copies.
   Status synchronize(void *target = nullptr, const void *source = nullptr, int64_t bytes = 0);
 
@@ -69,6 +76,8 @@ private:
   std::unique_ptr<Streams> streams;
   std::unique_ptr<DeviceCommunicator> transfers;
   Matmuls matmuls;
+  Routines routines;
+  Owned<CUevent> callerDone;
   Owned<void *> pinnedMemory;
   Pinned *pinned = nullptr;
   Memory status, arena;

@@ -14,6 +14,11 @@ namespace vmesh::rt {
 namespace cuda {
 
 static Result<int> countDevices(const DriverApi &api) {
+  constexpr int kOldest = CUDA_VERSION / 1000 * 1000;
+  if (int version = 0; api.cuDriverGetVersion(&version) == CUDA_SUCCESS && version < kOldest)
+    return Error{"the driver is for CUDA " + std::to_string(version / 1000) + "." +
+                 std::to_string(version / 10 % 100) + ", and vmesh needs one for CUDA " +
+                 std::to_string(kOldest / 1000) + "; install NVIDIA's driver 580 or later"};
   CUresult started = api.cuInit(0);
   int count = 0;
   if (started != CUDA_ERROR_NO_DEVICE) {
@@ -71,6 +76,12 @@ public:
 
   Transport *getPeers() override { return isOneProcess() ? nullptr : hosts.get(); }
 
+  int getGpu(int64_t rank) const override { return getDeviceOf(rank).getOrdinal(); }
+
+  std::string describeRoutine(const std::string &title) const override {
+    return ranks.front()->getRoutines().describe(title);
+  }
+
   Status checkFits(double bytesPerRank) const override {
     for (size_t member = 0; member < ranks.size(); ++member) {
       const Device &device = ranks[member]->getDevice();
@@ -85,7 +96,7 @@ public:
   }
 
   Result<Memory> allocate(int64_t rank, int64_t bytes) override {
-    return getDeviceOf(rank).allocate(bytes);
+    return getDeviceOf(rank).reserve(bytes);
   }
 
   Status write(int64_t rank, void *device, const void *host, int64_t bytes) override {
@@ -104,8 +115,13 @@ public:
              Interrupt interrupt) override {
     if (program.device != DeviceKind::Cuda)
       return Error{"the program was compiled for the CPU, and cannot run on a GPU"};
+    std::vector<Status> marked;
+    marked.reserve(ranks.size());
+    for (const std::unique_ptr<CudaRank> &rank : ranks)
+      marked.push_back(rank->markCaller());
     Status outcome = runOnRanks([&](int64_t member, Communicator &) {
       CudaRank &rank = *ranks[member];
+      rank.attempt("", [&] { return marked[member]; });
       rank.seed = seed;
       rank.interrupt = interrupt;
       rank.marks.clear();
@@ -116,12 +132,16 @@ public:
     });
     if (!outcome)
       recover();
+    for (const std::unique_ptr<CudaRank> &rank : ranks)
+      rank->rest();
     return outcome;
   }
 
   std::span<const Mark> getMarks(int64_t member) const override { return ranks[member]->marks; }
 
 private:
+  using Uuid = std::array<char, sizeof(CUuuid)>;
+
   bool isOneProcess() const { return std::ssize(ranks) == getMesh().getNumRanks(); }
 
   Status runOnRanks(const std::function<void(int64_t member, Communicator &host)> &job) {
@@ -146,7 +166,7 @@ private:
     if (!options.devices.empty() && options.devices.size() != ranks.size())
       return Error{"the list of devices has " + countOf(std::ssize(options.devices), "GPU") +
                    ", for " + countOf(std::ssize(ranks), "rank")};
-    for (int ordinal : options.devices)
+    for (int ordinal : options.devices.empty() ? std::vector{options.firstDevice} : options.devices)
       if (ordinal < 0 || ordinal >= numDevices)
         return Error{"there is no GPU " + std::to_string(ordinal) + ": the driver finds " +
                      countOf(numDevices, "GPU")};
@@ -157,33 +177,37 @@ private:
     Result<int64_t> index = findIndexOnMachine(host);
     VMESH_TRY(index);
     Result<Device *> device =
-        openDevice(options.devices.empty() ? *index % numDevices : options.devices[member]);
+        openDevice(options.devices.empty() ? (options.firstDevice + *index) % numDevices
+                                           : options.devices[member]);
     VMESH_TRY(device);
-    VMESH_TRY(moveInto(sharers[member], countSharers(**device, host)));
-    return moveInto(ranks[member], CudaRank::create(**device, host, options, isOneProcess()));
+    // By UUID, since a launcher may show each process a different GPU as its GPU 0.
+    auto uuids = gatherFromHosts(host, std::bit_cast<Uuid>((*device)->getUuid()));
+    VMESH_TRY(uuids);
+    sharers[member] = std::ranges::count(*uuids, (*uuids)[host.getRank()]);
+    Result<bool> usesNccl = chooseNccl(std::ssize(std::set(uuids->begin(), uuids->end())));
+    VMESH_TRY(usesNccl);
+    return moveInto(ranks[member],
+                    CudaRank::create(**device, host, options, *usesNccl, std::ssize(ranks)));
   }
 
   Result<Device *> openDevice(int ordinal) {
     std::lock_guard lock(devicesMutex);
     std::shared_ptr<Device> &device = devices[ordinal];
     if (!device)
-      VMESH_TRY(moveInto(device, Device::open(api, ordinal)));
+      VMESH_TRY(moveInto(device, Device::open(api, ordinal, options.framework)));
     return device.get();
   }
 
-  /// By UUID, since a launcher may show each process a different GPU as its GPU 0.
-  Result<int64_t> countSharers(const Device &device, Communicator &host) const {
-    using Uuid = std::array<char, sizeof(CUuuid)>;
-    auto uuids = gatherFromHosts(host, std::bit_cast<Uuid>(device.getUuid()));
-    VMESH_TRY(uuids);
-    auto distinct = std::ssize(std::set(uuids->begin(), uuids->end()));
-    if (options.comm == CudaComm::Nccl && distinct < std::ssize(*uuids))
-      return Error{
-          "NCCL needs a GPU for each rank, and the mesh has " +
-          countOf(std::ssize(*uuids), "rank") + " on " + countOf(distinct, "GPU") +
-          "; use a smaller mesh. vmesh-run lets ranks share GPUs with --comm threads (under "
-          "mpirun, --comm mpi)"};
-    return std::ranges::count(*uuids, (*uuids)[host.getRank()]);
+  Result<bool> chooseNccl(int64_t numGpus) const {
+    int64_t numRanks = getMesh().getNumRanks();
+    if (options.comm == CudaComm::Nccl && numGpus < numRanks)
+      return Error{"NCCL needs a GPU for each rank, and the mesh has " + countOf(numRanks, "rank") +
+                   " on " + countOf(numGpus, "GPU") +
+                   "; use a smaller mesh. vmesh-run lets ranks share GPUs with --comm threads "
+                   "(under mpirun, --comm mpi)"};
+    if (options.comm != CudaComm::Best)
+      return options.comm == CudaComm::Nccl;
+    return numGpus == numRanks && (numRanks == 1 || !isOneProcess() || loadNccl(options.platform));
   }
 
   Device &getDeviceOf(int64_t rank) const {

@@ -24,8 +24,9 @@ Device::Scope::~Scope() {
     api.cuCtxPopCurrent(&popped);
 }
 
-Result<std::shared_ptr<Device>> Device::open(const DriverApi &api, int ordinal) {
-  std::shared_ptr<Device> device(new Device(api, ordinal));
+Result<std::shared_ptr<Device>> Device::open(const DriverApi &api, int ordinal,
+                                             const CudaFramework &framework) {
+  std::shared_ptr<Device> device(new Device(api, ordinal, framework));
   if (Status opened = device->initialize(); !opened)
     return Error{"cannot use GPU " + std::to_string(ordinal) + ": " + opened.getError().message};
   return device;
@@ -38,14 +39,14 @@ Status Device::initialize() {
   VMESH_TRY(VMESH_DRIVER(api, cuDevicePrimaryCtxRetain, &context, handle));
   Scope scope(*this);
   VMESH_TRY(moveInto(copyStream, createStream(0)));
-  return moveInto(defaultStreamEvent, createEvent());
+  return moveInto(callerEvent, createEvent());
 }
 
 Device::~Device() {
   if (!context)
     return;
   copyStream.reset();
-  defaultStreamEvent.reset();
+  callerEvent.reset();
   freeIdleBlocks();
   api.cuDevicePrimaryCtxRelease(handle);
 }
@@ -63,18 +64,40 @@ Result<Owned<CUevent>> Device::createEvent() {
   return own(event, api.cuEventDestroy);
 }
 
-// If another thread records the event in between, the stream waits for more, and never for less.
-Status Device::followDefaultStream(CUstream stream) {
-  VMESH_TRY(VMESH_DRIVER(api, cuEventRecord, defaultStreamEvent.get(), nullptr));
-  return VMESH_DRIVER(api, cuStreamWaitEvent, stream, defaultStreamEvent.get(), 0);
+Status Device::markCaller(CUevent event) {
+  void *stream = framework.getStream ? framework.getStream(ordinal) : nullptr;
+  return VMESH_DRIVER(api, cuEventRecord, event, static_cast<CUstream>(stream));
 }
 
-/// Runs the copy that `queue` puts on `stream`, after the default stream's work, and waits for it.
+Status Device::followCaller(CUstream stream) {
+  std::lock_guard lock(mutex);
+  if (framework.getStream) {
+    VMESH_TRY(markCaller(callerEvent.get()));
+    VMESH_TRY(VMESH_DRIVER(api, cuStreamWaitEvent, stream, callerEvent.get(), 0));
+  }
+  VMESH_TRY(VMESH_DRIVER(api, cuEventRecord, callerEvent.get(), nullptr));
+  return VMESH_DRIVER(api, cuStreamWaitEvent, stream, callerEvent.get(), 0);
+}
+
+Status Device::connectTo(const Device &peer) {
+  std::lock_guard lock(mutex);
+  if (!peers.insert(peer.ordinal).second)
+    return {};
+  int canReach = 0;
+  VMESH_TRY(VMESH_DRIVER(api, cuDeviceCanAccessPeer, &canReach, handle, peer.handle));
+  CUresult result = canReach ? api.cuCtxEnablePeerAccess(peer.context, 0) : CUDA_SUCCESS;
+  // Without it the driver copies through the host.
+  if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED || result == CUDA_ERROR_TOO_MANY_PEERS)
+    return {};
+  return check(api, result, "cuCtxEnablePeerAccess");
+}
+
+/// Runs the copy that `queue` puts on `stream`, after the caller's work, and waits for it.
 static Status copyAndWait(Device &device, CUstream stream, int64_t bytes, auto queue) {
   if (bytes == 0)
     return {};
   Device::Scope scope(device);
-  VMESH_TRY(device.followDefaultStream(stream));
+  VMESH_TRY(device.followCaller(stream));
   VMESH_TRY(queue(stream));
   return VMESH_DRIVER(device.api, cuStreamSynchronize, stream);
 }
@@ -99,9 +122,27 @@ Status Device::copy(void *target, const void *source, int64_t bytes) {
 }
 
 Result<Memory> Device::allocate(int64_t bytes) {
+  Result<Memory> memory = reserve(bytes);
+  if (memory && isGuest())
+    VMESH_TRY(copyAndWait(*this, copyStream.get(), 1, [](CUstream) { return Status(); }));
+  return memory;
+}
+
+Error Device::describeShortage(size_t bytes) const {
+  return {"GPU " + std::to_string(ordinal) + " is out of memory: it has " +
+          formatBytes(static_cast<double>(totalBytes)) + ", and no room for " +
+          formatBytes(static_cast<double>(bytes)) +
+          " more; give a memory budget, shard over more GPUs, or use a smaller batch"};
+}
+
+Result<Memory> Device::reserve(int64_t bytes) {
   // The driver refuses an empty block, and aligns each to at least this.
   constexpr size_t kGranule = 256;
   size_t size = (std::max<size_t>(bytes, 1) + kGranule - 1) / kGranule * kGranule;
+  if (isGuest()) {
+    Memory lent = framework.allocate(ordinal, static_cast<int64_t>(size));
+    return lent ? Result<Memory>(lent) : describeShortage(size);
+  }
   Result<CUdeviceptr> block = takeBlock(size);
   VMESH_TRY(block);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -131,10 +172,7 @@ Result<CUdeviceptr> Device::takeBlock(size_t bytes) {
     result = api.cuMemAlloc(&block, bytes);
   }
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
-    return Error{"GPU " + std::to_string(ordinal) + " is out of memory: it has " +
-                 formatBytes(static_cast<double>(totalBytes)) + ", and no room for " +
-                 formatBytes(static_cast<double>(bytes)) +
-                 " more; shard over more GPUs, or use a smaller batch"};
+    return describeShortage(bytes);
   VMESH_TRY(check(api, result, "cuMemAlloc"));
   return block;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "vmesh/Runtime/CudaLibraries.h"
-#include "vmesh/Runtime/World.h"
+#include "vmesh/Runtime/CudaWorld.h"
 
 #include <bit>
 #include <mutex>
@@ -44,7 +44,8 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(
 /// Any thread may use it. The context is the one that the CUDA runtime API, and so PyTorch, uses.
 class Device : public std::enable_shared_from_this<Device> {
 public:
-  static Result<std::shared_ptr<Device>> open(const DriverApi &api, int ordinal);
+  static Result<std::shared_ptr<Device>> open(const DriverApi &api, int ordinal,
+                                              const CudaFramework &framework);
   Device(const Device &) = delete;
   ~Device();
 
@@ -65,8 +66,12 @@ public:
   const CUuuid &getUuid() const { return uuid; }
   int64_t getTotalBytes() const { return static_cast<int64_t>(totalBytes); }
 
-  /// A block that is let go is kept for the next request of its size, so nothing on the device may
-  /// still be using it. It keeps the device open.
+  bool isGuest() const { return static_cast<bool>(framework.allocate); }
+
+  /// A block that is let go may be given out again at once, so nothing of ours may still be using
+  /// it. Work that uses it must follow the caller's.
+  Result<Memory> reserve(int64_t bytes);
+  /// The same, but any stream may use it.
   Result<Memory> allocate(int64_t bytes);
   /// These wait for the copy, and for no rank's kernels.
   Status write(void *device, const void *host, int64_t bytes);
@@ -76,8 +81,12 @@ public:
   /// The rest need the context to be current.
   Result<Owned<CUstream>> createStream(int priority);
   Result<Owned<CUevent>> createEvent();
-  /// Orders `stream` after the work on the default stream, where a caller's kernels usually are.
-  Status followDefaultStream(CUstream stream);
+  /// Records what the calling thread has queued on the framework's stream, or on the default one.
+  Status markCaller(CUevent event);
+  /// Orders `stream` after that, and after the work on the default stream.
+  Status followCaller(CUstream stream);
+  /// Lets this device read another's memory directly, if the two can.
+  Status connectTo(const Device &peer);
 
   /// The device must outlive the result.
   template <typename Handle, typename Outcome>
@@ -91,18 +100,23 @@ public:
   const DriverApi api;
 
 private:
-  Device(const DriverApi &api, int ordinal) : api(api), ordinal(ordinal) {}
+  Device(const DriverApi &api, int ordinal, CudaFramework framework)
+      : api(api), ordinal(ordinal), framework(std::move(framework)) {}
+  Error describeShortage(size_t bytes) const;
   Status initialize();
   Result<CUdeviceptr> takeBlock(size_t bytes);
   void freeIdleBlocks();
 
   int ordinal;
+  CudaFramework framework;
   CUdevice handle = 0;
   CUcontext context = nullptr;
   CUuuid uuid{};
   size_t totalBytes = 0;
   Owned<CUstream> copyStream;
-  Owned<CUevent> defaultStreamEvent;
+  std::mutex mutex;
+  Owned<CUevent> callerEvent;
+  std::set<int> peers;
 
   std::mutex blocksMutex;
   /// By size and then address, so that a repeated call gets the same addresses, and its graph.

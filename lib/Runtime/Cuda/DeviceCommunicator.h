@@ -15,7 +15,8 @@ class DeviceCommunicator final : public Communicator {
 public:
   DeviceCommunicator(Communicator &host, Streams &streams, std::unique_ptr<Link> link,
                      bool kernelsAsBitcode)
-      : host(host), streams(streams), link(std::move(link)), kernels(streams, kernelsAsBitcode),
+      : host(host), streams(streams), link(std::move(link)),
+        kernels(streams.getDevice(), streams.getTransferStream(), kernelsAsBitcode),
         staging(streams.getDevice()) {}
 
   const MeshShape &getMesh() const override { return host.getMesh(); }

@@ -1,5 +1,6 @@
-//===- Libraries.cpp - Opening NVIDIA's libraries, and filling the tables -===//
+//===- Libraries.cpp - Opening NVIDIA's libraries -------------------------===//
 
+#include "vmesh/Base/SitePackages.h"
 #include "vmesh/Runtime/CudaLibraries.h"
 
 #include <dlfcn.h>
@@ -8,69 +9,66 @@ namespace vmesh::rt {
 namespace {
 
 struct LibraryFile {
-  const char *name;
-  const char *product;
-  const char *remedy;
+  std::string name, product;
+  /// Its folder among pip's packages.
+  std::string package = "cu13";
 };
 
 } // namespace
 
 static LibraryFile describe(CudaLibrary library) {
-  constexpr const char *kSetPath = "install it, or add its folder to LD_LIBRARY_PATH";
-  if (library == CudaLibrary::Driver)
-    return {"libcuda.so.1", "CUDA driver", "install NVIDIA's driver, or run on the CPU"};
-  if (library == CudaLibrary::BlasLt)
-    return {"libcublasLt.so." VMESH_CUDA_SYMBOL(CUBLAS_VER_MAJOR), "cuBLASLt", kSetPath};
-  return {"libnccl.so.2", "NCCL", kSetPath};
+  static_assert(CUDA_VERSION / 1000 == 13, "these are the names in CUDA 13");
+  switch (library) {
+  case CudaLibrary::Driver:
+    return {"libcuda.so.1", "CUDA driver"};
+  case CudaLibrary::Runtime:
+    return {"libcudart.so.13", "CUDA runtime"};
+  case CudaLibrary::BlasLt:
+    return {"libcublasLt.so.13", "cuBLASLt"};
+  case CudaLibrary::Blas:
+    return {"libcublas.so.13", "cuBLAS"};
+  case CudaLibrary::Dnn:
+    return {"libcudnn.so.9", "cuDNN", "cudnn"};
+  case CudaLibrary::Fft:
+    return {"libcufft.so.12", "cuFFT"};
+  case CudaLibrary::Solver:
+    return {"libcusolver.so.12", "cuSOLVER"};
+  case CudaLibrary::Nccl:
+    break;
+  }
+  return {"libnccl.so.2", "NCCL", "nccl"};
 }
 
-/// A library is never closed: each has threads and exit handlers of its own.
-static Result<void *> findInstalled(CudaLibrary library, const char *symbol) {
+/// A library is never closed: each has threads and exit handlers of its own. One that the process
+/// has already, as PyTorch's, is found first.
+static Result<void *> open(CudaLibrary library) {
   LibraryFile file = describe(library);
-  std::string problem;
-  void *handle = dlopen(file.name, RTLD_NOW | RTLD_LOCAL);
-  if (!handle) {
-    problem = dlerror();
-    // The toolkit has no driver, only a stub to link against.
-    if (library != CudaLibrary::Driver)
-      handle = dlopen((std::string(VMESH_CUDA_LIBRARY_DIR "/") + file.name).c_str(),
-                      RTLD_NOW | RTLD_LOCAL);
-  }
+  if (void *handle = dlopen(file.name.c_str(), RTLD_NOW | RTLD_LOCAL))
+    return handle;
+  std::string missing = "no " + file.product + " was found (" + dlerror() + "); ";
+  // The toolkit has no driver, only a stub to link against.
+  if (library == CudaLibrary::Driver)
+    return Error{missing + "install NVIDIA's driver for CUDA 13, or run on the CPU"};
+  std::vector<std::string> folders = listNvidiaPackages();
+  for (std::string &folder : folders)
+    folder += "/" + file.package + "/lib";
+  folders.emplace_back(VMESH_CUDA_LIBRARY_DIR);
+  for (const std::string &folder : folders)
+    if (void *handle = dlopen((folder + "/" + file.name).c_str(), RTLD_NOW | RTLD_LOCAL))
+      return handle;
+  return Error{missing + "run 'pip install vmesh[cuda]', or add its folder to LD_LIBRARY_PATH"};
+}
+
+static Result<void *> findInstalled(CudaLibrary library, const char *symbol) {
+  Result<void *> handle = open(library);
   if (!handle)
-    return Error{std::string("no ") + file.product + " was found (" + problem + "); " +
-                 file.remedy};
-  if (void *function = dlsym(handle, symbol))
+    return handle;
+  if (void *function = dlsym(*handle, symbol))
     return function;
-  return Error{std::string(file.name) + " lacks " + symbol + "; install a newer " + file.product};
+  LibraryFile file = describe(library);
+  return Error{file.name + " lacks " + symbol + "; install a newer " + file.product};
 }
 
 CudaPlatform getInstalledCudaPlatform() { return {findInstalled}; }
-
-#define VMESH_RESOLVE(function)                                                                    \
-  if (Result<void *> found = platform.resolve(library, VMESH_CUDA_SYMBOL(function)))               \
-    api.function = reinterpret_cast<decltype(api.function)>(*found);                               \
-  else                                                                                             \
-    return found.getError();
-
-Result<DriverApi> DriverApi::load(const CudaPlatform &platform) {
-  CudaLibrary library = CudaLibrary::Driver;
-  DriverApi api;
-  VMESH_CUDA_DRIVER_FUNCTIONS(VMESH_RESOLVE)
-  return api;
-}
-
-Result<BlasApi> BlasApi::load(const CudaPlatform &platform) {
-  CudaLibrary library = CudaLibrary::BlasLt;
-  BlasApi api;
-  VMESH_CUBLASLT_FUNCTIONS(VMESH_RESOLVE)
-  return api;
-}
-
-Result<NcclApi> NcclApi::load(const CudaPlatform &platform) {
-  CudaLibrary library = CudaLibrary::Nccl;
-  NcclApi api;
-  VMESH_NCCL_FUNCTIONS(VMESH_RESOLVE)
-  return api;
-}
 
 } // namespace vmesh::rt

@@ -53,8 +53,10 @@ protected:
   Communicator &host;
 };
 
+/// Fails if it is missing or too old.
+Result<NcclApi> loadNccl(const CudaPlatform &platform);
 std::unique_ptr<Link> createNcclLink(Streams &streams, Communicator &host,
-                                     const CudaOptions &options);
+                                     const CudaOptions &options, bool isAloneInProcess);
 /// For ranks that are all threads of this process.
 std::unique_ptr<Link> createPeerCopyLink(Streams &streams, Communicator &host);
 std::unique_ptr<Link> createHostCopyLink(Streams &streams, Communicator &host);

@@ -61,7 +61,8 @@ Status Matmuls::load() {
   return {};
 }
 
-Status Matmuls::multiply(const MatmulHeader &header, const void *lhs, const void *rhs, void *out) {
+Status Matmuls::multiply(const MatmulHeader &header, const void *lhs, const void *rhs, void *out,
+                         const MatmulExtras &extras) {
   const MatmulHeader &h = header;
   int64_t width = getWidth(h.inputType), outBytes = h.rows * h.columns * getWidth(h.outputType);
   int64_t lastOfLhs = (h.batch - 1) * h.lhsBatchStride + (h.rows - 1) * h.lhsRowStride +
@@ -79,22 +80,29 @@ Status Matmuls::multiply(const MatmulHeader &header, const void *lhs, const void
     part.batch = std::min(kMaxBatch, h.batch - done);
     VMESH_TRY(launch(part, static_cast<const std::byte *>(lhs) + done * h.lhsBatchStride * width,
                      static_cast<const std::byte *>(rhs) + done * h.rhsBatchStride * width,
-                     static_cast<std::byte *>(out) + done * outBytes));
+                     static_cast<std::byte *>(out) + done * outBytes, extras));
   }
   return {};
 }
 
-Status Matmuls::launch(const MatmulHeader &header, const void *lhs, const void *rhs, void *out) {
+Status Matmuls::launch(const MatmulHeader &header, const void *lhs, const void *rhs, void *out,
+                       const MatmulExtras &extras) {
   auto align = [&](const void *data, int64_t batchStride, int64_t element) -> int64_t {
     int64_t step = header.batch > 1 ? batchStride * getWidth(element) : 0;
     return findAlignment(toAddress(data) | step, 256);
   };
-  Problem problem{header, align(rhs, header.rhsBatchStride, header.inputType),
+  Problem problem{header,
+                  align(rhs, header.rhsBatchStride, header.inputType),
                   align(lhs, header.lhsBatchStride, header.inputType),
-                  align(out, header.rows * header.columns, header.outputType)};
+                  align(out, header.rows * header.columns, header.outputType),
+                  extras.allowsTf32 || options.allowTf32,
+                  !extras.bias     ? CUBLASLT_EPILOGUE_DEFAULT
+                  : extras.hasGelu ? CUBLASLT_EPILOGUE_GELU_BIAS
+                                   : CUBLASLT_EPILOGUE_BIAS};
   Plan &plan = plans[std::bit_cast<decltype(plans)::key_type>(problem)];
   if (!plan.operation)
-    VMESH_TRY(moveInto(plan, makePlan(problem)));
+    VMESH_TRY(moveInto(plan, makePlan(problem, extras.bias)));
+  VMESH_TRY(setBias(plan, extras.bias));
 
   static const float kFloats[] = {1, 0};
   static const double kDoubles[] = {1, 0};
@@ -109,7 +117,14 @@ Status Matmuls::launch(const MatmulHeader &header, const void *lhs, const void *
   return {};
 }
 
-Result<Matmuls::Plan> Matmuls::makePlan(const Problem &problem) {
+Status Matmuls::setBias(const Plan &plan, const void *bias) {
+  if (bias)
+    VMESH_BLAS(cublasLtMatmulDescSetAttribute, plan.operation.get(),
+               CUBLASLT_MATMUL_DESC_BIAS_POINTER, static_cast<const void *>(&bias), sizeof bias);
+  return {};
+}
+
+Result<Matmuls::Plan> Matmuls::makePlan(const Problem &problem, const void *bias) {
   const MatmulHeader &h = problem.header;
   Result<cudaDataType> input = toDataType(h.inputType), output = toDataType(h.outputType);
   VMESH_TRY(input);
@@ -127,7 +142,7 @@ Result<Matmuls::Plan> Matmuls::makePlan(const Problem &problem) {
   VMESH_TRY(moveInto(plan.b, makeLayout(*b, h.batch)));
   VMESH_TRY(moveInto(plan.c, makeLayout(c, h.batch)));
 
-  bool isDouble = *input == CUDA_R_64F, isTf32 = *input == CUDA_R_32F && options.allowTf32;
+  bool isDouble = *input == CUDA_R_64F, isTf32 = *input == CUDA_R_32F && problem.allowsTf32;
   cublasComputeType_t compute = isDouble ? CUBLAS_COMPUTE_64F
                                 : isTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                          : CUBLAS_COMPUTE_32F;
@@ -138,6 +153,10 @@ Result<Matmuls::Plan> Matmuls::makePlan(const Problem &problem) {
                                       CUBLASLT_MATMUL_DESC_TRANSA, a->operation},
                                   {CUBLASLT_MATMUL_DESC_TRANSB, b->operation}})
     VMESH_BLAS(cublasLtMatmulDescSetAttribute, operation, attribute, &value, sizeof value);
+  if (auto epilogue = static_cast<uint32_t>(problem.epilogue); bias)
+    VMESH_BLAS(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
+               sizeof epilogue);
+  VMESH_TRY(setBias(plan, bias));
   VMESH_TRY(chooseAlgorithm(problem, plan));
   return plan;
 }

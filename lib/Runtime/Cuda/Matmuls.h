@@ -11,18 +11,27 @@
 
 namespace vmesh::rt::cuda {
 
+struct MatmulExtras {
+  bool allowsTf32 = false;
+  /// Added to each row, in the output's type. A tanh GELU may follow it.
+  const void *bias = nullptr;
+  bool hasGelu = false;
+};
+
 /// One rank's. It loads cuBLASLt for the first product, and chooses an algorithm once for each.
 class Matmuls {
 public:
   Matmuls(Streams &streams, const CudaOptions &options) : streams(streams), options(options) {}
 
-  Status multiply(const MatmulHeader &header, const void *lhs, const void *rhs, void *out);
+  Status multiply(const MatmulHeader &header, const void *lhs, const void *rhs, void *out,
+                  const MatmulExtras &extras = {});
 
 private:
   /// cuBLASLt is column-major, so it computes the transpose: its A is the rhs, and its B the lhs.
   struct Problem {
     MatmulHeader header;
     int64_t alignmentA, alignmentB, alignmentC;
+    int64_t allowsTf32, epilogue;
   };
   struct Plan {
     Owned<cublasLtMatmulDesc_t> operation;
@@ -32,8 +41,10 @@ private:
   struct Matrix;
 
   Status load();
-  Status launch(const MatmulHeader &header, const void *lhs, const void *rhs, void *out);
-  Result<Plan> makePlan(const Problem &problem);
+  Status launch(const MatmulHeader &header, const void *lhs, const void *rhs, void *out,
+                const MatmulExtras &extras);
+  Result<Plan> makePlan(const Problem &problem, const void *bias);
+  Status setBias(const Plan &plan, const void *bias);
   Result<Owned<cublasLtMatrixLayout_t>> makeLayout(const Matrix &matrix, int64_t batch);
   Status chooseAlgorithm(const Problem &problem, Plan &plan);
   Status check(cublasStatus_t status, const char *function) const;

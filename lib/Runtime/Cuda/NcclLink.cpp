@@ -67,12 +67,22 @@ static std::optional<Reduction> findReduction(const Collective &collective, bool
   return std::nullopt;
 }
 
+Result<NcclApi> loadNccl(const CudaPlatform &platform) {
+  Result<NcclApi> api = NcclApi::load(platform);
+  VMESH_TRY(api);
+  // Older ones cannot be trusted with non-blocking communicators, used and aborted in groups.
+  if (int code = 0; api->ncclGetVersion(&code) != ncclSuccess || code < NCCL_VERSION(2, 27, 0))
+    return Error{"found NCCL " + std::to_string(code / 10000) + "." +
+                 std::to_string(code / 100 % 100) + ", and vmesh needs 2.27 or later"};
+  return api;
+}
+
 namespace {
 
 class NcclLink final : public Link {
 public:
-  NcclLink(Streams &streams, Communicator &host, const CudaOptions &options)
-      : Link(streams, host), options(options) {}
+  NcclLink(Streams &streams, Communicator &host, const CudaOptions &options, bool isAloneInProcess)
+      : Link(streams, host), options(options), isAloneInProcess(isAloneInProcess) {}
 
   Status exchange(AxisSet axes, std::span<const Outgoing> sends,
                   std::span<const Incoming> receives) override {
@@ -127,7 +137,8 @@ public:
                     "ncclReduceScatter");
   }
 
-  bool isRecordable() const override { return true; }
+  /// NCCL's manual warns that graphs may deadlock if a process has several GPUs.
+  bool isRecordable() const override { return isAloneInProcess; }
 
   Status awaitKernels() override {
     if (comms.empty())
@@ -157,20 +168,6 @@ public:
   }
 
 private:
-  Status load() {
-    if (isLoaded)
-      return {};
-    VMESH_TRY(moveInto(api, NcclApi::load(options.platform)));
-    int version = 0;
-    VMESH_TRY(check(api.ncclGetVersion(&version), "ncclGetVersion"));
-    // The first that can abort several communicators as a group.
-    if (version < NCCL_VERSION(2, 22, 0))
-      return Error{"NCCL has the version code " + std::to_string(version) +
-                   "; install 2.22 or later"};
-    isLoaded = true;
-    return {};
-  }
-
   Result<ncclComm_t> connect(AxisSet axes) {
     const MeshShape &mesh = host.getMesh();
     // An axis of size 1 changes no group.
@@ -180,7 +177,8 @@ private:
     if (auto known = comms.find(axes); known != comms.end())
       return known->second;
 
-    VMESH_TRY(load());
+    if (!api.ncclGetVersion)
+      VMESH_TRY(moveInto(api, loadNccl(options.platform)));
     int64_t self = mesh.getIndexInGroup(host.getRank(), axes);
     ncclUniqueId id{};
     if (self == 0)
@@ -235,15 +233,15 @@ private:
 
   const CudaOptions &options;
   NcclApi api;
-  bool isLoaded = false;
+  bool isAloneInProcess;
   std::map<AxisSet, ncclComm_t> comms;
 };
 
 } // namespace
 
 std::unique_ptr<Link> createNcclLink(Streams &streams, Communicator &host,
-                                     const CudaOptions &options) {
-  return std::make_unique<NcclLink>(streams, host, options);
+                                     const CudaOptions &options, bool isAloneInProcess) {
+  return std::make_unique<NcclLink>(streams, host, options, isAloneInProcess);
 }
 
 } // namespace vmesh::rt::cuda

@@ -13,6 +13,7 @@
 #include "RankEmitter.h"
 #include "vmesh/Dialect/VMesh/IR/ControlOps.h"
 #include "vmesh/Dialect/VMesh/IR/PlacementOps.h"
+#include "vmesh/Dialect/VMesh/IR/SourceLocation.h"
 #include "vmesh/Passes.h"
 #include "vmesh/Transforms/Normalize/Simplify.h"
 #include "vmesh/Transforms/Placement/Strategy.h"
@@ -206,6 +207,10 @@ private:
     if (!recoverSplitFactors(op, signature, rank.getMesh()))
       return emitUnplaced(op, "cannot run on its placements as they are");
 
+    if ((isa<StructuredOpInterface>(op) || getAccumulator(op)) && !isCopied(op)) {
+      note::add(op, note::kAlone, b.getUnitAttr());
+      b.setLoc(op->getLoc());
+    }
     OpShard shard(b, rank, op);
     for (Value operand : op->getOperands())
       shard.operands.push_back(locals.lookup(operand));
@@ -213,6 +218,14 @@ private:
       shard.resultTypes.push_back(rank.getLocalType(getShardedType(result)));
     locals.map(op->getResults(), shard.build(signature));
     return success();
+  }
+
+  bool isCopied(Operation *op) {
+    return llvm::any_of(op->getResults(), [&](Value result) {
+      return llvm::any_of(llvm::enumerate(getShardedType(result).getPlacements()), [&](auto axis) {
+        return axis.value().isReplicate() && rank.getMesh().getAxisSize(axis.index()) > 1;
+      });
+    });
   }
 
   LogicalResult partitionControl(ControlOpInterface op) {

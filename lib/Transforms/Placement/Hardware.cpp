@@ -56,6 +56,8 @@ Result<Hardware> Hardware::parse(StringRef text) {
         return Error{
             llvm::formatv("the hardware's {0} must be a number from {1:f0} to 1e30, but is '{2}'",
                           name, least, value)};
+      if (name == "node-size" && *rate != std::floor(*rate))
+        return Error{"the hardware's node-size must be a whole number, but is " + value.str()};
     } else if (!item.trim().empty()) {
       return Error{
           llvm::formatv("the hardware has no '{0}'; name one of {1}, or set flops, half-flops, "
@@ -122,9 +124,9 @@ Result<int64_t> parseBytes(StringRef text) {
     }
   }
   if (number.trim().getAsDouble(bytes) || !(bytes * unit >= 1 && bytes * unit < 0x1p62))
-    return Error{
-        "memory must be a positive number of bytes, such as 4096, 1.5GiB or 80GB, but is '" +
-        text.str() + "'"};
+    return Error{"memory must be a positive number of bytes under 2^62, such as 4096, or for a "
+                 "tool 1.5GiB or 80GB, but is '" +
+                 text.str() + "'"};
   return static_cast<int64_t>(bytes * unit);
 }
 

@@ -146,7 +146,7 @@ PlacementChoice choosePlacements(PlacementProblem &problem, double memoryPrice, 
   if (AxisSet drawnIn = Usage(problem, choice).talking & ~axes)
     chooseAmongAll(problem, choice, axes | drawnIn, mesh.listAxes(drawnIn));
   // From nothing, the axis that goes first takes the best split, whichever would make more of it.
-  if (isFree && order.size() > 1) {
+  if (isPressed && order.size() > 1) {
     PlacementChoice other = hinted;
     std::ranges::reverse(order);
     chooseAmongAll(problem, other, axes, order);

@@ -21,6 +21,7 @@ from vmesh._torch.private import (
     run_composite,
     schema_of,
 )
+from vmesh._torch.tensors import boundary
 from vmesh._torch.tensors.boundary import OnMesh
 
 aten = torch.ops.aten
@@ -50,6 +51,8 @@ def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
         return _restride(op, args, kwargs)
     if torch.Tag.data_dependent_output in op.tags:
         return op(*map_leaves(gather, OnMesh, args), **kwargs)
+    if op is aten._to_copy.default and _leaves_gpu(args[0], kwargs.get("device")):
+        return op(gather(args[0]), **kwargs)
     with torch.no_grad():
         if schema_of(op).name.startswith("aten::_foreach_"):
             return run_composite(op, args, kwargs)
@@ -61,6 +64,10 @@ def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
         return _run(op, *args, **kwargs)
 
 
+def _leaves_gpu(tensor: Tensor, device: torch.device | None) -> bool:
+    return tensor.is_cuda and device is not None and device.type == "cpu"
+
+
 def array_of(tensor: OnMesh) -> ShardedArray:
     """The tensor's own array, or for a view, a copy of its elements."""
     if tensor._views:
@@ -70,7 +77,7 @@ def array_of(tensor: OnMesh) -> ShardedArray:
 
 
 def gather(tensor: OnMesh) -> Tensor:
-    return torch.from_dlpack(array_of(tensor).full())
+    return boundary.gather(array_of(tensor))
 
 
 def placements_of(tensor: OnMesh) -> Placements:

@@ -22,7 +22,7 @@ from vmesh._torch.calls.passes import MOST_VARIANTS, Traced
 from vmesh._torch.calls.program import Program, profiled
 from vmesh._torch.calls.recompilations import Recompilation, Recompilations
 from vmesh._torch.calls.recording import Recording, record
-from vmesh._torch.capture import settings
+from vmesh._torch.capture import autocast, settings
 from vmesh._torch.capture.intercept import Interceptor
 from vmesh._torch.capture.placing import PlacementLists, constrain, for_each
 from vmesh._torch.capture.recorder import untraced
@@ -237,7 +237,8 @@ class Jitted:
                 args, kwargs = arguments.for_tracing(watch.reach, [x.stand_in for x in given])
                 if not self._is_pure:
                     watch.reach.follow(watch.reach.pin(self._function, name_of(self._function)))
-            result = watch.run(function, args, kwargs)
+            with autocast.as_called(trace):
+                result = watch.run(function, args, kwargs)
             return Traced(result, given, arguments.tensors, {}, names=names)
 
         return record(

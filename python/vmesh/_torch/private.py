@@ -28,7 +28,14 @@ if not SUPPORTED_VERSIONS[0] <= _VERSION <= SUPPORTED_VERSIONS[1]:
 # Imported by the first trace, it would leave frames that keep that call's tensors alive.
 import torch._dynamo
 from torch import _C, Tensor
-from torch._C import Argument, DisableTorchFunction, FunctionSchema, TensorBase, _autograd
+from torch._C import (
+    Argument,
+    DisableTorchFunction,
+    DisableTorchFunctionSubclass,
+    FunctionSchema,
+    TensorBase,
+    _autograd,
+)
 from torch._C._functorch import (
     TransformType,
     get_interpreter_stack,
@@ -243,6 +250,8 @@ script_module_iterators: Callable[[Any], Any] = _C._jit_debug_module_iterators  
 
 #: Its functions get and set the flags of torch.backends.
 native_module = _C
+get_cudnn_deterministic = _C._get_cudnn_deterministic
+get_fp32_precision = _C._get_fp32_precision_getter
 get_mkldnn_enabled = _C._get_mkldnn_enabled
 set_mkldnn_enabled = _C._set_mkldnn_enabled
 #: The classes of these keep caches and registries, and nothing that a result depends on.

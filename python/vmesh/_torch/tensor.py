@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
@@ -29,12 +30,13 @@ from vmesh._torch.location import refusal
 from vmesh._torch.private import (
     DisableFuncTorch,
     DisableTorchFunction,
+    DisableTorchFunctionSubclass,
     TensorBase,
     disabled_torch_function,
     pytree,
     with_python_dispatch,
 )
-from vmesh._torch.tensors import boundary, dtensor
+from vmesh._torch.tensors import boundary, dtensor, pieces
 from vmesh._torch.tensors.boundary import OnMesh
 
 _DATA = vars(TensorBase)["data"]
@@ -103,7 +105,7 @@ class ShardedTensor(OnMesh):
         return self.full_tensor().tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
-        copy = self.full_tensor().numpy(force=force)
+        copy = self.full_tensor().cpu().numpy(force=force)
         # A write to it would not reach the tensor.
         copy.flags.writeable = False
         return copy
@@ -159,7 +161,31 @@ class ShardedTensor(OnMesh):
         return repr(eager.array_of(self)).replace("ShardedArray", "ShardedTensor", 1)
 
 
-OnMesh.concrete = ShardedTensor
+class _OnGpu(ShardedTensor):
+    """Above the dispatcher, PyTorch gives some functions of a CUDA tensor ops that only its own
+    kernels have. Each of those is traced whole.
+    """
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function in _FUSED_ON_GPUS and not current_trace():
+            with DisableTorchFunctionSubclass():
+                return _run_whole(function, *args, **kwargs or {})
+        return disabled_torch_function(function, types, args, kwargs or {})
+
+
+_FUSED_ON_GPUS = frozenset(
+    (
+        *(F.scaled_dot_product_attention, F.multi_head_attention_forward, F.ctc_loss),
+        *(F.batch_norm, torch.batch_norm, F.instance_norm, torch.instance_norm, F.rms_norm),
+        *(torch.rms_norm, F.grid_sample, F.affine_grid, torch.lstm, torch.gru, torch.rnn_tanh),
+        *(torch.rnn_relu, torch.lstm_cell, torch.gru_cell),
+    )
+)
+_run_whole = Jitted(lambda function, /, *args, **kwargs: function(*args, **kwargs), is_pure=True)
+OnMesh.on_cpu, OnMesh.on_gpu = ShardedTensor, _OnGpu
 
 
 def _check_set_data(keys: Any, tensor: Tensor, data: Tensor) -> bool:
@@ -226,7 +252,13 @@ def distribute(tensor: Tensor, mesh: Mesh, placements: Iterable[Placement]) -> T
     plain = eager.gather(tensor) if isinstance(tensor, OnMesh) else tensor
     if mesh._wire and plain.numel() and not dtensor.is_dtensor(plain):
         plain = dtensor.from_first_rank(plain, mesh)
-    array = ShardedArray.from_global(boundary.unwrap(plain), mesh, wanted)
+    whole = boundary.unwrap(plain)
+    if mesh.device == "cuda" and isinstance(whole, Tensor) and whole.is_cuda:
+        array = pieces.cut(
+            whole, pieces.layout_for(mesh, whole.shape, whole.dtype, wanted), copies=True
+        )
+    else:
+        array = ShardedArray.from_global(whole, mesh, wanted)
     layout = boundary.layout(tensor.shape, tensor.dtype, mesh, wanted)
     return _in_role_of(tensor, boundary.wrap(array, layout))
 

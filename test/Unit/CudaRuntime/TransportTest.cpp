@@ -1,6 +1,8 @@
 //===- TransportTest.cpp - Messages, overlap and failure between GPUs -----===//
 
 #include "Script.h"
+#include "vmesh/Emulator/Emulator.h"
+#include "vmesh/Runtime/CudaAbi.h"
 #include "vmesh/Runtime/CudaLibraries.h"
 #include "vmesh/Runtime/Threads/ThreadTransport.h"
 
@@ -40,7 +42,7 @@ TEST_P(CudaTransport, ARingInWhichAllSendFirst) {
     for (int64_t rank = 0; rank < 3; ++rank)
       EXPECT_EQ(script.get(1, rank), Script::getInitial((rank + 2) % 3, 2 * seed));
   }
-  EXPECT_EQ(spy.count("cuGraphLaunch"), GetParam() == CudaComm::Nccl ? 6 : 0);
+  EXPECT_EQ(spy.count("cuGraphLaunch"), 0) << "a process with several GPUs records no transfer";
 }
 
 TEST_P(CudaTransport, MessagesWaitByTagAndAcrossACollective) {
@@ -170,38 +172,20 @@ TEST(CudaNccl, HasACommunicatorForEachSetOfAxes) {
   EXPECT_EQ(spy.count("ncclAllReduce"), 4 * 4);
 }
 
-TEST(CudaNccl, AbortsWhenARankDiesDuringAReplay) {
-  Spy spy(3);
-  auto world = createWorld({3}, spy.getOptions());
-  Script script(*world, 2, [](const Frame &frame) { frame.allReduce(0, 1); });
-  for (auto [function, code] :
-       {std::pair<const char *, int>{"cuGraphLaunch", CUDA_ERROR_LAUNCH_FAILED},
-        {"ncclCommGetAsyncError", ncclRemoteError}}) {
-    for (int i = 0; i < 3; ++i)
-      ASSERT_EQ(script.run(), "");
-    spy.resetCounts();
-    spy.failOnce(function, code);
-    EXPECT_HAS(script.run(), std::string(function) + " failed");
-    EXPECT_EQ(spy.count("ncclCommAbort"), 3);
-  }
-  ASSERT_EQ(script.run(), "");
-  EXPECT_EQ(script.get(1, 0), kSumOfThree);
-}
-
-TEST(CudaNccl, SurvivesAFailureWhileRecording) {
-  Spy spy(3);
-  auto world = createWorld({3}, spy.getOptions());
-  Script script(*world, 2, [](const Frame &frame) {
-    frame.allReduce(0, 1);
-    frame.addSeed(0, 0);
-  });
-  ASSERT_EQ(script.run(), "");
-  spy.failOnce("cuLaunchKernel", CUDA_ERROR_INVALID_VALUE);
-  EXPECT_HAS(script.run(), "add: error: cuLaunchKernel failed");
-  EXPECT_EQ(spy.count("cuStreamEndCapture"), 3);
-  for (int i = 0; i < 3; ++i)
+TEST(CudaBest, TakesNcclIfEachRankHasAGpuAndElseCopiesDirectly) {
+  for (auto [gpus, hasNccl] : {std::pair{3, true}, {3, false}, {2, true}}) {
+    Spy spy(gpus);
+    if (!hasNccl)
+      spy.remove(CudaLibrary::Nccl);
+    auto world = createWorld({3}, spy.getOptions(CudaOptions().comm));
+    Script script(*world, 2, [](const Frame &frame) { frame.allReduce(0, 1); });
+    emu::resetCounters();
     ASSERT_EQ(script.run(), "");
-  EXPECT_EQ(script.get(1, 0), kSumOfThree);
+    EXPECT_EQ(emu::getCounters().bytesToHost, 3 * sizeof(DeviceStatus));
+    EXPECT_EQ(script.get(1, 2), kSumOfThree);
+    EXPECT_EQ(spy.count("ncclAllReduce"), gpus == 3 && hasNccl ? 3 : 0);
+    EXPECT_EQ(spy.count("cuMemcpyPeerAsync") > 0, gpus < 3 || !hasNccl);
+  }
 }
 
 /// One rank of a ThreadTransport, as a process of its own would see it.
@@ -265,6 +249,34 @@ TEST(CudaProcesses, EachHasOneRank) {
     });
     EXPECT_EQ(spy.count("cuGraphLaunch"), comm == CudaComm::Nccl ? 3 * 3 : 0);
   }
+}
+
+TEST(CudaProcesses, AllAbortWhenOneFailsInARecordingOrAReplay) {
+  Spy spy(3);
+  std::barrier<> meeting(3);
+  runAsThreeProcesses([&](std::unique_ptr<Transport> hosts, int64_t rank) {
+    auto world = take(createCudaWorld(std::move(hosts), spy.getOptions()));
+    Script script(*world, 3, [](const Frame &frame) {
+      frame.allReduce(0, 1);
+      frame.addSeed(1, 2);
+    });
+    for (auto [before, function, code] :
+         {std::tuple<int, const char *, int>{1, "cuLaunchKernel", CUDA_ERROR_INVALID_VALUE},
+          {3, "cuGraphLaunch", CUDA_ERROR_LAUNCH_FAILED},
+          {3, "ncclCommGetAsyncError", ncclRemoteError}}) {
+      for (int i = 0; i < before; ++i)
+        EXPECT_EQ(script.run(), "");
+      meeting.arrive_and_wait();
+      if (rank == 0)
+        spy.failOnce(function, code);
+      meeting.arrive_and_wait();
+      EXPECT_HAS(script.run(), std::string(function) + " failed");
+    }
+    EXPECT_EQ(script.run(), "");
+    EXPECT_EQ(script.get(2, rank), kSumOfThree);
+  });
+  EXPECT_EQ(spy.count("ncclCommAbort"), spy.count("ncclCommInitRankConfig"));
+  EXPECT_EQ(spy.count("ncclCommAbort"), 4 * 3);
 }
 
 TEST(CudaProcesses, AllHearThatOneHasNoDriver) {

@@ -1,6 +1,9 @@
 //===- WorldTest.cpp - Launches, graphs, memory and errors on one GPU -----===//
 
+#include "../../../lib/Runtime/Cuda/Routines/Fft.h"
+#include "../../../lib/Runtime/Cuda/Routines/Solver.h"
 #include "Script.h"
+#include "vmesh/Emulator/Emulator.h"
 #include "vmesh/Runtime/CudaAbi.h"
 #include "vmesh/Runtime/CudaLibraries.h"
 
@@ -222,6 +225,94 @@ TEST(CudaStart, ReportsAMissingLibraryWhereItIsNeeded) {
             "sum: error: the library is not installed");
 }
 
+TEST(CudaStart, ReportsAnOldDriverAndAnOldNccl) {
+  Spy spy(2);
+  emu::configure({.driverVersion = 12040});
+  EXPECT_HAS(getMessage(createCudaWorld(MeshShape(Shape{2}), spy.getOptions())),
+             "the driver is for CUDA 12.4, and vmesh needs one for CUDA 13");
+  emu::configure({.ncclVersion = NCCL_VERSION(2, 26, 5)});
+  auto world = createWorld({2}, spy.getOptions());
+  EXPECT_EQ(Script(*world, 2, [](const Frame &frame) { frame.allReduce(0, 1); }).run(),
+            "sum: error: found NCCL 2.26, and vmesh needs 2.27 or later");
+}
+
+TEST(CudaStart, TakesGpusInTurnFromTheFirst) {
+  Spy spy(3);
+  CudaOptions options = spy.getOptions(CudaComm::Best);
+  options.firstDevice = 2;
+  auto world = createWorld({2}, options);
+  EXPECT_EQ(std::pair(world->getGpu(0), world->getGpu(1)), std::pair(2, 0));
+  options.firstDevice = 3;
+  EXPECT_HAS(getMessage(createCudaWorld(MeshShape(), options)), "there is no GPU 3");
+}
+
+/// Another user of GPU 0, with a stream and an allocator of its own.
+class CudaGuest : public testing::Test {
+protected:
+  CudaGuest() {
+    api.cuDevicePrimaryCtxRetain(&context, 0);
+    api.cuCtxPushCurrent(context);
+    api.cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0);
+    options.framework = {[this](int, int64_t bytes) -> Memory {
+                           if (bytes > kMostBytes)
+                             return nullptr;
+                           Memory block = take(lender->allocate(0, bytes));
+                           lent += bytes;
+                           return {block.get(),
+                                   [=, this, kept = block](std::byte *) { lent -= bytes; }};
+                         },
+                         [this](int) { return stream; }};
+  }
+  ~CudaGuest() override {
+    api.cuCtxPopCurrent(&context);
+    api.cuDevicePrimaryCtxRelease(0);
+  }
+
+  static constexpr int64_t kMostBytes = 1 << 20;
+  Spy spy{1};
+  CudaOptions options = spy.getOptions();
+  std::unique_ptr<World> lender = createWorld({1}, options);
+  DriverApi api = take(DriverApi::load(options.platform));
+  CUcontext context = nullptr;
+  CUstream stream = nullptr;
+  std::atomic<int64_t> lent = 0;
+};
+
+TEST_F(CudaGuest, HoldsTheFrameworksMemoryOnlyWhileItRuns) {
+  {
+    auto world = createWorld({1}, options);
+    int64_t during = 0;
+    Script script(*world, 1, [&](const Frame &) { during = lent; });
+    int64_t before = lent;
+    script.program.type.arenaBytes = kMostBytes + 1;
+    EXPECT_HAS(script.run(), "GPU 0 is out of memory: it has 256.0 MiB, and no room for 1.0 MiB");
+    script.program.type.arenaBytes = kMostBytes;
+    ASSERT_EQ(script.run(), "");
+    EXPECT_EQ(during, before + kMostBytes);
+    EXPECT_EQ(lent, before);
+  }
+  EXPECT_EQ(lent, 0);
+}
+
+TEST_F(CudaGuest, FollowsTheFrameworksStream) {
+  auto world = createWorld({1}, options);
+  void *argument = nullptr;
+  Script script(*world, 2, [&](const Frame &frame) {
+    argument = frame.buffers[0];
+    frame.addSeed(0, 1);
+  });
+  ASSERT_EQ(script.run(), "");
+  // The emulator runs this copy only when something waits for it.
+  auto queueWrite = [&](const Numbers &values) {
+    api.cuMemcpyHtoDAsync(reinterpret_cast<CUdeviceptr>(argument), values.data(), kBytes, stream);
+  };
+  queueWrite(Script::getInitial(5));
+  ASSERT_EQ(script.run(1), "");
+  EXPECT_EQ(script.get(1, 0), Script::getInitial(5, 1));
+  queueWrite(Script::getInitial(7));
+  EXPECT_EQ(script.get(0, 0), Script::getInitial(7));
+}
+
 TEST(CudaInstalled, ReportsNoDriver) {
   if (dlopen("libcuda.so.1", RTLD_LAZY))
     GTEST_SKIP() << "this machine has a driver";
@@ -231,6 +322,9 @@ TEST(CudaInstalled, ReportsNoDriver) {
 TEST(CudaInstalled, LibrariesHaveEveryFunction) {
   EXPECT_EQ(getMessage(BlasApi::load(getInstalledCudaPlatform())), "");
   EXPECT_EQ(getMessage(NcclApi::load(getInstalledCudaPlatform())), "");
+  EXPECT_EQ(getMessage(FftApi::load(getInstalledCudaPlatform())), "");
+  EXPECT_EQ(getMessage(BatchedBlasApi::load(getInstalledCudaPlatform())), "");
+  EXPECT_EQ(getMessage(SolverApi::load(getInstalledCudaPlatform())), "");
   // The toolkit's stub exports what the driver does.
   void *stub = dlopen(VMESH_DRIVER_STUB, RTLD_LAZY);
   ASSERT_TRUE(stub) << dlerror();

@@ -12,7 +12,6 @@ class BufferLowering;
 class Reads {
 public:
   virtual ~Reads() = default;
-  virtual bool isForGpu() const = 0;
 
   /// It needs `tensor` in memory. With `mayOverwrite`, its result can take that buffer if nothing
   /// reads the tensor later.

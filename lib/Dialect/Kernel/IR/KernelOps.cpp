@@ -247,15 +247,17 @@ LogicalResult SortOp::verify() {
   return success();
 }
 
-LogicalResult CallOp::verify() {
-  SmallVector<Type> tensors(getCalleeType().getInputs());
-  llvm::append_range(tensors, getCalleeType().getResults());
-  if (tensors.size() != getBuffers().size())
-    return emitOpError() << "needs a buffer for each operand and result of its callee";
-  for (auto [buffer, tensor] : llvm::zip_equal(getBuffers(), tensors))
-    if (failed(verifyHolds(*this, buffer, tensor)))
+LogicalResult verifyBuffersOfCall(Operation *op, FunctionType callee) {
+  SmallVector<Type> tensors(callee.getInputs());
+  llvm::append_range(tensors, callee.getResults());
+  if (tensors.size() != op->getNumOperands())
+    return op->emitOpError() << "needs a buffer for each operand and result of its callee";
+  for (auto [buffer, tensor] : llvm::zip_equal(op->getOperands(), tensors))
+    if (failed(verifyHolds(op, buffer, tensor)))
       return failure();
   return success();
 }
+
+LogicalResult CallOp::verify() { return verifyBuffersOfCall(*this, getCalleeType()); }
 
 } // namespace vmesh::kernel

@@ -52,7 +52,8 @@ static bool isWritten(OpOperand &use) {
       .Case<MatmulOp, CollectiveOp, ScanOp, FftOp>([&](Operation *) { return isAmongLast(1); })
       .Case([&](SortOp) { return isAmongLast(2); })
       .Case([&](MessageOp op) { return !op.getIsSend(); })
-      .Case([&](CallOp op) { return isAmongLast(op.getCalleeType().getNumResults()); })
+      .Case<CallOp, LibraryOp>(
+          [&](auto op) { return isAmongLast(op.getCalleeType().getNumResults()); })
       .Case([&](LaunchOp op) { return op.getWritten()[use.getOperandNumber()]; })
       .Default(false);
 }
@@ -133,14 +134,15 @@ static void addKernel(Operation *any, Work &work) {
       .Case<ContractOp, AttentionOp, FftOp, MatricesOp>(
           [&](auto op) { work.flops = countFlops(op); })
       .Case([&](MatmulOp op) { work.flops = 2 * multiply(op.getSizes()); })
+      .Case([&](LibraryOp op) { work.flops = op.getFlops().convertToDouble(); })
       .Case([&](LaunchOp op) {
         auto flops = note::find<FloatAttr>(op, note::kFlops);
         work.flops = flops ? flops.getValueAsDouble() : 0;
       });
   auto contract = dyn_cast<ContractOp>(any);
-  if (contract
-          ? contract.getInBf16()
-          : isa<MatmulOp, AttentionOp>(any) && isHalfWidthFloat(getElementType(any->getOperand(0))))
+  if (contract ? contract.getInBf16()
+               : isa<MatmulOp, AttentionOp, LibraryOp>(any) &&
+                     isHalfWidthFloat(getElementType(any->getOperand(0))))
     work.halfFlops = work.flops;
   if (note::find<UnitAttr>(any, note::kAgain))
     work.flopsAgain = work.flops;
@@ -181,7 +183,8 @@ Work::Work(Operation *op) {
   for (OpOperand &use : op->getOpOperands())
     if (isa<MemRefType>(use.get().getType()))
       (isWritten(use) ? written : used).insert(use.get());
-  if (!holdsSteps(op) && !isa<TilesOp>(op)) {
+  // The steps that stand in for a library touch its buffers alone, and are not expected to run.
+  if (isa<LibraryOp>(op) || (!holdsSteps(op) && !isa<TilesOp>(op))) {
     addKernel(op, *this);
   } else {
     double turns = getTurns(op);

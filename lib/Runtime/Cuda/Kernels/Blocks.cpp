@@ -123,6 +123,12 @@ COMBINE(bf16, BFloat16, float, float)
 COMBINE(f32, float, float, float)
 COMBINE(f64, double, double, double)
 
+/// out[i] is the address of block `i`, as a batched solver wants them.
+extern "C" [[clang::nvptx_kernel]] void vmesh_list_blocks(Wide *out, Wide first, Wide bytes,
+                                                          Index count) {
+  forEachIndex(count, [=](Index i) { out[i] = first + i * bytes; });
+}
+
 /// out[c][r][i] = in[r][c][i], in units of so many bytes.
 #define TRANSPOSE(bytes, T)                                                                        \
   extern "C" [[clang::nvptx_kernel]] void vmesh_transpose_##bytes(const T *in, T *out, Index rows, \

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 
 from vmesh._torch.emission.padding.examples import name_of
@@ -33,6 +34,7 @@ class Buckets:
         self._cost = _TO_COMPILE_A_NODE * (len(nodes) + 50)
         self._padded: list[Assignment] = []
         self._exact: set[Key] = set()
+        self._too_large: list[Key] = []
         self._wasted: collections.Counter[tuple[bool, Key]] = collections.Counter()
         self._works: dict[Key, int] = {}
 
@@ -60,10 +62,18 @@ class Buckets:
             return None
         return best
 
+    def rule_out(self, padded: Assignment) -> None:
+        """Its program is over the budget."""
+        self._too_large.append(padded.key)
+        self._padded = [x for x in self._padded if x.key != padded.key]
+
+    def is_ruled_out(self, padded: Assignment) -> bool:
+        return any(all(map(operator.ge, padded.key, key)) for key in self._too_large)
+
     def _larger(self, sizes: Assignment) -> Iterator[Assignment]:
         """Each size gets its room from the largest that it has been."""
         earlier = [max(x) for x in zip(sizes.key, *(x.key for x in self._padded), strict=True)]
-        for room in _HEADROOMS:
+        for room in _HEADROOMS[-1:] if self._too_large else _HEADROOMS:
             # A size that is within an earlier program needs no more.
             pairs = list(zip(sizes.key, earlier, strict=True))
             yield self._rounded([most if size < most else size * room for size, most in pairs])

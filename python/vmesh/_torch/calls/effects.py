@@ -112,7 +112,9 @@ class Effects:
         items = {
             id(self._stand_ins[id(x)]) for x in self._template.holes if issubclass(type(x), Item)
         }
-        own = self._trace.processes.path
+        own, mesh = self._trace.processes.path, self._trace.mesh
+        # A plain tensor, such as an optimiser's count of steps, would be copied to and fro each call.
+        is_on_gpus = bool(mesh and mesh.device != "cpu" and not mesh._wire)
         wanted = []
         for fake, value, layout in zip(self.fakes, values, layouts, strict=True):
             output, place = Output(value), recorder.place_of(fake)
@@ -123,12 +125,12 @@ class Effects:
             elif id(fake) in returned:
                 pass
             elif id(fake) in items:
-                whole = (Replicate(),) * len(mesh.shape) if (mesh := self._trace.mesh) else None
+                whole = (Replicate(),) * len(mesh.shape) if mesh else None
                 output = Output(value, whole, is_plain=True)
             elif layout and (not layout.mesh or same_shape(layout.shape, value.type.shape)):
                 # What takes the place of a tensor lies as that did.
                 output = Output(value, layout.placements, is_plain=not layout.mesh)
-            elif value not in sharded and not own:
+            elif value not in sharded and not own and not is_on_gpus:
                 output = Output(value, is_plain=True)
             if channels_last_form(fake):
                 output = dataclasses.replace(output, order=(0, *range(2, fake.ndim), 1))

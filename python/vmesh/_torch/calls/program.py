@@ -8,7 +8,7 @@ import functools
 import re
 import zlib
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -18,11 +18,12 @@ from torch import Tensor
 
 from vmesh._array import ShardedArray, borrow_memory
 from vmesh._compile import Compiled
+from vmesh._errors import BudgetError
 from vmesh._forking import cached_property
 from vmesh._hardware import spell_options
 from vmesh._layout import Layout, get_layout
 from vmesh._mesh import Mesh
-from vmesh._placement import Placement, Placements, Replicate, Shard
+from vmesh._placement import Placements, Replicate, Shard
 from vmesh._report import Report, read_report
 from vmesh._source import Source
 from vmesh._torch.capture.trace import Input, Trace
@@ -33,8 +34,9 @@ from vmesh._torch.emission.padding.padder import Sizing
 from vmesh._torch.graph.nodes import Exit, Node, Var, escaped, needed_nodes, stacks_of
 from vmesh._torch.graph.sizes import Size, sizes_of, varies
 from vmesh._torch.private import storage_address
-from vmesh._torch.tensors import boundary
+from vmesh._torch.tensors import boundary, pieces
 from vmesh._torch.tensors.dense import is_dense, order_in_memory
+from vmesh._world import describe_routine_on
 
 # More than the regions that may be nested.
 _DEEPEST = 128
@@ -76,7 +78,11 @@ class Program:
         #: Of the inputs, as the user knows them.
         self.names: Sequence[str] = ()
         self._has_warned = False
-        self._is_on_gpu = not self.mesh and any(x.layout.is_on_gpu for x in inputs)
+        self._switches = trace.switches
+        gpus = [x.layout.gpu for x in inputs if x.layout.gpu is not None]
+        #: With no mesh, it runs where its first plain tensor on a GPU is.
+        self._home = self.mesh or Mesh(device=f"cuda:{gpus[0]}" if gpus else "cpu")
+        self._gpu = self._home._gpu if self._home.device == "cuda" else None
         #: The inputs that are each process's own.
         self.private = {
             n for n, x in enumerate(inputs) if self._own and x.value.path[:1] == self._own
@@ -163,14 +169,14 @@ class Program:
     def _may_lend(self, position: int) -> bool:
         """On a mesh, every rank has a copy of its own."""
         layout = self.inputs[position].layout
-        return not (self.mesh or self._is_on_gpu) and is_dense(layout.shape, layout.strides)
+        return not self.mesh and layout.gpu == self._gpu and is_dense(layout.shape, layout.strides)
 
     @cached_property
     def module(self) -> Module:
-        return self._emit(())
+        return self._emit({})
 
-    def _emit(self, opened: Container[int]) -> Module:
-        """The compiler is to place the inputs that are `opened`."""
+    def _emit(self, opened: Mapping[int, Placements | None]) -> Module:
+        """`opened` gives inputs other placements, or with None, leaves them to the compiler."""
         stacks = {n: stacks_of(self.inputs[n].value) for n in self.read}
         outers = {inner: outer for each in stacks.values() for inner, outer in pairwise(each)}
         arguments = [
@@ -185,17 +191,26 @@ class Program:
         results = list(self._results)
         for k, n in enumerate(self.read):
             if n in opened:
-                arguments[k] = replace(arguments[k], placements=None, is_open=True)
+                arguments[k] = replace(arguments[k], placements=opened[n], is_open=not opened[n])
             if n in opened and (result := self._donated_to.get(n)) is not None:
-                results[result] = replace(results[result], placements=None, is_open=True)
+                results[result] = replace(
+                    results[result], placements=opened[n], is_open=not opened[n]
+                )
         return emit_module(
-            self.mesh, self.nodes, arguments, results, outers, self.location, self.sizing
+            self.mesh,
+            self.nodes,
+            arguments,
+            results,
+            outers,
+            self.location,
+            self.sizing,
+            self._wishes.memory,
         )
 
     @cached_property
     def digest(self) -> int:
         """The same for the same program, wherever its source files lie."""
-        text = re.sub(r" loc\(.*", "", self.module.text) + repr(self._wishes)
+        text = re.sub(r" loc\(.*", "", self.module.text) + repr((self._wishes, self._gpu_options))
         bodies = re.sub(r" at 0x\w+", "", repr(self.module.fallbacks))
         return zlib.crc32((text + bodies).encode(errors="replace"))
 
@@ -208,30 +223,58 @@ class Program:
                 repr(module.fallbacks),
                 self._home,
                 self._wishes,
+                repr(self._gpu_options),
                 module,
                 self._to_source(module),
             )
         )
 
     def explain(self) -> Report:
-        return read_report(self._to_source(self.module).plan())
+        return read_report(self._to_source(self.module).plan(), describe_routine_on(self._home))
 
-    def choose_placements(self, opened: Container[int]) -> dict[int, list[Placement]]:
-        """For those of the inputs, which lie on the mesh."""
-        chosen = self._to_source(self._emit(opened)).plan()["placements"]
-        return {
-            n: [Replicate() if dim < 0 else Shard(dim) for dim in dims]
-            for n, dims in zip(self.read, chosen, strict=False)
-            if n in opened
-        }
+    def choose_placements(self, opened: Collection[int]) -> dict[int, Placements]:
+        """For those of the inputs, which lie on the mesh.
+
+        The search goes another way once they are given, so they are tried as a call would try them.
+        The last resort does not depend on the budget, and so neither does the least that would fit.
+        """
+        source, memory = self._to_source(self._emit(dict.fromkeys(opened))), self._wishes.memory
+        for aim in ({}, {"memory": "1"}):
+            plan = source.with_options({"takes-least": "true", **aim}).plan()
+            chosen = {
+                n: tuple(Replicate() if dim < 0 else Shard(dim) for dim in dims)
+                for n, dims in zip(self.read, plan["placements"], strict=False)
+                if n in opened
+            }
+            try:
+                if memory:
+                    self._to_source(self._emit(chosen)).plan()
+                break
+            except BudgetError:
+                if aim or plan["bytesPerRank"] > memory:
+                    raise
+        return chosen
+
+    def fits_budget(self) -> bool:
+        try:
+            return not self._wishes.memory or bool(self.compiled)
+        except BudgetError:
+            return False
 
     @property
-    def _home(self) -> Mesh:
-        return self.mesh or Mesh(device="cuda" if self._is_on_gpu else "cpu")
+    def _gpu_options(self) -> dict[str, str]:
+        matmul, convolution, any_order = self._switches
+        if self._home.device == "cpu":
+            return {}
+        return {
+            "tf32": ",".join(["matmul"] * matmul + ["convolution"] * convolution),
+            "atomic-scatter": "true" if any_order else "false",
+        }
 
     def _to_source(self, module: Module) -> Source:
         options = {
             **spell_options(self._wishes.memory, self._wishes.hardware, self._home),
+            **self._gpu_options,
             "entry": "main",
             "target": self._home.device,
             "keep-order": "true" if self._wishes.keep_order else "false",
@@ -246,7 +289,7 @@ class Program:
         return [
             boundary.layout(type_.shape, output.value.type.dtype, self.mesh, type_.placements)
             if self.mesh and not output.is_plain
-            else boundary.plain_layout(type_.shape, output.value.type.dtype, self._is_on_gpu, None)
+            else boundary.plain_layout(type_.shape, output.value.type.dtype, self._gpu, None)
             for output, type_ in zip(self._outputs, self.compiled.result_types, strict=False)
         ]
 
@@ -259,17 +302,25 @@ class Program:
 
     @cached_property
     def _borrowable(self) -> dict[int, Layout]:
-        """The plain inputs on the host whose memory the ranks can read where it lies."""
+        """The plain inputs whose memory the ranks can read where it lies."""
         compiled = self.compiled
         layouts = (get_layout(compiled.mesh, type_) for type_ in compiled.argument_types)
         return {
             n: layout
             for n, layout in zip(self.read, layouts, strict=False)
-            if not (self.inputs[n].layout.mesh or self.inputs[n].layout.is_on_gpu)
+            if not self.inputs[n].layout.mesh
             and n not in self.private
-            and layout.offsets_in_global is not None
+            and self.inputs[n].layout.gpu == self._gpu
+            and (layout.offsets_in_global is not None if self._gpu is None else not self.mesh)
             and 0 not in layout.padded
         }
+
+    @cached_property
+    def _on_gpus(self) -> dict[int, Layout]:
+        """The plain inputs on GPUs."""
+        types = zip(self.read, self.compiled.argument_types, strict=False)
+        on_gpus = [(n, type_) for n, type_ in types if self.inputs[n].layout.gpu is not None]
+        return {n: get_layout(self.compiled.mesh, type_) for n, type_ in on_gpus}
 
     def _borrow(self, tensors: Sequence[Tensor], arguments: dict[int, Any]) -> set[int]:
         """Makes arrays of them in `arguments`. Returns those that the program will write to.
@@ -282,7 +333,13 @@ class Program:
             tensor, memory = tensors[n], arguments[n]
             kind = self.inputs[n].layout
             fits = memory.shape == layout.type.shape and memory.dtype is kind.dtype
-            if not (fits and memory.is_cpu) or (start := memory.data_ptr()) % memory.itemsize:
+            if self._gpu is None:
+                fits = fits and memory.is_cpu and memory.data_ptr() % memory.itemsize == 0
+            else:
+                fits = (
+                    fits and memory.get_device() == self._gpu and pieces.can_serve(memory, layout)
+                )
+            if not fits:
                 continue
             if n in self._donated_to:
                 is_alone = memories[storage_address(tensor)] == 1
@@ -290,7 +347,10 @@ class Program:
                     continue
                 torch.autograd.graph.increment_version(tensor)
                 lent.add(n)
-            arguments[n] = borrow_memory(start, memory, layout)
+            if self._gpu is None:
+                arguments[n] = borrow_memory(memory.data_ptr(), memory, layout)
+            else:
+                arguments[n] = pieces.from_shards([memory], layout)
         return lent
 
     def run(self, tensors: Sequence[Tensor], scalars: Sequence[Tensor] = ()) -> list[Tensor]:
@@ -298,6 +358,11 @@ class Program:
         for n in self.private.intersection(arguments):
             arguments[n] = self._as_stack(arguments[n])
         lent = self._borrow(tensors, arguments) if self._borrowable else ()
+        for n, layout in self._on_gpus.items():
+            if isinstance(whole := arguments[n], Tensor) and self._gpu is None:
+                arguments[n] = whole.cpu()
+            elif isinstance(whole, Tensor) and whole.shape == layout.type.shape:
+                arguments[n] = pieces.cut(whole, layout, copies=n in self._donated_to)
         compiled = self.compiled._marked if profiled.get() is self.compiled else self.compiled
         arrays: Any = compiled(*arguments.values(), *scalars)
         if self._own:
@@ -323,6 +388,9 @@ class Program:
     def _as_stack(self, own: Tensor) -> ShardedArray:
         assert self.mesh
         shape = self.mesh.size, *own.shape
+        if self._gpu is not None:
+            layout = pieces.layout_for(self.mesh, shape, own.dtype, self._one_each)
+            return pieces.from_shards([own[None]], layout)
         return ShardedArray.from_local([own[None]], self.mesh, self._one_each, shape)
 
     def _finish_per_process(self, tensors: Sequence[Tensor], arrays: Any) -> list[Tensor]:
@@ -347,6 +415,7 @@ class _Source:
     fallbacks: str
     mesh: Mesh
     wishes: Wishes
+    gpu_options: str
     module: Module = field(compare=False)
     source: Source = field(compare=False)
 

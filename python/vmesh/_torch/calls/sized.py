@@ -86,6 +86,9 @@ class SizedPrograms:
             except Unpaddable as obstacle:
                 self._obstacle = obstacle
                 return None
+            if given and is_padded and not program.fits_budget():
+                self._buckets.rule_out(given.padded)
+                return None
             if self._instances:
                 self._report(self._reason(key[1], is_padded))
             if len(self._instances) == _MOST_PROGRAMS:
@@ -99,6 +102,8 @@ class SizedPrograms:
             is_equality = type(answer) is not bool or question.has(sympy.Eq if answer else sympy.Ne)
             if padded(question) != answer or (is_equality and padded.key != sizes.key):
                 return False
+        if self._buckets.is_ruled_out(padded):
+            return False
         return self._varying.holds(padded) and all(sizes(x) <= padded(x) for x in self._sizes)
 
     def _padded(self, given: Sizing) -> Program:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vmesh._errors import CompileError
-from vmesh._torch.capture import attention, derivatives, functions, items, lists, scalars
+from vmesh._torch.capture import attention, autocast, derivatives, functions, items, lists, scalars
 from vmesh._torch.capture.entry_points import ENTRY_POINTS, apply_function, replaced
 from vmesh._torch.capture.gradients import Gradients
 from vmesh._torch.capture.state import origins, symbols
@@ -136,6 +136,8 @@ class Interceptor(TorchFunctionMode):
             args, kwargs = map_leaves(trace.stand_in, Tensor, (args, kwargs))
         else:
             args, kwargs = map_leaves(trace.localise, Tensor, (args, kwargs))
+        if trace.casts_as_gpu:
+            args, kwargs = autocast.cast_operands(name, args, kwargs)
 
         if (
             name in lists.FUSED_ADAMS

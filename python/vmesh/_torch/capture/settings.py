@@ -3,7 +3,7 @@
 import contextlib
 import traceback
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -13,6 +13,8 @@ from vmesh._torch.private import (
     PreserveDispatchKeyGuard,
     disable_current_modes,
     force_original_view_tracking,
+    get_cudnn_deterministic,
+    get_fp32_precision,
     get_mkldnn_enabled,
     pop_saved_tensors_hooks,
     push_saved_tensors_hooks,
@@ -23,7 +25,26 @@ from vmesh._torch.private import (
 )
 
 #: What each part of `read()` is called.
-NAMES = ("grad mode", "inference mode", "autocast", "the default dtype", "anomaly detection")
+NAMES = (
+    *("grad mode", "inference mode", "autocast", "autocast on CUDA", "the default dtype"),
+    *("anomaly detection", "the setting of TF32 and determinism"),
+)
+
+
+class Switches(NamedTuple):
+    """What a GPU's kernels may do."""
+
+    tf32_matmul: bool
+    tf32_convolution: bool
+    any_order: bool
+
+
+def read_switches() -> Switches:
+    return Switches(
+        get_fp32_precision("cuda", "matmul") == "tf32",
+        get_fp32_precision("cuda", "conv") == "tf32",
+        not (torch.are_deterministic_algorithms_enabled() or get_cudnn_deterministic()),
+    )
 
 
 def read() -> tuple[Any, ...]:
@@ -31,17 +52,20 @@ def read() -> tuple[Any, ...]:
         torch.is_grad_enabled(),
         torch.is_inference_mode_enabled(),
         torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
+        torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
         torch.get_default_dtype(),
         torch.is_anomaly_enabled(),
+        read_switches(),
     )
 
 
 def write(settings: tuple[Any, ...]) -> None:
-    is_grad_enabled, _, autocast, dtype, _ = settings
+    is_grad_enabled, _, on_cpu, on_cuda, dtype, *_ = settings
     set_grad_enabled(is_grad_enabled)
-    torch.set_autocast_enabled("cpu", bool(autocast))
-    if autocast:
-        torch.set_autocast_dtype("cpu", autocast)
+    for device, autocast in (("cpu", on_cpu), ("cuda", on_cuda)):
+        torch.set_autocast_enabled(device, bool(autocast))
+        if autocast:
+            torch.set_autocast_dtype(device, autocast)
     torch.set_default_dtype(dtype)
 
 

@@ -140,6 +140,10 @@ class Trace:
         self.location = user_line()
         self.mesh: Mesh | None = None
         self.wishes = Wishes()
+        #: As the present pass found them.
+        self.switches = settings.read_switches()
+        #: Whether autocast follows CUDA's lists of ops, and not the CPU's.
+        self.casts_as_gpu = False
         #: Those of the present pass.
         self.inputs: list[Input] = []
         #: The tensors whose gradients it has asked autograd to keep.
@@ -181,6 +185,7 @@ class Trace:
             self._is_watched, self._joined = not history.is_pure, joined
             self.inputs, self._inherited = [], inherited or {}
             self.retained, self.unrelated = [], []
+            self.switches = settings.read_switches()
             self.watch = Watch(self, history, is_backward=inherited is not None)
             self.watch.tape.symbol_of_size = self.varying.symbol_of
             self._is_backward = inherited is not None
@@ -233,7 +238,7 @@ class Trace:
             if shape is None or not is_symbolic(shape):
                 shape = None
             elif not layout.mesh:
-                layout = plain_layout(layout.shape, layout.dtype, layout.is_on_gpu, None)
+                layout = plain_layout(layout.shape, layout.dtype, layout.gpu, None)
             like = tensor if views or is_joined else None
             if layout.strides and like is None:
                 like = torch.empty_strided(layout.shape, layout.strides, device="meta")
@@ -337,7 +342,7 @@ class Trace:
         value = Var(TensorType((), dtype), self.processes.path if isinstance(source, Seed) else ())
         place = Place(Buffer(value, (), ()), (), ())
         stand_in = self.recorder.set_place(self.recorder.new_fake(value.type), place)
-        layout = plain_layout((), dtype, False, None)
+        layout = plain_layout((), dtype, None, None)
         self.inputs.append(Input(stand_in, layout, value, place.buffer, (), False, source))
         return self.inputs[-1]
 

@@ -1,6 +1,7 @@
 """Writes traced nodes as a vmesh module."""
 
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -88,8 +89,15 @@ def emit_module(
     outers: Mapping[Var, Var],
     location: Location,
     sizing: Sizing | None = None,
+    memory: int | None = None,
 ) -> Module:
-    """A graph whose sizes vary needs a `sizing`."""
+    """A graph whose sizes vary needs a `sizing`. `memory` is a rank's budget."""
+
+    def are_too_large(stacks: list[Var]) -> bool:
+        """No plan can drop what one loop leaves for another."""
+        size = sum(math.prod(x.shape) * x.dtype.itemsize for x in map(emitter.type_of, stacks))
+        return memory is not None and 2 * size > memory * (mesh.size if mesh else 1)
+
     used = {var for node in nodes for var in node.operands} | {slot.var for slot in results}
     emitter = _Emitter(used, sizing)
     builder = emitter.builder
@@ -107,7 +115,7 @@ def emit_module(
                 if slot.order
                 else value
             )
-        emitter.emit_items(schedule(nodes, outers))
+        emitter.emit_items(schedule(nodes, outers, are_too_large))
         builder.location = format_location(*location)
         returned = [emitter.place(slot, has_mesh=bool(mesh and mesh.shape)) for slot in results]
         builder.terminate("func.return", returned)

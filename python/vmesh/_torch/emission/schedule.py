@@ -8,11 +8,12 @@ in again as an argument.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from vmesh._torch.graph.nodes import Enter, Exit, Node, Path, Primitive, Scope, Var
+from vmesh._torch.private import OpOverload
 
 
 class Step(NamedTuple):
@@ -45,24 +46,42 @@ class Block:
         return self.path[-1]
 
 
-def schedule(nodes: Iterable[Node], outers: Mapping[Var, Var]) -> Block:
-    """`outers` has the values within scopes that the program is given, each as it lies outside."""
-    scheduler = _Scheduler(outers)
-    for node in nodes:
-        # A value enters each region that uses it, at the time of that use.
-        if not isinstance(node.op, Enter):
-            scheduler.place(node)
-    scheduler.close(1)
+def schedule(
+    nodes: Sequence[Node], outers: Mapping[Var, Var], are_too_large: Callable[[list[Var]], bool]
+) -> Block:
+    """`outers` has the values within scopes that the program is given, each as it lies outside.
+    If the stacks that could be computed again `are_too_large`, they are.
+    """
+    scheduler = _Scheduler(nodes, outers, repeats=False)
+    if scheduler.stacks and are_too_large(scheduler.stacks):
+        scheduler = _Scheduler(nodes, outers, repeats=True)
     return scheduler.open[0]
 
 
+def _can_repeat(var: Var) -> bool:
+    """What a turn begins with is an alias, and has to be kept."""
+    node = var.node
+    if not (node and var.path[-1].repeats_values) or node.path != var.path or node.draw:
+        return False
+    if isinstance(node.op, Primitive):
+        return not node.op.communicates and node.op.name != "alias"
+    return isinstance(node.op, OpOverload) and node.op.namespace == "aten"
+
+
 class _Scheduler:
-    def __init__(self, outers: Mapping[Var, Var]) -> None:
-        self._outers = outers
+    def __init__(self, nodes: Sequence[Node], outers: Mapping[Var, Var], repeats: bool) -> None:
+        self._outers, self._repeats = outers, repeats
+        #: The results of regions that a later region could have computed for itself.
+        self.stacks: list[Var] = []
         #: The function's body, and the regions within it that can still grow, outermost first.
         self.open = [Block()]
         self._homes: dict[Var, Block] = {}
         self._producers: dict[Var, Block] = {}
+        for node in nodes:
+            # A value enters each region that uses it, at the time of that use.
+            if not isinstance(node.op, Enter):
+                self.place(node)
+        self.close(1)
 
     def place(self, node: Node) -> None:
         for var in node.operands:
@@ -107,6 +126,8 @@ class _Scheduler:
             return var
         scope = var.path[-1]
         block = self.open[user.path.index(scope) + 1]
+        if self._is_repeated(var, block):
+            self._repeat(var, block)
         if var not in block.imported:
             if var.node and isinstance(var.node.op, Enter):
                 source, form = var.node.operands[0], var.node.op.form
@@ -118,6 +139,21 @@ class _Scheduler:
             block.inputs.append(Crossing(self._reach(source, block.parent), inner, form))
         return block.imported[var]
 
+    def _is_repeated(self, var: Var, block: Block) -> bool:
+        is_earlier = var in self._homes and self._homes[var] not in self.open
+        is_wanted = self._repeats and is_earlier and var not in block.imported
+        return is_wanted and var.path == block.path and _can_repeat(var)
+
+    def _repeat(self, var: Var, block: Block) -> None:
+        needed, pending = set(), [var]
+        while pending:
+            if (node := pending.pop().node) and node not in needed:
+                needed.add(node)
+                pending += [x for x in node.reads if self._is_repeated(x, block)]
+        for node in sorted(needed, key=lambda node: node.number):
+            block.items.append(Step(node, {x: self._reach(x, block) for x in node.reads}))
+            block.imported.update({x: x for x in node.results})
+
     def _export(self, var: Var) -> Var:
         """Makes `var` a result of the region that computed it."""
         block = self._homes[var]
@@ -125,6 +161,7 @@ class _Scheduler:
             form = block.scope.residual_form
             outer = Var(block.scope.outer_type(var.type, form), block.path[:-1])
             block.exported[var] = outer
+            self.stacks += [outer] if _can_repeat(var) else []
             self._add_output(block, Crossing(outer, var, form))
         return block.exported[var]
 

@@ -38,6 +38,8 @@ class Scope(ABC):
     lets_write = False
     #: Whether its values may be kept, as residuals, from one program for another.
     keeps_values = False
+    #: Whether a later region may compute its values again, if their stacks would be too large.
+    repeats_values = False
     #: Whether its values may be padded.
     takes_padding = False
     #: How many examples it maps, if it is a vmap.

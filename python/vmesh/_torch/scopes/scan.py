@@ -2,7 +2,7 @@
 
 The body runs in line between two steps of the tape, one that begins a turn and one that ends it.
 Each is the other's transpose, in a loop that runs the other way. What the backward needs of a turn
-is stacked, as any scope's residuals are.
+is stacked, as any scope's residuals are, or under a budget, is computed again from the carries.
 """
 
 from __future__ import annotations
@@ -81,7 +81,7 @@ class _Carry:
 
 class _Turns(TracedScope):
     name = "scan"
-    hoists = keeps_values = takes_padding = True
+    hoists = keeps_values = repeats_values = takes_padding = True
 
     def __init__(self, trace: Trace, count: int) -> None:
         super().__init__(trace)

@@ -34,7 +34,7 @@ from vmesh._torch.private import (
     set_data_access_error,
     storage_address,
 )
-from vmesh._torch.tensors import dtensor
+from vmesh._torch.tensors import dtensor, pieces
 from vmesh._torch.tensors.dense import has_own_dispatch, order_in_memory, with_own_elements
 
 
@@ -47,8 +47,8 @@ class Layout:
     #: A plain tensor has neither.
     mesh: Mesh | None
     placements: tuple[Placement, ...] | None
-    #: Of a plain tensor.
-    is_on_gpu: bool = False
+    #: The number of a plain tensor's GPU.
+    gpu: int | None = None
     #: Of a plain tensor that is not contiguous. They decide which ops give a view of it.
     strides: tuple[int, ...] | None = None
 
@@ -64,10 +64,10 @@ def layout(
 def plain_layout(
     shape: tuple[int, ...],
     dtype: torch.dtype,
-    is_on_gpu: bool,
+    gpu: int | None,
     strides: tuple[int, ...] | None,
 ) -> Layout:
-    return Layout(tuple(shape), dtype, None, None, is_on_gpu, strides)
+    return Layout(tuple(shape), dtype, None, None, gpu, strides)
 
 
 #: What a tensor shares with its aliases, the type of that, and its views of it.
@@ -95,7 +95,6 @@ class Storage:
         return self.source
 
 
-_CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
 NO_RAW_ACCESS = "a sharded tensor is in several pieces; use .full_tensor() or .to_local()"
 _PLAIN = (Tensor, torch.nn.Parameter)
 _OWN_ATTRIBUTES = frozenset(("_storage", "_views", PARAMETER_MARK))
@@ -107,21 +106,22 @@ class OnMesh(Tensor):
     _storage: Storage
     _views: tuple[View, ...]
 
-    #: The class that `wrap` makes.
-    concrete: type[OnMesh]
+    #: The classes that `wrap` makes.
+    on_cpu: type[OnMesh]
+    on_gpu: type[OnMesh]
 
     @staticmethod
     def wrap(storage: Storage, views: tuple[View, ...] = (), like: Tensor | None = None) -> OnMesh:
         """`like` has the shape and the strides that the views lead to."""
         kind = storage.layout
-        device = _CUDA if kind.mesh and kind.mesh.device == "cuda" else _CPU
+        assert kind.mesh
+        device = pieces.device_of(kind.mesh)
+        cls = OnMesh.on_cpu if kind.mesh.device == "cpu" else OnMesh.on_gpu
         if like is None:
-            tensor = make_wrapper_subclass(
-                OnMesh.concrete, kind.shape, dtype=kind.dtype, device=device
-            )
+            tensor = make_wrapper_subclass(cls, kind.shape, dtype=kind.dtype, device=device)
         else:
             tensor = make_wrapper_subclass(
-                OnMesh.concrete,
+                cls,
                 like.shape,
                 like.stride(),
                 like.storage_offset(),
@@ -144,7 +144,7 @@ def layers(tensor: Tensor) -> list[Tensor]:
 
 def is_bare(tensor: Tensor) -> bool:
     """Whether it has no attributes or methods of its own, which a fake tensor would lack."""
-    if type(tensor) in (Tensor, OnMesh.concrete, torch.nn.Parameter):
+    if type(tensor) in (Tensor, OnMesh.on_cpu, OnMesh.on_gpu, torch.nn.Parameter):
         return _OWN_ATTRIBUTES.issuperset(tensor.__dict__)
     return type(tensor) is FakeTensor or dtensor.is_dtensor(tensor)
 
@@ -167,7 +167,8 @@ def memory_of(tensor: Tensor) -> Memory:
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise refusal("vmesh takes only dense tensors; convert this one, as with .to_dense()")
     strides = None if tensor.is_contiguous() else tensor.stride()
-    return tensor, plain_layout(tensor.shape, tensor.dtype, tensor.is_cuda, strides), ()
+    gpu = tensor.get_device() if tensor.is_cuda else None
+    return tensor, plain_layout(tensor.shape, tensor.dtype, gpu, strides), ()
 
 
 def _memory_within(tensor: Tensor) -> Memory | None:
@@ -218,7 +219,7 @@ def without_shape(description: tuple[Any, ...]) -> tuple[Any, ...]:
     empty = (0,) * len(kind.shape)
     if kind.mesh:
         return layout(empty, kind.dtype, kind.mesh, kind.placements), *rest
-    return plain_layout(empty, kind.dtype, kind.is_on_gpu, order_in_memory(kind.strides)), *rest
+    return plain_layout(empty, kind.dtype, kind.gpu, order_in_memory(kind.strides)), *rest
 
 
 def difference(now: tuple[Any, ...], before: tuple[Any, ...]) -> str:
@@ -265,7 +266,12 @@ def wrap(array: ShardedArray, kind: Layout) -> Tensor:
 
 
 def _to_plain(array: ShardedArray) -> Tensor:
-    return torch.from_dlpack(array.full() if array.mesh.shape else array.to_local(0))
+    return gather(array) if array.mesh.shape else torch.from_dlpack(array.to_local(0))
+
+
+def gather(array: ShardedArray) -> Tensor:
+    """A plain copy of the whole, on the mesh's device."""
+    return pieces.join(array) if array.mesh.device == "cuda" else torch.from_dlpack(array.full())
 
 
 def store(tensor: Tensor, array: ShardedArray, order: tuple[int, ...] | None = None) -> None:

@@ -18,6 +18,7 @@ from vmesh._placement import Partial, Placement, Replicate, Shard
 from vmesh._torch.graph.leaves import map_leaves
 from vmesh._torch.location import refusal
 from vmesh._torch.private import give_shard
+from vmesh._torch.tensors import pieces
 from vmesh._torch.tensors.dense import with_own_elements
 
 if TYPE_CHECKING:
@@ -91,8 +92,9 @@ def to_array(tensor: DTensor) -> ShardedArray:
     mesh, placements = lie_of(tensor)
     local = with_own_elements(_local_of(tensor))
     if local.is_cuda:
-        # The ranks have streams of their own.
-        torch.cuda.current_stream().synchronize()
+        return pieces.from_shards(
+            [local], pieces.layout_for(mesh, tensor.shape, tensor.dtype, placements)
+        )
     return ShardedArray.from_local([local], mesh, placements, tensor.shape)
 
 

@@ -196,7 +196,7 @@ def Kernel_ScanOp : Kernel_Op<"scan"> {
 def Kernel_SortOp : Kernel_Op<"sort"> {
   let summary = "A vmesh.sort_by";
   let description = [{
-    On a CPU, labels that are the buffer of the sorted ones stand for the indices, and an integer `skipped`
+    Labels that are the buffer of the sorted ones stand for the indices. On a CPU, an integer `skipped`
     says that nothing reads so many at the start of a line.
   }];
   let arguments = (ins Kernel_Buffer:$keys, Kernel_Buffer:$labels, Kernel_Buffer:$sorted_keys,

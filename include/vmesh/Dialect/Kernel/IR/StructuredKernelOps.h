@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "vmesh/Base/Routines.h"
 #include "vmesh/Dialect/Kernel/IR/KernelOps.h"
 
 #define GET_OP_CLASSES

@@ -19,6 +19,39 @@ def Kernel_OnBuffersOp
   let hasRegionVerifier = 1;
 }
 
+def Kernel_EndOp : Kernel_Op<"end", [Pure, Terminator, ParentOneOf<["RoutineOp", "LibraryOp"]>]> {
+  let summary = "Ends the region that stands in for a library, and gives any results";
+  let arguments = (ins Variadic<AnyStaticShapeTensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Kernel_RoutineOp : Kernel_Op<"routine", [Pure, IsolatedFromAbove, SingleBlock]> {
+  let summary = "On a GPU: what one of NVIDIA's libraries can do, with a region that does the same";
+  let description = [{
+    `Base/Routines.h` lists the names, with their tensors and options. The region takes the operands.
+  }];
+  let arguments = (ins StrAttr:$routine, DenseF64ArrayAttr:$options,
+                       Variadic<AnyStaticShapeTensor>:$inputs, F64Attr:$flops);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$outputs);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $routine $options `(` $inputs `)` `or` $region attr-dict `:` functional-type($inputs, results)
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_LibraryOp : Kernel_Op<"library", [SingleBlock]> {
+  let summary = "A kernel.routine on buffers. Its kernels run if the library is missing or refuses";
+  let arguments = (ins StrAttr:$routine, DenseF64ArrayAttr:$options, Variadic<Kernel_Buffer>:$buffers,
+                       TypeAttrOf<FunctionType>:$callee_type, F64Attr:$flops);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$routine $options `(` $buffers `:` type($buffers) `)` `or` $region attr-dict";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    RoutineCall getCall();
+  }];
+}
+
 def Kernel_ContractOp
     : Kernel_Op<"contract", [IsolatedFromAbove, SingleBlock, AttrSizedOperandSegments]> {
   let summary = "On a CPU: a batch of matrix products, with what feeds it and what follows it";

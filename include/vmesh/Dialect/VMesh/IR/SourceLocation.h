@@ -17,8 +17,8 @@ inline std::string describeLocation(mlir::Location loc) {
          std::to_string(line.getColumn());
 }
 
-/// What a report says of an op, and no code depends on. It travels in the location, so that ops
-/// which differ only in a note are still the same.
+/// What is known of an op, and may be lost with no harm to a result. It travels in the location, so
+/// that ops which differ only in a note are still the same.
 namespace note {
 /// How often a loop runs.
 constexpr llvm::StringLiteral kTurns = "vmesh.turns";
@@ -30,6 +30,8 @@ constexpr llvm::StringLiteral kKind = "vmesh.kind", kReason = "vmesh.reason";
 constexpr llvm::StringLiteral kFlops = "vmesh.flops";
 /// The kernel computes again what was dropped to save memory.
 constexpr llvm::StringLiteral kAgain = "vmesh.again";
+/// No other rank computes the same values, so nothing depends on their last bits.
+constexpr llvm::StringLiteral kAlone = "vmesh.alone";
 
 inline void add(mlir::Operation *op, llvm::StringRef name, mlir::Attribute value) {
   mlir::MLIRContext *context = op->getContext();

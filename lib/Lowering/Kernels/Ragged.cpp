@@ -1,14 +1,17 @@
-//===- CpuRagged.cpp - A ragged contraction, as a product for each run of sorted rows ===//
+//===- Ragged.cpp - A ragged contraction, as a product for each run of sorted rows ===//
 //
 // 1. Flatten the rows, and give each the number of its matrix.
 // 2. Sort them by it, and count where each matrix's run starts.
-// 3. Multiply each run with its matrix, which is packed once for all of them.
+// 3. Multiply each run with its matrix. A CPU packs that once for all of them. A GPU's host does
+// not
+//    know the runs, so each is padded to whole tiles, and those are a batch of products.
 // 4. Put the rows back in their order.
 //
 //===----------------------------------------------------------------------===//
 
 #include "OnBuffers.h"
 #include "Targets.h"
+#include "vmesh/Dialect/VMesh/IR/ContractionOps.h"
 #include "vmesh/Dialect/VMesh/IR/IndexingOps.h"
 #include "vmesh/Dialect/VMesh/IR/OrderingOps.h"
 #include "vmesh/Dialect/VMesh/IR/RaggedOps.h"
@@ -36,16 +39,41 @@ public:
     matrices += RaggedEinsum::kPicked;
   }
 
-  void build() {
-    Expr groups = numberGroups(), positions = Expr::arange(b, count(rows));
-    Type type = Value(positions).getType();
-    Expr order(b,
-               SortByOp::create(b, type, type, groups, positions, int64_t{0}, /*descending=*/false)
-                   .getSortedLabels());
-    // Rows that pick nothing are last, past the end of the last run.
-    Expr counts = scatter(Combiner::Sum, positions.scalar(1).broadcastTo(count(rows)),
-                          positions.scalar(0).broadcastTo(count(matrices) + 1), groups + 1);
-    Value starts = ScanOp::create(b, Value(counts).getType(), Combiner::Sum, counts, int64_t{0});
+  int64_t countRowsPerMatrix() { return count(rows) / count(matrices); }
+
+  void buildTiles() {
+    auto [groups, positions, order, counts, starts] = sortRows();
+    // With tiles as tall as a matrix is wide, the copies of the matrices are no larger than the
+    // rows.
+    int64_t height =
+        std::clamp<int64_t>(countRowsPerMatrix(), 1, std::max(count(inner), count(columns)));
+    int64_t tiles = (count(rows) + count(matrices) * (height - 1)) / height;
+    Expr own = groups.take(0, order), firstTiles = addUp((counts + (height - 1)) / height);
+    Expr slots = select(own < count(matrices),
+                        firstTiles.take(0, own) * height + positions - starts.take(0, own), -1);
+    Expr sources =
+        scatter(std::nullopt, order, order.scalar(-1).broadcastTo(tiles * height), slots);
+    Expr picked = groups.take(0, sources.slice(0, 0, tiles, height));
+    auto tile = [&](Value tensor, StringRef letters, const std::string &last) {
+      return arrange(tensor, letters, {rows, last})
+          .take(0, sources)
+          .reshape({tiles, height, count(last)});
+    };
+    Expr lhs = tile(op.getLhs(), product.lhs, inner);
+    if (scatters) {
+      Expr terms = contract({"tri", "trn", "tin"}, lhs, tile(op.getRhs(), product.rhs, columns));
+      Expr zeros = terms.scalar(0).broadcastTo(countEach({matrices, inner, columns}));
+      return finish(scatter(Combiner::Sum, terms, zeros, picked), matrices + inner + columns);
+    }
+    Expr rhs = arrange(op.getRhs(), product.rhs, {matrices, inner, columns}).take(0, picked);
+    finish(contract({"tri", "tin", "trn"}, lhs, rhs)
+               .reshape({tiles * height, count(columns)})
+               .take(0, scatter(std::nullopt, slots, positions, order)),
+           rows + columns);
+  }
+
+  void buildRuns() {
+    auto [groups, positions, order, counts, starts] = sortRows();
     Expr lhs = arrange(op.getLhs(), product.lhs, {rows, inner}).take(0, order);
 
     if (scatters) {
@@ -61,6 +89,27 @@ public:
   }
 
 private:
+  struct Runs {
+    /// For each row, its matrix and its number. Then the rows, sorted.
+    Expr groups, positions, order;
+    /// The rows of each matrix, after a zero, and their running sum.
+    Expr counts, starts;
+  };
+
+  Runs sortRows() {
+    Expr groups = numberGroups(), positions = Expr::arange(b, count(rows));
+    Type type = Value(positions).getType();
+    Expr order(b,
+               SortByOp::create(b, type, type, groups, positions, int64_t{0}, /*descending=*/false)
+                   .getSortedLabels());
+    // Rows that pick nothing are last, past the end of the last run.
+    Expr counts = scatter(Combiner::Sum, positions.scalar(1).broadcastTo(count(rows)),
+                          positions.scalar(0).broadcastTo(count(matrices) + 1), groups + 1);
+    return {groups, positions, order, counts, addUp(counts)};
+  }
+
+  Expr addUp(Value x) { return {b, ScanOp::create(b, x.getType(), Combiner::Sum, x, int64_t{0})}; }
+
   static bool has(StringRef letters, char letter) { return letters.contains(letter); }
 
   SmallVector<int64_t> getSizes(StringRef letters) {
@@ -85,11 +134,12 @@ private:
   }
 
   Expr scatter(std::optional<Combiner> combiner, Expr updates, Expr table, Expr places) {
-    return {b,
-            ScatterOp::create(b, Value(table).getType(),
-                              combiner ? CombinerAttr::get(b.getContext(), *combiner) : nullptr,
-                              updates, table, Value(places), ArrayRef(kNoDim), ArrayRef<int64_t>{0},
-                              /*unchecked=*/true)};
+    auto dims = llvm::to_vector(llvm::seq(table.ndim()));
+    dims[0] = kNoDim;
+    return {b, ScatterOp::create(b, Value(table).getType(),
+                                 combiner ? CombinerAttr::get(b.getContext(), *combiner) : nullptr,
+                                 updates, table, Value(places), dims, ArrayRef<int64_t>{0},
+                                 /*unchecked=*/true)};
   }
 
   /// For each row, its matrix among all those of the batch, or their count if it picks none.
@@ -146,13 +196,23 @@ private:
 
 } // namespace
 
-const TargetKernel kCpuRaggedContraction = {[](Operation *op) {
-                                              return getElementType(op->getResult(0)).isFloat()
-                                                         ? Fit::Better
-                                                         : Fit::Impossible;
-                                            },
-                                            [](Operation *op, function_ref<bool(Value)>) {
-                                              RaggedBuilder(cast<RaggedContractOp>(op)).build();
+static Fit fitRuns(Operation *op) {
+  return getElementType(op->getResult(0)).isFloat() ? Fit::Better : Fit::Impossible;
+}
+
+/// The decomposition takes a matrix for each row.
+static Fit fitTiles(Operation *op) {
+  constexpr int64_t kFewestRows = 4;
+  bool isDense = RaggedBuilder(cast<RaggedContractOp>(op)).countRowsPerMatrix() >= kFewestRows;
+  return std::min(fitRuns(op), isDense ? Fit::Better : Fit::Possible);
+}
+
+const TargetKernel kCpuRaggedContraction = {fitRuns, [](Operation *op, function_ref<bool(Value)>) {
+                                              RaggedBuilder(cast<RaggedContractOp>(op)).buildRuns();
                                             }};
+const TargetKernel kGpuRaggedContraction = {
+    fitTiles, [](Operation *op, function_ref<bool(Value)>) {
+      RaggedBuilder(cast<RaggedContractOp>(op)).buildTiles();
+    }};
 
 } // namespace vmesh
