@@ -205,3 +205,24 @@ func.func @main(%x: memref<16xf32>, %y: memref<16xf32>) {
       {sizes = array<i64: 1, 4, 4>, layouts = [array<i64: 0, 0, 4, 1>]}
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<4x16xf32>) -> tensor<4x9x2xf32> {
+  // expected-error @below {{ends with its results}}
+  %y = kernel.routine "fft" [0.0] (%x) or {
+  ^bb0(%inner: tensor<4x16xf32>):
+    kernel.end %inner : tensor<4x16xf32>
+  } {flops = 1.0} : (tensor<4x16xf32>) -> tensor<4x9x2xf32>
+  return %y : tensor<4x9x2xf32>
+}
+
+// -----
+
+func.func @main(%x: memref<64xf32>, %y: memref<90xf32>) {
+  // expected-error @below {{fit no routine}}
+  kernel.library "fft" [0.0] (%x, %y : memref<64xf32>, memref<90xf32>) or {
+    kernel.end
+  } {callee_type = (tensor<4x16xf32>) -> tensor<5x9x2xf32>, flops = 1.0}
+  return
+}

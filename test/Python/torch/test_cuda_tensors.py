@@ -11,6 +11,7 @@ from sharded import LINE, S0, assert_close, loop
 from torch import nn
 
 import vmesh
+from vmesh import _native
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
 
@@ -104,10 +105,70 @@ def test_sharded_tensors_mix_with_plain_ones(mesh):
     sharded = vmesh.distribute(x, mesh, [S0]).requires_grad_()
     y = vmesh.jit(vmesh.vmap(lambda row: row * scale))(sharded)
     assert y.device.type == y.to_local(0).device.type == mesh.device
-    assert_close(y.detach(), (x * scale).detach().cpu())
+    assert_close(y.detach(), (x * scale).detach().to(mesh.device))
     y.sum().backward()
     assert_close(scale.grad, x.sum(0))
-    assert_close(sharded.grad, scale.detach().expand(5, 8).cpu())
+    assert_close(sharded.grad, scale.detach().expand(5, 8).to(mesh.device))
+
+
+def test_memory_comes_from_pytorch_and_goes_back():
+    assert _native.finds_pytorch()
+    total, x = vmesh.jit(lambda x: (x @ x.T).sort(1)[0][:, 0]), randn(2048, 64)
+    total(x)
+    held = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    total(x)
+    assert torch.cuda.max_memory_allocated() >= held + 2048 * 2048 * 4
+    assert torch.cuda.memory_allocated() < held + 2**20
+
+
+LIBRARY_CALLS = {
+    "cuDNN attention": (
+        lambda x: F.scaled_dot_product_attention(x, x.flip(2), x.flip(3), is_causal=True),
+        (2, 4, 256, 64),
+        torch.bfloat16,
+    ),
+    "cuDNN convolution": (
+        lambda x: F.conv2d(x, x[:, :, :3, :3] / 16, padding=1),
+        (32, 32, 16, 16),
+        torch.bfloat16,
+    ),
+    "cuFFT transform": (lambda x: torch.fft.rfft(x).abs(), (5, 100), torch.float32),
+    "cuSOLVER Cholesky": (
+        lambda x: torch.linalg.cholesky(x @ x.mT + torch.eye(12, device=x.device)),
+        (5, 12, 12),
+        torch.float32,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LIBRARY_CALLS)
+def test_a_library_runs(case):
+    function, shape, dtype = LIBRARY_CALLS[case]
+
+    def run(x, pull):
+        y, backward = torch.func.vjp(function, x)
+        return y, *backward(pull)
+
+    x = randn(*shape, dtype=dtype)
+    pull, compiled = torch.randn_like(function(x)), vmesh.jit(run)
+    for got, want in zip(compiled(x, pull), run(x.double(), pull.double()), strict=True):
+        assert (got - want).norm() < (2e-2 if dtype.itemsize == 2 else 1e-4) * want.norm()
+    ran = [call.ran for call in compiled.explain(x, pull).library_calls]
+    assert any(case.split()[0] in each for each in ran), ran
+    assert not any("generated" in each for each in ran), ran
+
+
+def test_autocast():
+    model, x = nn.Sequential(nn.Linear(40, 64), nn.Softmax(1)).cuda(), randn(50, 40)
+    with torch.autocast("cuda", torch.bfloat16):
+        assert_close(vmesh.jit(model)(x), model(x), 2e-2)
+
+
+def test_eager_attention_on_a_sharded_tensor():
+    x = randn(3, 2, 32, 16)
+    sharded = vmesh.distribute(x, ONE, [S0])
+    assert_close(*(F.scaled_dot_product_attention(y, y, y) for y in (sharded, x)))
 
 
 def test_the_fallback():

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 import transformers
 from sharded import GRID, LINE, S0, S1, R, assert_close, loop, put, refused
 from torch import nn
+from torch._higher_order_ops.scan import scan
 from torch.func import functional_call, grad
 
 import vmesh
@@ -119,6 +120,55 @@ def test_a_vmap_gets_chunks():
     assert step.explain(put(x, S0)).bytes_per_rank <= 300_000
     assert "vmesh.while" in step.mlir("spmd", put(x, S0))
     assert_close(step(put(x, S0)), loop(spread, x))
+
+
+def test_a_budget_for_the_largest_batch_serves_smaller_ones():
+    def loss(weights, x):
+        for weight in weights:
+            x = (x @ weight).tanh()
+        return x.square().mean()
+
+    weights = [torch.randn(32, 32) / 6 for _ in range(5)]
+    placed = vmesh.distribute(weights, LINE, [R])
+    least = least_for(grad(loss), placed, put(torch.zeros(2101, 32), S0))
+    step = vmesh.jit(grad(loss), memory=int(1.02 * least))
+    for rows in (2101, 2000, 2070, 1500):
+        x = torch.randn(rows, 32)
+        assert_close(step(placed, put(x, S0)), grad(loss)(weights, x))
+
+
+def test_a_scan_computes_its_turns_again():
+    def layer(x, weights):
+        x = x + F.gelu(x @ weights[0]) @ weights[1]
+        return x, x.mean()
+
+    def scanned(weights, x):
+        x, means = scan(layer, x, weights)
+        return x.square().mean() + means.sum()
+
+    def unrolled(weights, x):
+        total = 0
+        for pair in zip(*weights, strict=True):
+            x, mean = layer(x, pair)
+            total = total + mean
+        return x.square().mean() + total
+
+    weights, x = (torch.randn(9, 8, 96) / 4, torch.randn(9, 96, 8) / 16), torch.randn(1001, 8)
+    args = vmesh.distribute((weights, x), LINE, ([R], [S0]))
+    budget = vmesh.jit(grad(scanned)).explain(*args).bytes_per_rank // 3
+    step = vmesh.jit(grad(scanned), memory=budget)
+    assert step.explain(*args).bytes_per_rank <= budget
+    assert_close(step(*args), grad(unrolled)(weights, x))
+
+
+def test_placements_chosen_for_the_least_budget_keep_it():
+    args = make_tower(layers=3, rows=202)
+    with pytest.raises(vmesh.CompileError) as caught:
+        vmesh.jit(grad(tower), memory=1).choose_placements(GRID, *args)
+    least = int(re.search(r"the least that would fit is (\d+)", str(caught.value))[1])
+    step = vmesh.jit(grad(tower), memory=least)
+    placed = vmesh.distribute(args, GRID, step.choose_placements(GRID, *args))
+    assert step.explain(*placed).bytes_per_rank <= least
 
 
 def test_a_backward_outside_keeps_the_budget():
