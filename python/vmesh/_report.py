@@ -84,7 +84,7 @@ class Report:
 
 
 def read_report(fields: dict[str, Any], describe_routine: Callable[[str], str]) -> Report:
-    """From the explanation in a vmesh_compiler_report. `describe_routine` is vmesh_world_routine."""
+    """From a vmesh_compiler_report's explanation. `describe_routine` is vmesh_world_routine."""
     text, page, calls = fields["text"].rstrip("\n"), fields["html"], []
     for r in fields["routines"]:
         ran = describe_routine(r["title"]) or None

@@ -92,7 +92,8 @@ public:
                        merge(op.getGradient()),
                        merge(op.getPeak()).widen() + merge(op.getLogTotal()).widen()});
     // The kernels subtract before they exponentiate, so what is masked must stay finite.
-    constexpr double kMaskedOut = -3e4;
+    // This is the least f16, which PyTorch gives it too.
+    constexpr double kMaskedOut = -65504;
     if (op.getMask())
       operands.push_back(select(getMask(), operands[0].scalar(0), kMaskedOut));
     bool givesPeak = !kIsGrad && !(servesOnlyGradients(op->getResult(1), 4) &&
@@ -164,7 +165,7 @@ private:
       copy.resultTypes = {wide(own[0].shape()), wide(own[1].shape()), wide(own[2].shape())};
     }
     if (op.getMask())
-      copy.operands.push_back(own.back().broadcastTo(scores));
+      copy.operands.push_back(own.back().equals(0).broadcastTo(scores));
     if (op.getLimits())
       copy.operands.push_back((Expr::arange(b, rows.back()) + 1).broadcastTo(rows));
     Operation *whole = copy.clone(op);

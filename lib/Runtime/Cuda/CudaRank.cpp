@@ -94,9 +94,15 @@ Status CudaRank::execute(const Program &program) {
   Result<RunMode> mode = agreeOnMode();
   VMESH_TRY(mode);
   if (*mode == RunMode::Record) {
-    VMESH_TRY(record(program));
-    // No rank may launch a transfer that another will never join.
-    VMESH_TRY(meetHosts(host));
+    // Another thread, or a library, can spoil a capture. Any real fault will come up again.
+    auto recorded = gatherFromHosts(host, static_cast<char>(static_cast<bool>(record(program))));
+    VMESH_TRY(recorded);
+    if (std::ranges::min(*recorded) == 0) {
+      streams->drain();
+      current->graphs.clear();
+      current->hasFailedToRecord = true;
+      mode = RunMode::Direct;
+    }
   }
 
   pinned->initial = {.seed = seed};
@@ -146,6 +152,7 @@ Status CudaRank::queueProgram(const Program &program) {
   VMESH_TRY(streams->join());
   VMESH_TRY(checkRunning(host));
   current->isRecordable = areTransfersRecordable && !hasSynchronized && !hasGivenSeed &&
+                          !current->hasFailedToRecord &&
                           routines.countUnrecordable() == unrecordable &&
                           streams->countBegun() - before <= kMaxRecorded;
   return {};
@@ -157,10 +164,13 @@ Status CudaRank::record(const Program &program) {
   // Other threads, of other ranks or of the caller, stay free to allocate and to wait.
   VMESH_TRY(
       VMESH_DRIVER(device.api, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  recording.emplace();
   Status queued = queueProgram(program);
+  Status attempted = *std::exchange(recording, std::nullopt);
   CUgraph captured = nullptr;
   Status ended = VMESH_DRIVER(device.api, cuStreamEndCapture, stream, &captured);
   Owned<CUgraph> graph = device.own(captured, device.api.cuGraphDestroy);
+  VMESH_TRY(attempted);
   VMESH_TRY(queued);
   VMESH_TRY(ended);
   CUgraphExec executable = nullptr;

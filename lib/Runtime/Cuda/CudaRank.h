@@ -35,11 +35,16 @@ public:
 
   Device &getDevice() const { return streams->getDevice(); }
 
-  /// Does `work` unless the run has failed, and fails the run with its error.
+  /// Does `work` unless the run has failed, and fails the run, or only a recording, with its
+  /// error.
   template <typename Work>
   void attempt(const char *site, Work work) {
-    if (isRunning())
+    if (!isRunning())
+      return;
+    if (!recording)
       transfers->report(work(), site);
+    else if (*recording)
+      *recording = work();
   }
 
   /// The rest are for the entry function of the program that is running.
@@ -85,6 +90,8 @@ private:
   std::map<std::weak_ptr<const void>, LoadedProgram, std::owner_less<>> programs;
   LoadedProgram *current = nullptr;
   bool hasSynchronized = false;
+  /// While a graph is captured: how that has gone.
+  std::optional<Status> recording;
   /// Whether the status on the device may say so.
   bool isAbandoned = false;
 };

@@ -55,6 +55,7 @@ public:
   /// Whether a whole run has gone by in which nothing depended on the host or waited for it. Every
   /// run then queues the same work.
   bool isRecordable = false;
+  bool hasFailedToRecord = false;
   /// Last, so that graphs go before the modules that they use.
   GraphCache graphs;
 };

@@ -137,8 +137,9 @@ public:
                     "ncclReduceScatter");
   }
 
-  /// NCCL's manual warns that graphs may deadlock if a process has several GPUs.
-  bool isRecordable() const override { return isAloneInProcess; }
+  /// NCCL's manual warns that graphs may deadlock if a process has several GPUs. And a graph
+  /// registers its buffers, whose addresses a framework's allocator may later give other pages.
+  bool isRecordable() const override { return isAloneInProcess && !streams.getDevice().isGuest(); }
 
   Status awaitKernels() override {
     if (comms.empty())

@@ -153,6 +153,9 @@ PlacementChoice choosePlacements(PlacementProblem &problem, double memoryPrice, 
     if (getTotalCost(problem, other) < kClearlyLess * getTotalCost(problem, choice))
       choice = std::move(other);
   }
+  // Where what the user has split needs no call, not even a budget brings one.
+  if (!isFree && usage.placed && !usage.talking && Usage(problem, choice).talking)
+    return hinted;
   // For less, the calls that the user would expect are better.
   bool gains = isPressed ||
                getTotalCost(problem, choice) < kWorthwhile * getTotalCost(problem, hinted) ||

@@ -53,6 +53,9 @@ def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
         return op(*map_leaves(gather, OnMesh, args), **kwargs)
     if op is aten._to_copy.default and _leaves_gpu(args[0], kwargs.get("device")):
         return op(gather(args[0]), **kwargs)
+    if op.overloadpacket in _FACTORIES and _leaves_gpu(args[0], kwargs.get("device")):
+        like = torch.empty(args[0].shape, dtype=args[0].dtype, device="meta")
+        return op(like, *args[1:], **kwargs)
     with torch.no_grad():
         if schema_of(op).name.startswith("aten::_foreach_"):
             return run_composite(op, args, kwargs)
@@ -65,7 +68,9 @@ def dispatch(op: OpOverload, args: Any, kwargs: Any) -> Any:
 
 
 def _leaves_gpu(tensor: Tensor, device: torch.device | None) -> bool:
-    return tensor.is_cuda and device is not None and device.type == "cpu"
+    if not tensor.is_cuda or device is None:
+        return False
+    return device.type == "cpu" or device.index not in (None, tensor.device.index)
 
 
 def array_of(tensor: OnMesh) -> ShardedArray:

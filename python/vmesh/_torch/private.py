@@ -7,6 +7,7 @@ others. What a compiled call runs is an alias or a getter written in C, and so c
 import functools
 import operator
 import re
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -79,6 +80,11 @@ schema_of: Callable[[OpOverload], FunctionSchema] = operator.attrgetter("_schema
 qualified_name_of: Callable[[OpOverloadPacket], str] = operator.attrgetter("_qualified_op_name")
 python_assert = torch._assert
 can_decompose: Callable[[OpOverload], bool] = operator.methodcaller("_can_decompose")
+
+
+def runs_only_on_cuda(op: OpOverload) -> bool:
+    has_kernel = functools.partial(_C._dispatch_has_computed_kernel_for_dispatch_key, op.name())
+    return bool(has_kernel("CUDA") and not has_kernel("CPU"))
 
 
 def has_batching_rule(op: OpOverload) -> bool:
@@ -258,4 +264,13 @@ set_mkldnn_enabled = _C._set_mkldnn_enabled
 STATELESS_PACKAGES = (
     *("torch._C", "torch._library", "torch._ops", "torch.library", "torch.utils._pytree"),
     *("torch._higher_order_ops", "torch.distributed", "torch.utils._config_module"),
+)
+#: What torch.amp.custom_fwd casts with. It takes a value, a type of device and a dtype.
+AUTOCAST_CAST = (torch.amp.autocast_mode, "_cast")
+#: Each optimiser's name for the list of the devices on which it may be `capturable`.
+CAPTURABLE_DEVICES = tuple(
+    (module, name)
+    for title, module in list(sys.modules.items())
+    if title.startswith("torch.optim.")
+    and (name := "_get_capturable_supported_devices") in vars(module)
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -127,6 +128,9 @@ class ShardedTensor(OnMesh):
             return eager.gather(self)
 
     def data_ptr(self) -> int:
+        if sys._getframe(1).f_code is nn.RNNBase.flatten_parameters.__code__:
+            # On a GPU it packs its weights for cuDNN, unless two of them have one address.
+            return 0
         is_read = saving.is_saver(1) and not current_trace()
         return saving.in_one_piece(self).data_ptr() if is_read else super().data_ptr()
 

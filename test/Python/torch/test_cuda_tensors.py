@@ -1,7 +1,9 @@
 """Tensors on a real GPU. PyTorch's own kernels for it are the oracle."""
 
+import copy
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -175,6 +177,32 @@ def test_the_fallback():
     x = randn(3, 4, 4)
     with pytest.warns(vmesh.FallbackWarning):
         assert_close(vmesh.jit(vmesh.vmap(torch.linalg.svdvals))(x), torch.linalg.svdvals(x))
+
+
+def test_an_op_that_has_only_a_cuda_kernel():
+    @torch.library.custom_op("vmesh_test::triple", mutates_args=(), device_types="cuda")
+    def triple(x: torch.Tensor) -> torch.Tensor:
+        return 3 * x
+
+    triple.register_fake(torch.empty_like)
+    x = randn(3, 4)
+    with warnings.catch_warnings(action="ignore"):
+        assert_close(vmesh.jit(vmesh.vmap(lambda row: triple(row)))(x), 3 * x)
+
+
+def test_sizes_that_vary():
+    step = vmesh.jit(lambda x: x.softmax(1))
+    for size in (17, 18, 19, 21, 20):
+        x = randn(3, size)
+        assert_close(step(vmesh.distribute(x, ONE, [S0])), x.softmax(1))
+    assert len(step.recompilations) <= 2
+
+
+def test_a_recurrent_module_changes_its_type():
+    lstm, x = nn.LSTM(4, 4).cuda(), randn(3, 2, 4, dtype=torch.float64)
+    placed = vmesh.distribute_module(copy.deepcopy(lstm), ONE).double()
+    assert_close(placed(vmesh.distribute(x, ONE, [vmesh.Replicate()]))[0], lstm.double()(x)[0])
+    assert torch.zeros_like(placed.weight_hh_l0, device="cpu").is_cpu
 
 
 def test_a_bad_index_leaves_the_gpu_usable():

@@ -293,3 +293,99 @@ def test_eager_attention_and_batch_norm():
     got = run(placed, vmesh.distribute_module(copy.deepcopy(norm), mesh))
     assert_close(got, run(x.requires_grad_(), norm), 1e-3)
     assert isinstance(got[0], vmesh.ShardedTensor)
+
+
+def test_a_mask_hides_a_huge_score(monkeypatch):
+    monkeypatch.setenv("VMESH_CUDA_WITHOUT", "cudnn")
+    query, key = torch.full((2, 1, 16, 8), 300.0), torch.zeros(2, 1, 16, 8)
+    key[..., -1, :] = 300
+    mask = torch.ones(2, 1, 16, 16, dtype=torch.bool)
+    mask[..., -1] = False
+    args = query.to(HALF), key.to(HALF), torch.randn(2, 1, 16, 8, dtype=HALF), mask
+    is_generated = lambda call: call.ran.startswith("generated")  # noqa: E731
+    check(is_generated, F.scaled_dot_product_attention, args, ["attention"], 2e-2)
+
+
+@pytest.mark.parametrize(
+    ("move", "is_copy"),
+    [
+        (lambda x: x.cuda(), False),
+        (lambda x: x.to("cuda", non_blocking=True), False),
+        (lambda x: x.to(device=torch.device("cuda")), False),
+        (lambda x: x.to(x.device), False),
+        (lambda x: x.to("cuda", copy=True), True),
+        (lambda x: x.to("cuda", torch.float64), True),
+        (lambda x: x.cpu(), True),
+        (lambda x: x.to("cpu"), True),
+        (lambda x: x.cpu().pin_memory(), True),
+    ],
+)
+def test_a_move_copies_only_to_another_device(move, is_copy):
+    x = vmesh.distribute(torch.zeros(3), emulated(2), [S0])
+    assert vmesh.jit(lambda x: move(x).add_(1) + 0)(x).tolist() == [1] * 3
+    assert x.tolist() == [0 if is_copy else 1] * 3
+
+
+def test_a_host_tensor_is_copied_to_the_gpu():
+    x, host = vmesh.distribute(torch.ones(3), emulated(2), [S0]), torch.zeros(3)
+    vmesh.jit(lambda x: (host.cuda().add_(x), host.cpu().add_(2)))(x)
+    assert host.tolist() == [2] * 3
+
+
+def test_a_function_that_asks_for_f32_under_autocast():
+    class Square(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.float32)
+        def forward(ctx, x):
+            return x * x
+
+    x = vmesh.distribute(torch.full((2,), 300.0).half(), emulated(1), [R])
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        assert vmesh.jit(Square.apply)(x).tolist() == [90000] * 2
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+
+
+def test_a_capturable_optimiser():
+    def train(model, x, jit, **options):
+        optimiser = torch.optim.AdamW(model.parameters(), 0.1, **options)
+
+        @jit
+        def step(x):
+            optimiser.zero_grad()
+            model(x).square().sum().backward()
+            optimiser.step()
+
+        for _ in range(3):
+            step(x)
+        return model.weight.detach()
+
+    mesh, model, x = emulated(2), nn.Linear(3, 2), torch.randn(5, 3)
+    placed = vmesh.distribute_module(copy.deepcopy(model), mesh), vmesh.distribute(x, mesh, [S0])
+    assert_close(train(*placed, vmesh.jit, capturable=True), train(model, x, lambda f: f))
+
+
+def test_products_into_a_wider_type():
+    def run(x, y, bias):
+        return (
+            torch.mm(x[0], y[0], out_dtype=torch.float32),
+            torch.baddbmm(bias, x, y, out_dtype=torch.float32, beta=2, alpha=3),
+        )
+
+    x, y, bias = torch.randn(2, 3, 5).half(), torch.randn(2, 5, 4).half(), torch.randn(2, 3, 4)
+    exact = x.float() @ y.float()
+    got = vmesh.jit(run)(*vmesh.distribute((x, y, bias), emulated(2), [R]))
+    assert_close(got, (exact[0], 2 * bias + 3 * exact), 1e-5)
+
+
+def test_lengths_that_vary_share_a_program(libraries):
+    def attend(x):
+        return F.scaled_dot_product_attention(x, x, x, is_causal=True).float().square().mean()
+
+    mesh, step = emulated(2), vmesh.jit(grad(attend))
+    for tokens in (17, 18, 19, 21, 20, 22):
+        x = torch.randn(2, 1, tokens, 8, dtype=HALF)
+        got, want = widen(step(vmesh.distribute(x, mesh, [S0]))), grad(attend)(x.double())
+        assert (got - want).norm() < 2e-2 * want.norm()
+    assert len(step.recompilations) <= 2

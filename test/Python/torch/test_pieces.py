@@ -8,7 +8,7 @@ import torch
 from sharded import GRID, S0, S1, R
 
 import vmesh
-from vmesh._torch.tensors import pieces
+from vmesh._torch.tensors import pieces, resizing
 
 PLACEMENTS = (R, S0, S1, vmesh.Partial(), vmesh.Partial("max"))
 
@@ -21,6 +21,16 @@ def test_cutting_and_joining_agree_with_the_runtime(shape):
         assert torch.equal(torch.from_dlpack(pieces.cut(whole, layout).full()), whole)
         array = vmesh.ShardedArray.from_global(whole, GRID, placements)
         assert torch.equal(pieces.join(array), whole)
+
+
+@pytest.mark.parametrize("shape", [(7, 4), (2, 9), (1, 1)])
+def test_resizing(shape):
+    whole = torch.randn(5, 3)
+    want = torch.nn.functional.pad(whole, (0, shape[1] - 3, 0, shape[0] - 5))
+    for placements in itertools.product(PLACEMENTS[:4], repeat=2):
+        array = vmesh.ShardedArray.from_global(whole, GRID, placements)
+        layout = pieces.layout_for(GRID, shape, whole.dtype, placements)
+        assert torch.equal(pieces.join(resizing._resized_by_torch(array, layout)), want)
 
 
 def test_memory_is_lent_unless_a_copy_is_asked_for():

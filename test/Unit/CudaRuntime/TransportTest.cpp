@@ -251,7 +251,7 @@ TEST(CudaProcesses, EachHasOneRank) {
   }
 }
 
-TEST(CudaProcesses, AllAbortWhenOneFailsInARecordingOrAReplay) {
+TEST(CudaProcesses, AllAbortWhenOneFailsInALaunchOrAReplay) {
   Spy spy(3);
   std::barrier<> meeting(3);
   runAsThreeProcesses([&](std::unique_ptr<Transport> hosts, int64_t rank) {
@@ -261,7 +261,7 @@ TEST(CudaProcesses, AllAbortWhenOneFailsInARecordingOrAReplay) {
       frame.addSeed(1, 2);
     });
     for (auto [before, function, code] :
-         {std::tuple<int, const char *, int>{1, "cuLaunchKernel", CUDA_ERROR_INVALID_VALUE},
+         {std::tuple<int, const char *, int>{0, "cuLaunchKernel", CUDA_ERROR_INVALID_VALUE},
           {3, "cuGraphLaunch", CUDA_ERROR_LAUNCH_FAILED},
           {3, "ncclCommGetAsyncError", ncclRemoteError}}) {
       for (int i = 0; i < before; ++i)
@@ -277,6 +277,32 @@ TEST(CudaProcesses, AllAbortWhenOneFailsInARecordingOrAReplay) {
   });
   EXPECT_EQ(spy.count("ncclCommAbort"), spy.count("ncclCommInitRankConfig"));
   EXPECT_EQ(spy.count("ncclCommAbort"), 4 * 3);
+}
+
+TEST(CudaProcesses, AllRunDirectlyOnceOneHasFailedToRecord) {
+  for (const char *function : {"cuLaunchKernel", "cuGraphInstantiateWithFlags"}) {
+    Spy spy(3);
+    std::barrier<> meeting(3);
+    runAsThreeProcesses([&](std::unique_ptr<Transport> hosts, int64_t rank) {
+      auto world = take(createCudaWorld(std::move(hosts), spy.getOptions()));
+      Script script(*world, 3, [](const Frame &frame) {
+        frame.allReduce(0, 1);
+        frame.addSeed(1, 2);
+      });
+      EXPECT_EQ(script.run(), "");
+      meeting.arrive_and_wait();
+      if (rank == 0)
+        spy.failOnce(function, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+      meeting.arrive_and_wait();
+      for (int i = 0; i < 4; ++i) {
+        script.set(2, rank, Script::getInitial(0));
+        EXPECT_EQ(script.run(), "");
+        EXPECT_EQ(script.get(2, rank), kSumOfThree);
+      }
+    });
+    EXPECT_EQ(spy.count("cuStreamBeginCapture"), 3);
+    EXPECT_EQ(spy.count("cuGraphLaunch"), 0);
+  }
 }
 
 TEST(CudaProcesses, AllHearThatOneHasNoDriver) {

@@ -40,10 +40,14 @@ Result<bool> Routines::run(const char *name, const RoutineHeader &header, void *
     note(planned, prepare(planned, {header.allowsTf32 != 0, header.allowsAnyOrder != 0}));
   if (planned.isRefused)
     return false;
+  VMESH_TRY(reserveWorkspace(planned));
   VMESH_TRY(streams.beginKernel(accesses));
   unrecordable += !planned.plan.isRecordable;
+  Status queued = planned.plan.queue(buffers, planned.workspace.get());
+  if (std::exchange(planned.hasBeenTried, true))
+    VMESH_TRY(queued);
   // Some refusals come only now. If the device has failed, the next launch will say so.
-  if (Status queued = planned.plan.queue(buffers, planned.workspace.get()); !queued)
+  if (!queued)
     note(planned, queued);
   return !planned.isRefused;
 }
@@ -52,11 +56,19 @@ Status Routines::prepare(Planned &planned, Leeway leeway) {
   const RoutineForm *form = planned.call.findForm();
   if (!form)
     return Error{"this runtime does not know the call"};
-  VMESH_TRY(moveInto(planned.plan, plan(planned.call, form->library, leeway)));
+  return moveInto(planned.plan, plan(planned.call, form->library, leeway));
+}
+
+Status Routines::reserveWorkspace(Planned &planned) {
+  if (planned.workspace)
+    return {};
   if (int64_t wanted = planned.plan.workspaceBytes; wanted > workspaceBytes) {
     // The old ones stay, and so must add up to little.
-    wanted = std::max(wanted, 2 * workspaceBytes);
-    VMESH_TRY(moveInto(workspace, streams.getDevice().allocate(wanted)));
+    if (wanted < 2 * workspaceBytes &&
+        moveInto(workspace, streams.getDevice().allocate(2 * workspaceBytes)))
+      wanted = 2 * workspaceBytes;
+    else
+      VMESH_TRY(moveInto(workspace, streams.getDevice().allocate(wanted)));
     workspaceBytes = wanted;
   }
   planned.workspace = workspace;

@@ -31,9 +31,10 @@ private:
     RoutinePlan plan;
     /// Graphs hold its address, so a plan keeps the one that it began with.
     Memory workspace;
-    bool isRefused = false;
+    bool isRefused = false, hasBeenTried = false;
   };
   Status prepare(Planned &planned, Leeway leeway);
+  Status reserveWorkspace(Planned &planned);
   Result<RoutinePlan> plan(const RoutineCall &call, std::string_view library, Leeway leeway);
   RoutinePlan planLinear(const RoutineCall &call, Leeway leeway);
   void note(Planned &planned, const Status &outcome);

@@ -113,7 +113,7 @@ class Effects:
             id(self._stand_ins[id(x)]) for x in self._template.holes if issubclass(type(x), Item)
         }
         own, mesh = self._trace.processes.path, self._trace.mesh
-        # A plain tensor, such as an optimiser's count of steps, would be copied to and fro each call.
+        # A plain tensor, such as a count of steps, would be copied to and fro at each call.
         is_on_gpus = bool(mesh and mesh.device != "cpu" and not mesh._wire)
         wanted = []
         for fake, value, layout in zip(self.fakes, values, layouts, strict=True):

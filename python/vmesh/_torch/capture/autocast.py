@@ -10,8 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vmesh._torch.capture.devices import is_for_gpu
 from vmesh._torch.capture.trace import Trace, current_trace
 from vmesh._torch.graph.leaves import leaves, map_leaves
+from vmesh._torch.private import AUTOCAST_CAST
 
 _LOWERED = frozenset({"addmv", "addr", "einsum", "mv", "chain_matmul", "linalg_multi_dot"}) | {
     f"{cell}_cell" for cell in ("lstm", "gru", "rnn_tanh", "rnn_relu")
@@ -28,17 +30,16 @@ _WIDENED = frozenset(
 )
 _PROMOTED = frozenset(("bilinear", "cross", "dot", "vdot", "index_put", "scatter_add", "tensordot"))
 _ENTER, _EXIT = torch.autocast.__enter__, torch.autocast.__exit__
+_CAST = getattr(*AUTOCAST_CAST)
 
 
 def _is_on_gpu(trace: Trace) -> bool:
-    if trace.mesh:
-        return trace.mesh.device == "cuda"
-    return any(x.layout.gpu is not None for x in trace.inputs)
+    return trace.mesh.device == "cuda" if trace.mesh else is_for_gpu(trace)
 
 
 def _heeds_cuda(trace: Trace) -> bool:
     """A function that has met no tensor yet is taken at its word."""
-    return _is_on_gpu(trace) or (trace.mesh.device != "cpu" if trace.mesh else not trace.inputs)
+    return is_for_gpu(trace) or not (trace.mesh or trace.inputs)
 
 
 def _mirror(source: str, target: str) -> None:
@@ -77,7 +78,14 @@ def _on_cpu(method: Callable[..., Any]) -> Callable[..., Any]:
     return redirected
 
 
+def _cast_inputs(value: Any, device: str, dtype: torch.dtype) -> Any:
+    trace = current_trace()
+    is_meant = trace and trace.casts_as_gpu and device == "cuda"
+    return _CAST(value, "cpu" if is_meant else device, dtype)
+
+
 ENTRY_POINTS = (
+    (*AUTOCAST_CAST, _cast_inputs),
     (torch.autocast, "__enter__", _on_cpu(_ENTER)),
     (torch.autocast, "__exit__", _on_cpu(_EXIT)),
 )

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import handle_torch_function
 
-from vmesh._torch.capture import autocast, checkpoints, encoders, functions
+from vmesh._torch.capture import autocast, checkpoints, devices, encoders, functions
 from vmesh._torch.capture.size_methods import SIZE_METHODS
 from vmesh._torch.capture.state import access, origins
 from vmesh._torch.capture.state.origins import Origin
@@ -88,6 +88,7 @@ ENTRY_POINTS = (
     (nn.TransformerEncoder, "forward", encoders.forward),
     *SIZE_METHODS,
     *autocast.ENTRY_POINTS,
+    *devices.ENTRY_POINTS,
     (*CHECKPOINT_START, checkpoints.with_own_rerun(getattr(*CHECKPOINT_START))),
     *((module, name, _on_stand_in(vars(module)[name])) for module, name in TRANSFORM_WRAPPERS),
 )

@@ -11,7 +11,16 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vmesh._errors import CompileError
-from vmesh._torch.capture import attention, autocast, derivatives, functions, items, lists, scalars
+from vmesh._torch.capture import (
+    attention,
+    autocast,
+    derivatives,
+    devices,
+    functions,
+    items,
+    lists,
+    scalars,
+)
 from vmesh._torch.capture.entry_points import ENTRY_POINTS, apply_function, replaced
 from vmesh._torch.capture.gradients import Gradients
 from vmesh._torch.capture.state import origins, symbols
@@ -55,6 +64,7 @@ _NATIVE = (
     *(types.BuiltinFunctionType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.MethodWrapperType),
 )
+_TYPED_PRODUCTS = frozenset(("mm", "bmm", "addmm", "baddbmm"))
 _USUAL = ((), (Tensor,))
 _ENTERED = (
     nn.functional.multi_head_attention_forward,
@@ -153,6 +163,10 @@ class Interceptor(TorchFunctionMode):
             if result is not NotImplemented:
                 return result
             args, kwargs = map_leaves(symbols.demand, Symbol, (args, kwargs))
+        if function in devices.MOVES and devices.is_for_gpu(trace):
+            return devices.move(trace, function, *args, **kwargs)
+        if function is Tensor.pin_memory:
+            return args[0].clone()
         if function is Tensor.retain_grad:
             trace.retained.append(args[0])
         if function in (Tensor.backward, torch.autograd.backward):
@@ -177,6 +191,10 @@ class Interceptor(TorchFunctionMode):
             result = attention.attend(trace, *args, **kwargs)
             if result is not NotImplemented:
                 return result
+        if name in _TYPED_PRODUCTS and (wider := leaves(torch.dtype, (args, kwargs))):
+            # Only CUDA has these forms, and not all of them have a fake kernel.
+            kwargs = {key: x for key, x in kwargs.items() if key != "out_dtype"}
+            return function(*(x.to(wider[0]) for x in leaves(Tensor, args)), **kwargs)
         if function is nn.functional.one_hot:
             return _one_hot(*args, **kwargs)
         if derivatives.is_at_fault(name):

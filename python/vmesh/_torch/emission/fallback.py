@@ -14,7 +14,7 @@ from vmesh._torch.aten.value import broadcast_shapes
 from vmesh._torch.graph.aliasing import run_op
 from vmesh._torch.graph.leaves import map_leaves
 from vmesh._torch.graph.nodes import Node, Var
-from vmesh._torch.private import OpOverload, has_batching_rule, schema_of
+from vmesh._torch.private import OpOverload, has_batching_rule, runs_only_on_cuda, schema_of
 
 # Ranks are threads, and PyTorch has one default generator.
 _GENERATOR_LOCK = Lock()
@@ -121,6 +121,9 @@ class Fallback:
                 target[index] = value
 
     def _run_one(self, *tensors: Tensor) -> list[Tensor]:
+        if runs_only_on_cuda(self.op) and not self.seeded and torch.cuda.is_available():
+            # A rank's thread has its GPU as the current one.
+            tensors = tuple(x.cuda() for x in tensors)
         args, kwargs = map_leaves(lambda slot: tensors[slot.position], _Operand, self.arguments)
         try:
             if self.seeded:

@@ -31,7 +31,7 @@ def layout_for(
 
 
 def from_shards(shards: Sequence[Tensor], layout: Layout, *, copies: bool = False) -> ShardedArray:
-    """One for each local rank. Unless it `copies`, a shard that can serve as it is lends its memory."""
+    """One for each local rank. Unless it `copies`, a shard that can serve lends its memory."""
     mesh, buffers = layout.mesh, []
     for rank, shard in zip(mesh.local_ranks, shards, strict=True):
         if shard.shape != layout.local_shape(rank):

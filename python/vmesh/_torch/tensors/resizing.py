@@ -1,15 +1,16 @@
 """Copies of tensors with zeros added at the ends of their dims, or with those ends cut off."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vmesh._array import ShardedArray
-from vmesh._layout import ArrayType, get_layout
+from vmesh._layout import ArrayType, Layout, get_layout
 from vmesh._placement import Placements, Shard
-from vmesh._torch.tensors import boundary
+from vmesh._torch.tensors import boundary, pieces
 from vmesh._torch.tensors.dense import has_own_dispatch, order_in_memory
 
 
@@ -18,7 +19,7 @@ def is_resizable(tensor: Tensor) -> bool:
         return False
     _, layout, views = boundary.memory_of(tensor)
     if layout.mesh:
-        return layout.mesh.device == "cpu" and not views
+        return not views
     return not (has_own_dispatch(tensor) or tensor.is_meta or order_in_memory(layout.strides))
 
 
@@ -41,22 +42,36 @@ def resized(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def _resized_array(array: ShardedArray, shape: tuple[int, ...]) -> ShardedArray:
+    layout = get_layout(array.mesh, ArrayType(shape, array.dtype, array.placements))
+    if array.mesh.device == "cuda":
+        return _resized_by_torch(array, layout)
+    buffers = {x: np.zeros(layout.padded, layout.element.storage) for x in array.mesh.local_ranks}
+    _copy_shared(array, array._read_buffer, layout, buffers)
+    return ShardedArray._of_buffers(layout, list(buffers.values()))
+
+
+def _resized_by_torch(array: ShardedArray, layout: Layout) -> ShardedArray:
+    old = {rank: torch.from_dlpack(array.to_local(rank)) for rank in array.mesh.local_ranks}
+    new = {rank: shard.new_zeros(layout.local_shape(rank)) for rank, shard in old.items()}
+    _copy_shared(array, old.__getitem__, layout, new)
+    return pieces.from_shards(list(new.values()), layout)
+
+
+def _copy_shared(
+    array: ShardedArray, read: Callable[[int], Any], layout: Layout, shards: Mapping[int, Any]
+) -> None:
     """Each rank takes from those that differ from it only along the axes that split a dim."""
-    mesh = array.mesh
-    layout = get_layout(mesh, ArrayType(shape, array.dtype, array.placements))
     unsplit = [n for n, p in enumerate(array.placements) if not isinstance(p, Shard)]
     groups: dict[tuple[int, ...], list[int]] = {}
-    for rank in mesh.local_ranks:
-        place = np.unravel_index(rank, tuple(mesh.shape.values()))
+    for rank in shards:
+        place = np.unravel_index(rank, tuple(array.mesh.shape.values()))
         groups.setdefault(tuple(int(place[axis]) for axis in unsplit), []).append(rank)
-    buffers = {x: np.zeros(layout.padded, layout.element.storage) for x in mesh.local_ranks}
     for ranks in groups.values():
         for source in ranks:
-            held, bits = array.local_slices(source), array._read_buffer(source)
+            held, elements = array.local_slices(source), read(source)
             for target in ranks:
                 wanted = layout.slices(target)
-                buffers[target][_overlap(wanted, held)] = bits[_overlap(held, wanted)]
-    return ShardedArray._of_buffers(layout, list(buffers.values()))
+                shards[target][_overlap(wanted, held)] = elements[_overlap(held, wanted)]
 
 
 def _overlap(own: Sequence[slice], other: Sequence[slice]) -> tuple[slice, ...]:

@@ -13,8 +13,12 @@ def assert_async(call: Call, condition: Value, message: str = "an assertion fail
 
 @rule(aten._linalg_check_errors.default)
 def check_linalg_errors(call: Call, info: Value, name: str, is_matrix: bool) -> None:
-    problem = "is not positive-definite" if "cholesky" in name else "is singular or ill-conditioned"
-    call.builder.check(info.eq(0), info, f"{name}: the input {problem} (error code {{}})")
+    problem = (
+        "is not positive-definite (its leading minor of order {} is not)"
+        if "cholesky" in name
+        else "is singular or ill-conditioned (error code {})"
+    )
+    call.builder.check(info.eq(0), info, f"{name}: the input {problem}")
 
 
 @rule(aten._assert_tensor_metadata.default, takes_complex=True)
