@@ -9,7 +9,6 @@ from pathlib import Path
 
 import clipping
 import compile_time
-import gpu
 import guards
 import operators
 import peers
@@ -27,7 +26,6 @@ PARTS = {
     "guards": guards.compare,
     "scaling": scaling.compare,
     "compile": compile_time.compare,
-    "gpu": gpu.compare,
 }
 
 
@@ -41,15 +39,13 @@ def record(part: str, table: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     known = ["jobs", "workloads", *PARTS, *JOBS, *WORKLOADS]
-    parser.add_argument(
-        "parts", nargs="*", help=f"some of {', '.join(known)}; all but gpu by default"
-    )
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(known)}; all by default")
     parser.add_argument(
         "--rounds", type=int, default=2, help="turns of each engine at a workload (2)"
     )
     parser.add_argument("--record", action="store_true", help="write tables and chart into docs")
     options = parser.parse_args()
-    parts = options.parts or ["jobs", "workloads", *(part for part in PARTS if part != "gpu")]
+    parts = options.parts or ["jobs", "workloads", *PARTS]
     for part in parts:
         if part not in known:
             parser.error(f"there is no '{part}'; choose from {', '.join(known)}")

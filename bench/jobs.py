@@ -1,7 +1,8 @@
 """Whole jobs, as their users write them. `vmap` is torch.vmap or vmesh.vmap.
 
 A job is `step(*args)`, which returns a list of tensors. "S0" splits every tensor of an argument
-along dim 0, and "R" replicates it. `expert` makes the best hand-written PyTorch for the same.
+along dim 0, and "R" replicates it. `expert` makes the best hand-written PyTorch for the same, and
+may be given what to use in place of torch.compile. The tensors are on PyTorch's default device.
 """
 
 import itertools
@@ -140,7 +141,7 @@ def dp_encoder(
         (weights_of(model), *data),
         ("R", "S0", "S0"),
         True,
-        lambda: opacus_ghost_clipping(model, *data),
+        lambda _=None: opacus_ghost_clipping(model, *data),
     )
 
 
@@ -156,7 +157,7 @@ def dp_convnet(
         (weights_of(model), *data),
         ("R", "S0", "S0"),
         True,
-        lambda: opacus_ghost_clipping(model, *data),
+        lambda _=None: opacus_ghost_clipping(model, *data),
     )
 
 
@@ -221,8 +222,8 @@ def language_model_gradient(
 
         return list(grad(loss)(weights).values())
 
-    def expert() -> Any:
-        compiled = torch.compile(model)
+    def expert(compile: Function = torch.compile) -> Any:
+        compiled = compile(model)
         return lambda: torch.autograd.grad(
             compiled(input_ids=ids, labels=ids).loss, list(model.parameters())
         )
@@ -245,13 +246,17 @@ def causal_attention(vmap: Function, batch: int, heads: int, tokens: int, width:
     def loss(q: Tensor, k: Tensor, v: Tensor) -> Any:
         return F.scaled_dot_product_attention(q, k, v, is_causal=True).square().sum()
 
-    def expert() -> Any:
+    def of_example(q: Tensor, k: Tensor, v: Tensor) -> Any:
+        """PyTorch's fused kernels take four dims."""
+        return loss(q[None], k[None], v[None])
+
+    def expert(_: object = None) -> Any:
         leaves = [x.clone().requires_grad_() for x in args]
         return lambda: torch.autograd.grad(loss(*leaves), leaves)
 
     args = tuple(torch.randn(batch, heads, tokens, width) for _ in range(3))
     return Job(
-        lambda *qkv: list(vmap(grad(loss, argnums=(0, 1, 2)))(*qkv)),
+        lambda *qkv: list(vmap(grad(of_example, argnums=(0, 1, 2)))(*qkv)),
         args,
         ("S0",) * 3,
         expert=expert,
@@ -276,7 +281,7 @@ def cnn_ensemble(vmap: Function, members: int, batch: int, side: int, width: int
     def step(*args: Tensor) -> Any:
         return list(vmap(grad(loss), in_dims=(0, None, None))(*args).values())
 
-    return Job(step, (stacked, x, labels), ("S0", "R", "R"), expert=lambda: loop)
+    return Job(step, (stacked, x, labels), ("S0", "R", "R"), expert=lambda _=None: loop)
 
 
 def dense_weights(*widths: int) -> list[Tensor]:
@@ -329,7 +334,8 @@ def pinn(vmap: Function, points: int, dims: int, width: int) -> Job:
 def gaussian_processes(vmap: Function, batch: int, points: int, dims: int) -> Job:
     def evidence(scales: Tensor, x: Tensor, y: Tensor) -> Any:
         x = x * scales
-        kernel = torch.exp(-0.5 * (x[:, None] - x[None]).square().sum(-1)) + 0.1 * torch.eye(points)
+        noise = 0.1 * torch.eye(points, device=x.device)
+        kernel = torch.exp(-0.5 * (x[:, None] - x[None]).square().sum(-1)) + noise
         factor = torch.linalg.cholesky(kernel)
         white = torch.linalg.solve_triangular(factor, y[:, None], upper=False)
         return 0.5 * white.square().sum() + factor.diagonal().log().sum()

@@ -51,7 +51,8 @@ def convnet(channels: int, width: int) -> nn.Module:
     )
 
 
-def llama(width: int, layers: int, vocab: int, dtype: torch.dtype) -> Any:
+def llama(width: int, layers: int, vocab: int, dtype: torch.dtype, sharing: int = 2) -> Any:
+    """`sharing` heads have the same keys and values."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     heads = width // 64
@@ -61,7 +62,7 @@ def llama(width: int, layers: int, vocab: int, dtype: torch.dtype) -> Any:
         intermediate_size=width * 11 // 4,
         num_hidden_layers=layers,
         num_attention_heads=heads,
-        num_key_value_heads=heads // 2,
+        num_key_value_heads=heads // sharing,
         use_cache=False,
     )
     return LlamaForCausalLM(config).to(dtype)

@@ -43,7 +43,7 @@ LINTERS: dict[str, Callable[[], bool]] = {
     "ruff-check": lambda: _succeeds(RUFF, "check", "--quiet"),
     "ruff-format": lambda: _succeeds(RUFF, "format", "--quiet", "--diff"),
     "mypy": lambda: _succeeds(sys.executable, "-m", "mypy", "--no-error-summary"),
-    "shellcheck": lambda: _succeeds("shellcheck", "-x", "-a", "dev", ".ci/run"),
+    "shellcheck": lambda: _succeeds("shellcheck", "-x", "-a", "dev", ".ci/run", "kit/run"),
     "layers": layers.check,
     "python-layers": _imports_keep_to_layers,
     "private-names": private_names.check,

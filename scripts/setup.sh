@@ -33,6 +33,7 @@ LINT_PACKAGES=(
   clang-tidy-22=clang-tidy-22
   shellcheck=shellcheck
 )
+WHEEL_VENV=build-wheel/venv
 
 fail() {
   printf 'dev: %s\n' "$1" >&2
@@ -73,11 +74,12 @@ need_system_packages() {
   ((${#missing[@]} == 0)) || install_with_apt "${missing[@]}"
 }
 
-# Prints the first interpreter that is new enough for the pinned packages and can make a venv.
+# find_python MINOR INTERPRETER...
+# Prints the first that is Python 3.MINOR or later, and can make a venv.
 find_python() {
   local python
-  for python in python3 /usr/bin/python3; do
-    if "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+  for python in "${@:2}"; do
+    if "$python" -c "import ensurepip, sys; sys.exit(sys.version_info < (3, $1))" 2>/dev/null; then
       echo "$python"
       return
     fi
@@ -85,17 +87,22 @@ find_python() {
   return 1
 }
 
+# Debian packages the headers, which the native module needs, apart from the interpreter.
+need_headers_of() {
+  local include
+  include=$("$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  need_system_packages "python3-dev=$include/Python.h"
+}
+
 need_venv() {
   if [[ ! -x .venv/bin/python || ! -x .venv/bin/pip ]]; then
-    local python
-    find_python >/dev/null || install_with_apt python3-venv
-    python=$(find_python) || fail "vmesh needs Python 3.11 or later, with its venv module"
+    local python usual=(11 python3 /usr/bin/python3)
+    find_python "${usual[@]}" >/dev/null || install_with_apt python3-venv
+    python=$(find_python "${usual[@]}") ||
+      fail "vmesh needs Python 3.11 or later, with its venv module"
     "$python" -m venv --clear .venv
   fi
-  # Debian packages the headers, which the native module needs, apart from the interpreter.
-  local include
-  include=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
-  need_system_packages "python3-dev=$include/Python.h"
+  need_headers_of .venv
   local site
   for site in .venv/lib/python3*/site-packages; do
     # Python resolves this path against the folder that holds the file.
@@ -103,17 +110,41 @@ need_venv() {
   done
 }
 
+# install_with_pip VENV REQUIREMENTS_FILE
+install_with_pip() {
+  local wanted stamp=$1/installed-$2
+  wanted=$(cat requirements.txt "$2")
+  [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
+  echo "dev: installing $2 in $1"
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$2" ||
+    fail "pip could not install $2"
+  echo "$wanted" >"$stamp"
+}
+
 # need_python_packages REQUIREMENTS_FILE...
 need_python_packages() {
   need_venv
-  local file wanted stamp
+  local file
   for file in "$@"; do
-    wanted=$(cat requirements.txt "$file")
-    stamp=.venv/installed-$file
-    [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && continue
-    echo "dev: installing $file in .venv"
-    .venv/bin/python -m pip install --quiet --disable-pip-version-check -r "$file" ||
-      fail "pip could not install $file"
-    echo "$wanted" >"$stamp"
+    install_with_pip .venv "$file"
   done
+}
+
+# A wheel that Python 3.12 or later builds loads on all of those. One of 3.11's loads on 3.11 alone.
+need_wheel_venv() {
+  if ! find_python 12 "$WHEEL_VENV/bin/python" >/dev/null; then
+    local python fetched=$PWD/build-wheel/conda
+    local newer=(12 python3 python3.{12,13,14} "$fetched/bin/python")
+    if ! find_python "${newer[@]}" >/dev/null && command -v micromamba >/dev/null; then
+      echo "dev: installing Python 3.12 in build-wheel/conda"
+      micromamba create --quiet --yes --prefix "$fetched" --override-channels -c conda-forge \
+        python=3.12 || fail "micromamba could not install Python 3.12"
+    fi
+    python=$(find_python "${newer[@]}") || { need_venv && python=.venv/bin/python; }
+    "$python" -m venv --clear "$WHEEL_VENV"
+    # It remembers the last interpreter.
+    rm -f build-wheel/CMakeCache.txt
+  fi
+  need_headers_of "$WHEEL_VENV"
+  install_with_pip "$WHEEL_VENV" requirements.txt
 }

@@ -17,7 +17,3 @@ if(GTest_FOUND)
 endif()
 
 add_subdirectory(Fuzz)
-
-if(VMESH_HAVE_CUDA)
-  add_subdirectory(Kit)
-endif()

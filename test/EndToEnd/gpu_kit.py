@@ -1,181 +1,93 @@
-"""Builds the GPU kit. Run it as `./dev gpu-kit`. test/Kit/Case.h describes a case's folder."""
+"""Builds the GPU kit around a wheel of vmesh. Run it as `./dev gpu-kit`."""
 
-import argparse
-import os
+import io
+import lzma
+import re
 import shutil
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
+import tarfile
+import tempfile
+import zipfile
 from pathlib import Path
 
-from programs import ROOT, element_of, example
+from processes import run
+from programs import ROOT
+from stored_programs import draw, store_example
 from test_examples import EXAMPLES
 from vmesh import _tools
 
-BIN = ROOT / "build/bin"
-MOST_BYTES = 60 << 20
+MOST_MEBIBYTES = 50
 DRAWN_PROGRAMS = 100
-SEED = 7
+# The tests of tensors on a GPU may use any of the last three.
+SOURCES = ["kit", "pyproject.toml", "test/conftest.py", "test/Python/torch", "bench", "examples"]
+# Opacus also needs SciPy and opt_einsum, which come with JAX.
+PACKAGES = ["opacus", "pytest", "iniconfig", "packaging", "pluggy", "pygments"]
 
 
-@dataclass
-class Workload:
-    """A module whose leading dim is stretched until a call dwarfs the time of starting it."""
-
-    source: str
-    batch: int
-    stretched: int
-    index_bounds: list
-    # For one index of the leading dim: the least traffic, or each (rows, columns, depth) product.
-    bytes: int = 0
-    products: list = field(default_factory=list)
-    num_results: int = 1
-    element: str = "f32"
-    atol: float = 1e-4
-
-    def text(self, batch, ranks):
-        text = (ROOT / self.source).read_text().replace(f"<{self.batch}x", f"<{batch}x")
-        return text.replace("<x = 2>", f"<x = {ranks}>").replace("xf32", f"x{self.element}")
-
-    def describe(self, batch):
-        rtol = 1e-2 if self.element == "f16" else 1e-3
-        return [
-            *[f"result {self.element} {self.atol} {rtol}"] * self.num_results,
-            *(f"argument {bound}" for bound in self.index_bounds),
-            *(f"matmul {self.element} {batch * m} {n} {k}" for m, n, k in self.products),
-            f"bytes {batch * self.bytes}",
-        ]
+def copy_sources(kit):
+    for name in SOURCES:
+        (kit / name).parent.mkdir(parents=True, exist_ok=True)
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, kit / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(ROOT / name, kit / name)
+    (kit / "kit/run").rename(kit / "run")
+    (kit / "packed").mkdir()
 
 
-MATMUL = partial(Workload, "test/Kit/Inputs/matmul.mlir", 512, 8192, [0, 0], 0, [(1, 4096, 4096)])
-WORKLOADS = {
-    "embedding": Workload(
-        "test/Kit/Inputs/embedding.mlir", 32, 512, [4096, 0], 2048 * (8 + 2 * 128 * 4)
-    ),
-    "index_add": Workload(
-        "test/Kit/Inputs/index_add.mlir",
-        32,
-        512,
-        [0, 2048, 0],
-        2 * 2048 * 128 * 4 + 1024 * (8 + 128 * 4),
-    ),
-    "var_mean": Workload(
-        "test/Kit/Inputs/var_mean.mlir", 256, 8192, [0], 32768 * 4, [], 2, atol=1e-6
-    ),
-    "softmax": Workload("test/Kit/Inputs/softmax.mlir", 256, 32768, [0], 2 * 4096 * 4, atol=0),
-    "tensor_parallel_mlp": Workload(
-        "test/Kit/Inputs/tensor_parallel_mlp.mlir",
-        32,
-        256,
-        [0] * 3,
-        0,
-        [(64, 2048, 512), (64, 512, 2048)],
-    ),
-    "matmul_f32": MATMUL(),
-    "matmul_f16": MATMUL(element="f16", atol=1e-2),
-}
+def pack_programs(programs, kit):
+    with tarfile.open(kit / "packed/programs.tar.xz", "w:xz") as archive:
+        archive.add(programs, "programs")
 
 
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
+def pack_wheel(wheel, kit):
+    """xz does far better than the wheel's own compression, once that is undone."""
+    plain = io.BytesIO()
+    with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(plain, "w") as copy:
+        for member in source.infolist():
+            copy.writestr(member, source.read(member), zipfile.ZIP_STORED)
+    filters = [
+        {"id": lzma.FILTER_X86},
+        {"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": 1 << 25},
+    ]
+    packed = lzma.compress(plain.getvalue(), filters=filters)
+    (kit / f"packed/{wheel.name}.xz").write_bytes(packed)
 
 
-class Kit:
-    def __init__(self, folder, target):
-        self.folder, self.target = folder, target
-        folder.mkdir(parents=True)
-        runner = "vmesh-kit-emulated" if target == "cuda-emulated" else "vmesh-kit"
-        shutil.copy(BIN / runner, folder / "run")
-        shutil.copy(next(BIN.parent.glob("lib*/libvmesh_runtime.so.1")), folder)
-        shutil.copy(ROOT / "docs/gpu-kit.md", folder / "README.md")
-
-    def compile(self, case, name="program", target=None, *flags):
-        """The host's code is for any x86-64, since the kit runs on another machine."""
-        run(
-            *(BIN / "vmesh-compile", case / "p.mlir", "-o", case / f"lib{name}.so"),
-            *("--name=program", f"--header={os.devnull}", "--fallback=ignore", "--cpu=x86-64"),
-            *(f"--target={target or self.target}", *flags),
-        )
-
-    def new_case(self, name, text, lines):
-        case = self.folder / name
-        case.mkdir(parents=True)
-        (case / "p.mlir").write_text(text)
-        (case / "case.txt").write_text("".join(f"{line}\n" for line in lines))
-        return case
-
-    def add_example(self, name, mesh):
-        text, inputs = example(name, mesh), EXAMPLES[name].inputs
-        flags = ("--target", "reference", "--seed", str(SEED))
-        results = _tools.run(text, inputs, EXAMPLES[name].num_results, *flags).results
-        kinds = [element_of(result) if result.dtype.kind == "f" else "bits" for result in results]
-        lines = [f"seed {SEED}", *(f"result {kind} 2e-4 2e-4" for kind in kinds)]
-        case = self.new_case("tests/{}-{}x{}".format(name, *mesh), text, lines)
-        for stem, arrays in (("argument", inputs), ("result", results)):
-            for position, array in enumerate(arrays):
-                array.tofile(case / f"{stem}{position}.bin")
-        self.compile(case)
-
-    def draw(self, count, *flags):
-        """Writes programs of the property test, and returns the jobs that compile them."""
-        run(BIN / "vmesh-unittests", f"--export={self.folder}/tests", f"--programs={count}", *flags)
-        return [partial(self.add_drawn, case) for case in sorted(self.folder.glob("tests/drawn-*"))]
-
-    def add_drawn(self, case):
-        source, body = Path(__file__).with_name("reverse.c"), case / "reverse.o"
-        flags = []
-        if b"reverse" in (case / "p.mlir").read_bytes():
-            compiler = shutil.which("clang-22") or "cc"
-            run(compiler, "-c", "-fPIC", "-I", ROOT / "include", source, "-o", body)
-            flags.append(f"--library={body}")
-        self.compile(case, "program", None, *flags)
-        body.unlink(missing_ok=True)
-
-    def add_workload(self, name, ranks, batch=None):
-        workload = WORKLOADS[name]
-        batch = batch or workload.stretched
-        text = workload.text(batch, ranks)
-        case = self.new_case(f"workloads/{name}-{ranks}", text, workload.describe(batch))
-        self.compile(case)
-        self.compile(case, "host", "cpu")
-
-    def size(self):
-        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
+def download_packages(kit):
+    pins = dict(re.findall(r"(\S+)(==\S+)", (ROOT / "requirements-dev.txt").read_text()))
+    flags = ["--no-deps", "--only-binary=:all:", "--python-version=3.12", "--dest", kit / "packed"]
+    run(sys.executable, "-m", "pip", "download", *flags, *(x + pins.get(x, "") for x in PACKAGES))
 
 
-def build(folder, target):
+def build(wheel, folder):
     """The kit is made beside `folder`, and takes its place once it is whole."""
-    scratch = folder.with_name(f"{folder.name}.partial")
-    shutil.rmtree(scratch, ignore_errors=True)
-    kit = Kit(scratch, target)
-    jobs = kit.draw(DRAWN_PROGRAMS, "--exhaustive")
-    for name, case in EXAMPLES.items():
-        jobs += [partial(kit.add_example, name, mesh) for mesh in case.meshes]
-    jobs += [partial(kit.add_workload, name, ranks) for name in WORKLOADS for ranks in (1, 2)]
-    print(f"Compiling {len(jobs)} programs for {target}", flush=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda job: job(), jobs))
-    size = kit.size()
-    if size >= MOST_BYTES:
-        raise RuntimeError(f"the kit takes {size >> 20} MiB, and must stay under 60")
+    if not wheel.name.endswith("-cp312-abi3-linux_x86_64.whl"):
+        raise RuntimeError(
+            f"{wheel.name} would not load on Python 3.12 on x86-64; build it on such a processor, "
+            "with python3.12 or micromamba on the PATH"
+        )
+    kit = folder.with_name(f"{folder.name}.partial")
+    shutil.rmtree(kit, ignore_errors=True)
+    copy_sources(kit)
+    download_packages(kit)
+    with tempfile.TemporaryDirectory() as programs:
+        draw(Path(programs), DRAWN_PROGRAMS, "--exhaustive")
+        for name, example in EXAMPLES.items():
+            for mesh in example.meshes:
+                store_example(Path(programs), name, mesh)
+        pack_programs(programs, kit)
+    pack_wheel(wheel, kit)
+    size = sum(path.stat().st_size for path in kit.rglob("*") if path.is_file()) / 2**20
+    if size > MOST_MEBIBYTES:
+        raise RuntimeError(f"the kit takes {size:.1f} MiB, and may take {MOST_MEBIBYTES}")
     shutil.rmtree(folder, ignore_errors=True)
-    scratch.rename(folder)
-    print(f"{folder} takes {size / 2**20:.1f} MiB. Copy it to the machine, and start its ./run")
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="./dev gpu-kit")
-    parser.add_argument("--target", choices=["cuda", "cuda-emulated", "cpu"], default="cuda")
-    target = parser.parse_args().target
-    try:
-        build(ROOT / "build" / ("gpu-kit" if target == "cuda" else f"gpu-kit-{target}"), target)
-    except (RuntimeError, _tools.ToolError) as error:
-        sys.exit(f"gpu-kit: {error}")
+    kit.rename(folder)
+    print(f"{folder} takes {size:.1f} MiB. Copy it to the machine, and start its ./run")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        build(Path(sys.argv[1]), ROOT / "build/gpu-kit")
+    except (RuntimeError, _tools.ToolError) as error:
+        sys.exit(f"gpu-kit: {error}")

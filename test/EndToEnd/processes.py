@@ -25,3 +25,10 @@ def finish(command, stdin="", **options):
     with started(command, **options) as job:
         stdout, stderr = job.communicate(stdin, timeout=120)
     return subprocess.CompletedProcess(command, job.returncode, stdout, stderr)
+
+
+def run(*command):
+    """For a step that must succeed, however long it takes."""
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")

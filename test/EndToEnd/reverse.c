@@ -1,4 +1,4 @@
-/* The custom call that drawn programs may make, for the GPU kit. */
+/* The custom call that drawn programs may make, for their libraries. */
 
 #include "vmesh-c/runtime.h"
 

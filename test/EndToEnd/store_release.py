@@ -1,6 +1,6 @@
 """Writes Released/VERSION/every_op.tar.xz: store_release.py VERSION
 
-It holds enough of the kit's drawn cases to use every op. Each has its module as text, as bytecode,
+It holds enough of the drawn programs to use every op. Each has its module as text, as bytecode,
 as the bytecode of one rank's program and as a library for any x86-64, and the expected results.
 """
 
@@ -11,8 +11,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from gpu_kit import Kit, run
-from processes import BIN
+from processes import BIN, run
+from stored_libraries import compile_library
+from stored_programs import draw
 
 
 def choose(cases):
@@ -35,10 +36,8 @@ def main(version):
         contextlib.chdir(scratch),
         tarfile.open(path, "x:xz") as archive,
     ):
-        kit = Kit(Path("kit"), "cpu")
-        kit.draw(300, "--exhaustive")
-        for case in choose(sorted(kit.folder.glob("tests/*"))):
-            kit.add_drawn(case)
+        for case in choose(draw(Path("programs"), 300, "--exhaustive")):
+            compile_library(case)
             convert = [BIN / "vmesh-opt", case / "p.mlir", "--emit-bytecode"]
             run(*convert, "-o", case / "p.mlirbc")
             run(*convert, "--vmesh-to-spmd=fallback=ignore", "-o", case / "p.spmd.mlirbc")

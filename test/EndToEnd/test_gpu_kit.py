@@ -1,89 +1,167 @@
-"""The GPU kit's builder and runner, on a small kit."""
+"""A small kit, which has no wheels and so runs this checkout's vmesh, on the emulator."""
 
-import ctypes.util
+import json
 import os
 import re
-import shutil
+import sys
 
 import numpy as np
 import pytest
+import torch
 
-from gpu_kit import BIN, WORKLOADS, Kit
+from cuda_tools import require_cuda
+from gpu_kit import copy_sources, pack_programs
+from kit import ROOT, sizes
+from kit.cases import Case, list_cases
+from kit.report import Report
+from kit.results import Results
+from kit.values import distance
 from processes import finish
+from stored_programs import draw, store_example
 
-pytestmark = [
-    pytest.mark.skipif(not (BIN / "vmesh-kit").exists(), reason="this build has no CUDA"),
-    pytest.mark.unsanitized,
-]
+pytestmark = pytest.mark.unsanitized
+
+ENDLESS = """func.func @main() -> tensor<f32> {
+  %zero = vmesh.constant dense<0.0> : tensor<f32>
+  %one = vmesh.constant dense<1.0> : tensor<f32>
+  %true = arith.constant true
+  %last = scf.while (%x = %zero) : (tensor<f32>) -> tensor<f32> {
+    scf.condition(%true) %x : tensor<f32>
+  } do {
+  ^bb0(%x: tensor<f32>):
+    %next = vmesh.add %x, %one : tensor<f32>
+    scf.yield %next : tensor<f32>
+  }
+  return %last : tensor<f32>
+}"""
 
 
 @pytest.fixture(scope="module")
-def emulated(tmp_path_factory):
-    kit = Kit(tmp_path_factory.mktemp("kit") / "kit", "cuda-emulated")
-    kit.add_example("index_add", (2, 2))
-    kit.add_example("one_hot", (1, 1))
-    kit.add_example("var_mean", (2, 2))
-    for job in kit.draw(2):
-        job()
-    kit.add_workload("softmax", ranks=1, batch=4)
-    kit.add_workload("tensor_parallel_mlp", ranks=2, batch=1)
-    return kit.folder
-
-
-def run(kit, *words, gpus=1):
-    return finish([kit / "run", *words], env={**os.environ, "VMESH_EMULATED_DEVICES": str(gpus)})
-
-
-def test_one_gpu_runs_and_times_everything(emulated):
-    done = run(emulated)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "7 passed, 0 failed"), done.stdout
-    assert "ok   tests/var_mean-2x2: sharing GPUs" in done.stdout
-    for name, yardstick in [("softmax-1", "a plain copy"), ("tensor_parallel_mlp-2", "cuBLASLt")]:
-        assert re.search(
-            rf"{name}: [\d.]+ ms on 1 GPU.*% of {yardstick}.* goal of 80%", done.stdout
-        )
-
-
-def test_enough_gpus_use_nccl(emulated):
-    assert "ok   tests/var_mean-2x2: with NCCL" in run(emulated, "var_mean", gpus=4).stdout
-
-
-def test_wrong_results_are_caught_and_the_rest_still_run(emulated, tmp_path):
-    kit = shutil.copytree(emulated, tmp_path / "kit")
-    for name, dtype, change in [("index_add-2x2", "f4", 0.01), ("one_hot-1x1", "i8", 1)]:
-        values = np.fromfile(kit / "tests" / name / "result0.bin", dtype)
+def kit(tmp_path_factory):
+    require_cuda()
+    folder, programs = tmp_path_factory.mktemp("kit"), tmp_path_factory.mktemp("programs")
+    draw(programs, 2)
+    store_example(programs, "var_mean", (2, 2))
+    for name, dtype, change in [("index_add", "f4", 0.01), ("one_hot", "i8", 1)]:
+        path = store_example(programs, name, (1, 1)) / "result0.bin"
+        values = np.fromfile(path, dtype)
         values[-1] += change
-        values.tofile(kit / "tests" / name / "result0.bin")
-    done = run(kit, "tests/")
+        values.tofile(path)
+    (programs / "endless").mkdir()
+    (programs / "endless/p.mlir").write_text(ENDLESS)
+    (programs / "endless/case.txt").write_text("result f32 0 0\n")
+    copy_sources(folder)
+    pack_programs(programs, folder)
+    return folder
+
+
+@pytest.fixture
+def run(kit, tmp_path):
+    def run(*words, **variables):
+        command = [kit / "run", f"--results={tmp_path}", "--workers=1", *words]
+        return finish(command, env={**os.environ, "PYTHON": sys.executable, **variables})
+
+    return run
+
+
+def statuses(done):
+    return {name: x for x, name in re.findall(r"^ *\d+ s  (\w+) +(\S+)", done.stdout, re.MULTILINE)}
+
+
+def test_wrong_results_are_caught_and_a_second_run_resumes(run, tmp_path):
+    first = run("--emulated", "var_mean-2x2", "one_hot-1x1")
+    assert statuses(first) == {
+        "programs/one_hot-1x1/vmesh": "wrong",
+        "programs/var_mean-2x2/vmesh": "ok",
+    }, first.stdout + first.stderr
+    second = run("--emulated", "var_mean-2x2", "drawn-1", "drawn-2", "index_add-1x1")
+    assert list(statuses(second).values()) == ["ok", "ok", "wrong"]
+    assert first.returncode == second.returncode == 1
+    report = (tmp_path / "report.md").read_text()
+    assert "vmesh: 3 passed, 2 failed" in report
+    assert "difference: 0.0099" in report or "difference: 0.0100" in report
+
+
+def test_a_program_that_never_ends(run):
+    done = run("--emulated", "--run-limit=1", "endless")
+    assert "hung    programs/endless/vmesh  running for over 1 s" in done.stdout
     assert done.returncode == 1
-    assert re.search(r"FAIL tests/index_add-2x2: result 0 has \S+ at element 215,", done.stdout)
-    assert "FAIL tests/one_hot-1x1: result 0 has" in done.stdout
-    assert done.stdout.splitlines()[-1] == "3 passed, 2 failed"
 
 
-def test_the_real_runner_needs_no_llvm_and_can_move(tmp_path):
-    kit = Kit(tmp_path / "kit", "cpu")
-    kit.add_example("ring", (2, 3))
-    moved = kit.folder.rename(tmp_path / "moved")
-    assert run(moved).stdout.splitlines() == ["ok   tests/ring-2x3", "1 passed, 0 failed"]
-    loaded = finish(["ldd", moved / "run"]).stdout
-    assert f"libvmesh_runtime.so.1 => {moved}/" in loaded
-    assert not re.search("libLLVM|libMLIR|libmpi|libcuda|libpython", loaded), loaded
+def test_a_job_is_timed_beside_its_peer(run, tmp_path):
+    done = run("--emulated", "smoke/backward_on_two_ranks/vmesh", "hmc/vmesh", "hmc/eager")
+    assert list(statuses(done).values()) == ["ok"] * 3, done.stdout + done.stderr
+    assert done.returncode == 0
+    assert re.search(r"\| hmc \| [\d.]+ \| [\d.]+ \|", done.stdout)
+    assert "## jobs/hmc/vmesh: explanation" in (tmp_path / "report.md").read_text()
 
 
-@pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")
-def test_no_driver(tmp_path):
-    kit = Kit(tmp_path / "kit", "cuda")
-    kit.add_example("positions", (2, 2))
-    done = run(kit.folder)
+def test_no_gpu(run, tmp_path):
+    done = run(CUDA_VISIBLE_DEVICES="")
     assert (done.returncode, done.stdout) == (2, "")
-    assert "this kit needs a GPU: no CUDA driver was found" in done.stderr
+    assert "The kit needs a GPU, or else --emulated. PyTorch says: " in done.stderr
+    assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_a_workload_stretches_its_module(name):
-    workload = WORKLOADS[name]
-    text = workload.text(12345, ranks=7)
-    assert "<12345x" in text
-    assert "<x = 7>" in text
-    assert re.search(r"@main\((.*?)\)", text)[1].count("%") == len(workload.index_bounds)
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["hm"], "no case has 'hm'"), (["--profile", "hmc"], "--profile one timed case")],
+)
+def test_bad_choices_of_cases(run, words, message):
+    done = run(*words)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_every_job_is_timed_in_each_of_its_forms(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    import jobs
+
+    assert set(sizes.JOBS) == set(jobs.JOBS)
+    for name, both in sizes.JOBS.items():
+        assert set(both) >= set(jobs.SIZES[name])
+        with torch.device("meta"):
+            job = jobs.build(name, torch.vmap, **{size: x[1] for size, x in both.items()})
+        assert bool(job.expert) == (name in sizes.BY_HAND)
+
+
+def test_results_count_only_under_their_own_conditions(tmp_path):
+    path, ours, peer = tmp_path / "results", Case("jobs", "hmc"), Case("jobs", "hmc", "eager")
+    for case in (ours, peer):
+        Results(path, "H100", "build 1").add(case, {"status": "ok"})
+        with path.open("a") as file:
+            file.write(json.dumps({"case": "cut short"})[:-4])
+    assert set(Results(path, "H100", "build 1")) == {ours, peer}
+    assert set(Results(path, "H100", "build 2")) == {peer}
+    assert not Results(path, "H200", "build 1")
+
+
+def test_one_wrong_element_is_far_off():
+    want = [torch.ones(100_000), torch.full((3,), 0.01)]
+    assert distance(want, want) == 0
+    for position, value, least in [(0, 0, 1), (1, 0.02, 0.99), (1, torch.nan, 1e9)]:
+        got = [x.clone() for x in want]
+        got[position][-1] = value
+        assert distance(got, want) >= least
+
+
+def test_the_goals_are_judged_on_right_values_alone(tmp_path):
+    cases = list_cases(tmp_path)
+    results = {
+        case: {"status": "ok", "note": "", "ms": 3 if case.is_peer else 2, "bytes": 5e9}
+        for case in cases
+    }
+    results[Case("jobs", "hmc", "compiled")] |= {"status": "wrong", "ms": 0.1}
+    results[Case("memory", "softmax")]["ms"] = 2.5
+    results[Case("compute", "mlp_bf16")]["ms"] = 4
+    report = Report({"name": "a card", "details": "", "bandwidth": 3e12}, cases, results)
+    for line in [
+        "| hmc | 2.000 | 3.000 | wrong |  | 2.000 | 1.50 |",
+        "The geometric mean of 14 of the 14 jobs is 1.50. The goal of 1.3 is met.",
+        "| embedding | 2.000 | 2500 | 83% | met |",
+        "| softmax | 2.500 | 2000 | 67% | MISSED |",
+        "| mlp_bf16 | 4.000 | 3.000 |  | 75% | MISSED |",
+    ]:
+        assert line in report.summary().splitlines()
+    results[Case("jobs", "pinn")]["status"] = "wrong"
+    assert "13 of the 14 jobs is 1.50. The goal of 1.3 is open." in report.summary()

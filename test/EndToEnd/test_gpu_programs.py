@@ -9,7 +9,7 @@ from vmesh import _tools
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
-PROGRAMS = sorted([*ROOT.glob("examples/*.mlir"), *ROOT.glob("test/Kit/Inputs/*.mlir")])
+PROGRAMS = sorted([*ROOT.glob("examples/*.mlir"), *ROOT.glob("test/EndToEnd/Inputs/*.mlir")])
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -32,7 +32,7 @@ def run_counting(text, inputs, num_results):
 def bench(name, batch, smaller):
     """A benchmark with a smaller batch, which leaves each example's kernels as they are."""
     return (
-        (ROOT / "test/Kit/Inputs" / f"{name}.mlir")
+        (ROOT / "test/EndToEnd/Inputs" / f"{name}.mlir")
         .read_text()
         .replace(f"<{batch}x", f"<{smaller}x")
     )

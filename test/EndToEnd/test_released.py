@@ -5,15 +5,14 @@ rank's program, and the archive that store_release.py writes.
 """
 
 import platform
-import shutil
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from gpu_kit import Kit
-from processes import finish
+from kit.stored import Stored
+from stored_libraries import call_library, compile_library
 from test_examples import EXAMPLES
 
 STORED = sorted(Path(__file__).parent.glob("Released/*/*.mlir*"))
@@ -26,22 +25,18 @@ def test_a_stored_module_runs(path):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="a kit is for x86-64")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the libraries are for x86-64")
 @pytest.mark.parametrize("form", ["libprogram.so", "p.mlir", "p.mlirbc", "p.spmd.mlirbc"])
 @pytest.mark.parametrize("path", ARCHIVES, ids=lambda path: path.parent.name)
 def test_every_op_gives_its_stored_results(path, form, tmp_path):
-    kit = Kit(tmp_path / "kit", "cpu")
     with tarfile.open(path) as archive:
-        archive.extractall(kit.folder / "tests", filter="data")
-    cases = list(kit.folder.glob("tests/*"))
-
-    def compile_again(case):
-        (case / "libprogram.so").unlink()
-        shutil.move(case / form, case / "p.mlir")
-        kit.add_drawn(case)
+        archive.extractall(tmp_path, filter="data")
+    cases = sorted(tmp_path.iterdir())
+    assert cases
 
     if form != "libprogram.so":
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(compile_again, cases))
-    done = finish([kit.folder / "run"])
-    assert done.stdout.endswith(f"\n{len(cases)} passed, 0 failed\n"), done.stdout
+            list(pool.map(lambda case: compile_library(case, form), cases))
+    for case in cases:
+        stored = Stored(case)
+        stored.compare(call_library(case / "libprogram.so", stored.read_argument, stored.seed))

@@ -8,8 +8,8 @@
 
 namespace vmesh::test {
 
-/// Writes `count` programs as test/Kit/Case.h describes, all but their libraries. With `everyOp` it
-/// goes on until each op is in one of them.
+/// Writes `count` programs as kit/stored.py describes. With `everyOp` it goes on until each op is
+/// in one of them.
 Status exportPrograms(const std::string &folder, uint64_t firstSeed, uint64_t count, bool everyOp);
 
 } // namespace vmesh::test

@@ -31,9 +31,7 @@ struct Flags : CompileFlags {
   cl::opt<CompileTarget> target{
       "target", cl::init(CompileTarget::Cpu), cl::desc("What runs the library"), shown,
       cl::values(clEnumValN(CompileTarget::Cpu, "cpu", "The CPU (the default)"),
-                 clEnumValN(CompileTarget::Cuda, "cuda", "CUDA devices"),
-                 clEnumValN(CompileTarget::CudaEmulated, "cuda-emulated",
-                            "Only the runner that tests the GPU kit"))};
+                 clEnumValN(CompileTarget::Cuda, "cuda", "CUDA devices"))};
   cl::list<std::string> shapes{"shapes", cl::CommaSeparated, cl::value_desc("4x8,scalar"), shown,
                                cl::desc("The arguments' shapes, for a function that has a '?'")};
   cl::list<std::string> libraries{"library", cl::value_desc("file"), shown,
