@@ -18,7 +18,7 @@ from typing import Any
 
 from kit import ROOT
 from kit.cases import Case, list_cases
-from kit.channel import Result
+from kit.channel import Result, has_passed
 from kit.report import Report, describe
 from kit.results import Results, is_failure
 from kit.scheduler import Limits, Scheduler
@@ -35,7 +35,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add("--profile", action="store_true", help="print the kernels of one call of one timed case")
     add("--under", metavar="COMMAND", help="run one case under a tool, such as ncu")
     add("--results", type=Path, metavar="FOLDER", default=ROOT / "results")
-    add("--scratch", type=Path, metavar="FOLDER", default=ROOT / "scratch")
+    add("--scratch", type=Path, metavar="FOLDER", default=Path.home() / ".cache/vmesh-kit")
     add("--emulated", action="store_true", help="on the emulator, at tiny sizes")
     add("--no-tf32", action="store_true", help="keep TF32 off in the jobs, on all sides")
     add("--workers", type=int, default=max(1, min(14, cores - 1)))
@@ -119,7 +119,7 @@ def main() -> int:
     results = Results(options.results / "results.jsonl", machine["name"], build)
     report, page = Report(machine, cases, results), options.results / "report.md"
     for case in set(chosen) & set(results):
-        if options.again or (options.failed and results[case]["status"] not in ("ok", "skipped")):
+        if options.again or (options.failed and not has_passed(results[case])):
             del results[case]
 
     def record(case: Case, result: Result) -> None:

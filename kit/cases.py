@@ -38,6 +38,12 @@ class Case:
     def environment(self) -> dict[str, str]:
         return {"VMESH_CUDA_WITHOUT": LIBRARIES if self.engine == "generated" else ""}
 
+    def can_follow(self, other: "Case") -> bool:
+        """In one process. The tests expect PyTorch's settings as they are at its start."""
+        return self.environment == other.environment and (
+            self.group != "tests" or other.group == "tests"
+        )
+
     def matches(self, pattern: str) -> bool:
         return f"/{pattern.strip('/')}/" in f"/{self}/"
 

@@ -24,6 +24,10 @@ Result = dict[str, Any]
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
+def has_passed(result: Result) -> bool:
+    return result["status"] in ("ok", "skipped")
+
+
 class Channel:
     """With no pipes there is no scheduler, and each phase begins at once."""
 

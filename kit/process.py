@@ -17,8 +17,8 @@ class Process:
     """It leads a group, so that the compilers that it starts are stopped and ended with it."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self.environment = environment
-        self._log = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._taken = 0
         self._unread = b""
         self._popen = subprocess.Popen(
             command,
@@ -55,10 +55,9 @@ class Process:
 
     def take_output(self) -> str:
         """The end of what it has printed since the last time."""
-        with open(self._log.name, errors="replace") as file:
-            text = file.read()
-        os.truncate(self._log.name, 0)
-        return text[-_MOST_OUTPUT:]
+        size = os.fstat(self._log.fileno()).st_size
+        start, self._taken = max(self._taken, size - _MOST_OUTPUT), size
+        return os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
 
     def print_stacks(self) -> None:
         self._popen.send_signal(signal.SIGUSR1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from kit import sizes
 from kit.cases import PEERS, Case, peers_of
-from kit.channel import Result
+from kit.channel import Result, has_passed
 from kit.results import is_failure
 
 _BANDWIDTH_GOAL, _COMPUTE_GOAL, _JOBS_GOAL = 0.8, 0.9, 1.3
@@ -33,7 +33,7 @@ class Report:
         self._machine, self._cases, self._results = machine, cases, results
 
     def summary(self) -> str:
-        failures = [(c, r) for c, r in self._finished() if r["status"] not in ("ok", "skipped")]
+        failures = [(c, r) for c, r in self._finished() if not has_passed(r)]
         lines = [f"    {describe(*failure)}" for failure in failures[:_MOST_FAILURES_SHOWN]]
         parts = [
             f"# vmesh on {self._machine['name']}",

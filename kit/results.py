@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 
 from kit.cases import Case
-from kit.channel import Result
+from kit.channel import Result, has_passed
 
 
 def is_failure(case: Case, result: Result) -> bool:
     """A peer that fails is no fault of vmesh's."""
-    return result["status"] not in ("ok", "skipped") and not case.is_peer
+    return not has_passed(result) and not case.is_peer
 
 
 class Results(dict[Case, Result]):

@@ -7,7 +7,8 @@ serves one case after another. A case passes through the phases of channel.py:
 - A few may be running, which bounds the card's memory in use.
 - One may be timing, once none is running. All the others are stopped meanwhile, with their clocks.
 
-A worker whose case fails is replaced, since a fault on a GPU spoils its process for good.
+A worker whose case fails is replaced, since a fault on a GPU spoils its process for good. So is
+one that still holds much of the card's memory after a case.
 """
 
 import math
@@ -19,10 +20,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from kit.cases import Case
-from kit.channel import Phase, Result
+from kit.channel import Phase, Result, has_passed
 from kit.process import Process
 
 _MOST_RUNNING = 4
+_MOST_BYTES_HELD = 1 << 30
 _LACKS_MEMORY = re.compile(r"out.?of.?memory|alloc\w*_failed|cannot allocate", re.IGNORECASE)
 
 
@@ -57,7 +59,8 @@ class Scheduler:
         self._command, self._limits, self._record = command, limits, record
         self._queue: list[Case] = []
         self._tasks: list[_Task] = []
-        self._idle: list[Process] = []
+        #: Each with the last case that it ran.
+        self._idle: dict[Process, Case] = {}
         self._timed: _Task | None = None
         #: Cases that ran out of memory beside others. They get a second try, alone.
         self._crowded: set[Case] = set()
@@ -92,12 +95,12 @@ class Scheduler:
             self._tasks[-1].process.tell(str(case))
 
     def _take_process(self, case: Case) -> Process:
-        for process in self._idle:
-            if process.environment == case.environment:
-                self._idle.remove(process)
+        for process, last in self._idle.items():
+            if case.can_follow(last):
+                del self._idle[process]
                 return process
         if len(self._idle) + len(self._tasks) == self._limits.workers:
-            self._idle.pop().end()
+            self._idle.popitem()[0].end()
         return Process(self._command, case.environment)
 
     def _grant_phases(self) -> None:
@@ -156,11 +159,12 @@ class Scheduler:
     def _finish(self, task: _Task, result: Result) -> None:
         self._tasks.remove(task)
         output = task.process.take_output()
-        if result["status"] in ("ok", "skipped"):
-            self._idle.append(task.process)
+        if not has_passed(result):
+            result["output"] = output
+        if has_passed(result) and result.pop("bytes_held", 0) <= _MOST_BYTES_HELD:
+            self._idle[task.process] = task.case
         else:
             task.process.end()
-            result["output"] = output
         self._release_others(task)
         lacks_memory = result["status"] == "failed" and _LACKS_MEMORY.search(result["note"])
         if lacks_memory and self._limits.workers > 1 and task.case not in self._crowded:

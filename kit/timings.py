@@ -146,7 +146,6 @@ def _make_peer(case: Case, target: Target) -> Call:
 
 def measure(case: Case, target: Target, channel: Channel, watch: Watch) -> Result:
     want, allowed, traffic = _expect(case, target, channel)
-    _rest(channel)
 
     def check_and_watch(call: Call) -> Result:
         channel.enter("running")
@@ -161,14 +160,18 @@ def measure(case: Case, target: Target, channel: Channel, watch: Watch) -> Resul
         return {**result, "error": error, "allowed": allowed, "bytes": traffic}
 
     def run_peer() -> Result:
+        _rest(channel)
         call = _make_peer(case, target)
-        # The first call compiles.
-        call()
+        if case.engine != "eager":
+            # The first call compiles.
+            call()
+            _rest(channel)
         return check_and_watch(call)
 
     if case.is_peer:
         result, note = _with_fused_attention(run_peer)
         return {"note": note, **result}
+    _rest(channel)
     step, arguments = _place(case, target)
     # It traces, which takes too long to count as part of a run.
     step.explain(*arguments)

@@ -1,7 +1,6 @@
 """Runs cases: for the scheduler, or one with its output in view."""
 
 import argparse
-import functools
 import gc
 import json
 import subprocess
@@ -14,38 +13,37 @@ import torch
 import vmesh
 from kit import smoke, stored, suite, timings
 from kit.cases import Case
-from kit.channel import Channel, Result, attempt
+from kit.channel import Channel, Result, attempt, has_passed
 from kit.report import describe
 from kit.target import Target, allow_tf32
+from kit.timings import Watch
 from vmesh._source import Source
 
 
-def _run(
-    name: str, target: Target, channel: Channel, programs: Path, watch: timings.Watch
-) -> Result:
-    case = Case(*name.split("/"))
+def _run(case: Case, target: Target, channel: Channel, programs: Path, watch: Watch) -> Result:
+    if case.group == "tests":
+        channel.enter("running")
+        return suite.run_test(case.subject)
     torch.manual_seed(0)
     allow_tf32(False)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", vmesh.FallbackWarning)
-            if case.is_timed:
-                return timings.measure(case, target, channel, watch)
-            channel.enter("running")
-            if case.group == "tests":
-                return suite.run_test(case.subject)
-            if case.group == "programs":
-                stored.check_program(programs / case.subject, target.vmesh_device)
-            else:
-                getattr(smoke, f"check_{case.subject}")(target)
-            target.synchronize()
-            return {}
-    finally:
-        # The next case, and the other workers, need the memory.
-        torch.compiler.reset()
-        gc.collect()
-        if sys.exception() is None:
-            torch.cuda.empty_cache()
+    with warnings.catch_warnings(action="error", category=vmesh.FallbackWarning):
+        if case.is_timed:
+            return timings.measure(case, target, channel, watch)
+        channel.enter("running")
+        if case.group == "programs":
+            stored.check_program(programs / case.subject, target.vmesh_device)
+        else:
+            getattr(smoke, f"check_{case.subject}")(target)
+        target.synchronize()
+        return {}
+
+
+def _give_memory_back() -> int:
+    """Returns the bytes that the process still holds on the card."""
+    torch.compiler.reset()
+    gc.collect()
+    torch.cuda.empty_cache()
+    return torch.cuda.memory_reserved()
 
 
 def _describe(target: Target) -> int:
@@ -83,15 +81,17 @@ def main() -> int:
     watch = timings.time_calls
     if options.case:
         watch = timings.profile_call if options.profile else timings.mark_call
-    run = functools.partial(
-        _run, target=target, channel=channel, programs=options.programs, watch=watch
-    )
+
+    def run(name: str) -> Result:
+        result = _run(Case(*name.split("/")), target, channel, options.programs, watch)
+        return {**result, "bytes_held": _give_memory_back()}
+
     if not options.case:
         channel.serve(run)
         return 0
     result = attempt(run, options.case)
     print(result.get("explanation", ""), describe(Case(*options.case.split("/")), result), sep="\n")
-    return 0 if result["status"] in ("ok", "skipped") else 1
+    return 0 if has_passed(result) else 1
 
 
 if __name__ == "__main__":

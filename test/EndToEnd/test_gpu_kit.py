@@ -58,7 +58,13 @@ def kit(tmp_path_factory):
 @pytest.fixture
 def run(kit, tmp_path):
     def run(*words, **variables):
-        command = [kit / "run", f"--results={tmp_path}", "--workers=1", *words]
+        command = [
+            kit / "run",
+            f"--results={tmp_path}",
+            f"--scratch={kit}/scratch",
+            "--workers=1",
+            *words,
+        ]
         return finish(command, env={**os.environ, "PYTHON": sys.executable, **variables})
 
     return run

@@ -54,7 +54,8 @@ def run(name):
         elif act == "crash":
             os._exit(9)
         assert act != "wrong", "2 is not 3"
-    return {{"process": os.getpid(), "without": os.environ["VMESH_CUDA_WITHOUT"]}}
+    held, without = (act == "hoard") << 32, os.environ["VMESH_CUDA_WITHOUT"]
+    return {{"process": os.getpid(), "without": without, "bytes_held": held}}
 
 channel.serve(run)
 """
@@ -90,6 +91,12 @@ def test_a_failure_costs_its_worker_and_no_other_case(schedule):
     assert results["crash"]["output"] == "last words of crash\n"
     first, second, third = (results[f"fine-{n}"]["process"] for n in (1, 2, 3))
     assert first == second != third
+
+
+def test_a_worker_is_replaced_if_it_holds_memory_or_has_settings_that_tests_would_see(schedule):
+    results = schedule("hoard", "fine-1", Case("tests", "fine-2"), Case("tests", "fine-3"))
+    first, second, third, fourth = (x["process"] for x in results.values())
+    assert first != second != third == fourth
 
 
 def test_a_hung_run_is_ended_and_a_long_compile_is_not(schedule):
