@@ -24,7 +24,7 @@ def _norms(got: Tensor, want: Tensor) -> Tensor:
         f"a result is {got.dtype} {list(got.shape)}, and not {want.dtype} {list(want.shape)}"
     )
     norms = torch.zeros(2, 2, dtype=torch.float64, device=want.device)
-    for a, b in zip(got.flatten().split(_CHUNK), want.flatten().split(_CHUNK), strict=True):
+    for a, b in zip(*(torch.split(x.flatten(), _CHUNK) for x in (got, want)), strict=True):
         for row, values in zip(norms, (a.to(b.device).double() - b, b.double()), strict=True):
             row[0] += torch.linalg.vector_norm(values).square() / want.numel()
             row[1] = row[1].maximum(values.abs().max())

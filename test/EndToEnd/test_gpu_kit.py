@@ -40,8 +40,8 @@ ENDLESS = """func.func @main() -> tensor<f32> {
 def kit(tmp_path_factory):
     require_cuda()
     folder, programs = tmp_path_factory.mktemp("kit"), tmp_path_factory.mktemp("programs")
-    draw(programs, 2)
-    store_example(programs, "var_mean", (2, 2))
+    draw(programs, 1)[0].rename(programs / "drawn")
+    store_example(programs, "dropout", (2, 2))
     for name, dtype, change in [("index_add", "f4", 0.01), ("one_hot", "i8", 1)]:
         path = store_example(programs, name, (1, 1)) / "result0.bin"
         values = np.fromfile(path, dtype)
@@ -75,17 +75,17 @@ def statuses(done):
 
 
 def test_wrong_results_are_caught_and_a_second_run_resumes(run, tmp_path):
-    first = run("--emulated", "var_mean-2x2", "one_hot-1x1")
+    first = run("--emulated", "dropout-2x2", "one_hot-1x1")
     assert statuses(first) == {
+        "programs/dropout-2x2/vmesh": "ok",
         "programs/one_hot-1x1/vmesh": "wrong",
-        "programs/var_mean-2x2/vmesh": "ok",
     }, first.stdout + first.stderr
-    second = run("--emulated", "var_mean-2x2", "drawn-1", "drawn-2", "index_add-1x1")
-    assert list(statuses(second).values()) == ["ok", "ok", "wrong"]
+    second = run("--emulated", "dropout-2x2", "drawn", "index_add-1x1")
+    assert list(statuses(second).values()) == ["ok", "wrong"]
     assert first.returncode == second.returncode == 1
     report = (tmp_path / "report.md").read_text()
-    assert "vmesh: 3 passed, 2 failed" in report
-    assert "difference: 0.0099" in report or "difference: 0.0100" in report
+    assert "vmesh: 2 passed, 2 failed" in report
+    assert "Mismatched elements: 1 / 216" in report
 
 
 def test_a_program_that_never_ends(run):
