@@ -45,7 +45,7 @@ class Report:
         return "\n\n".join(filter(None, parts))
 
     def in_full(self) -> str:
-        """With the output of what failed, and the explanation of each program that was timed."""
+        """With the output of what failed, and vmesh's explanations of its programs."""
         parts = [self.summary()]
         for field in ("output", "explanation"):
             for case, result in self._finished():
@@ -102,9 +102,12 @@ class Report:
             return table
         mean = statistics.geometric_mean(ratios)
         verdict = self._verdict(mean, _JOBS_GOAL) if len(ratios) == len(rows) else "open"
+        theirs = [x for case, x in self._finished() if case.is_peer and case.group == "jobs"]
+        weak = sum(bool(result["note"]) for result in theirs)
+        caveat = f" Peers that failed, or did not fuse attention: {weak}." if weak else ""
         return (
             f"{table}\n\nThe geometric mean of {len(ratios)} of the {len(rows)} jobs is "
-            f"{mean:.2f}. The goal of {_JOBS_GOAL} is {verdict}."
+            f"{mean:.2f}. The goal of {_JOBS_GOAL} is {verdict}.{caveat}"
         )
 
     def _memory(self) -> str:

@@ -1,4 +1,7 @@
-"""Small checks of what a user tries first, against eager PyTorch. Each check_NAME is a case."""
+"""Small checks of what a user tries first, against eager PyTorch.
+
+Each check_NAME is a case. It may return vmesh's explanation, which says what libraries ran.
+"""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -30,13 +33,14 @@ def _split(target: Target, x: Tensor, ranks: int = 1) -> Any:
 
 def _check_each(
     target: Target, function: Callable[..., Any], *batches: Tensor, allowed: float = 1e-4
-) -> None:
+) -> str:
     """`function` gives a sequence of tensors. The third call may replay a graph."""
     rows = [function(*example) for example in zip(*batches, strict=True)]
     want = [torch.stack(column) for column in zip(*rows, strict=True)]
     step, arguments = vmesh.jit(vmesh.vmap(function)), [_split(target, x) for x in batches]
     for _ in range(3):
         _assert_close(step(*arguments), want, allowed)
+    return f"{step.explain(*arguments)}\n"
 
 
 def _gradients(function: Callable[..., Tensor]) -> Callable[..., Any]:
@@ -110,41 +114,41 @@ def check_autocast(target: Target) -> None:
         _assert_close([vmesh.jit(model)(x)], [model(x)], 3e-2)
 
 
-def check_products(target: Target) -> None:
+def check_products(target: Target) -> str:
     a, b = _randn(target, 2, 3, 64, 64)
-    _check_each(target, lambda a, b: [a @ b], a.bfloat16(), b.bfloat16(), allowed=2e-2)
-    _check_each(target, lambda a, b: [a.T @ b], a, b)
+    text = _check_each(target, lambda a, b: [a @ b], a.bfloat16(), b.bfloat16(), allowed=2e-2)
+    text += _check_each(target, lambda a, b: [a.T @ b], a, b)
     allow_tf32(True)
-    _check_each(target, lambda a, b: [a.T @ b], a, b, allowed=5e-3)
+    return text + _check_each(target, lambda a, b: [a.T @ b], a, b, allowed=5e-3)
 
 
-def check_attention(target: Target) -> None:
+def check_attention(target: Target) -> str:
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
     inputs = _randn(target, 3, 2, 1, 2, 64, 64, dtype=torch.bfloat16)
-    _check_each(target, _gradients(attend), *inputs, allowed=5e-2)
+    return _check_each(target, _gradients(attend), *inputs, allowed=5e-2)
 
 
-def check_convolution(target: Target) -> None:
+def check_convolution(target: Target) -> str:
     images, filters = _randn(target, 2, 2, 8, 12, 12), _randn(target, 2, 16, 8, 3, 3)
     convolve = _gradients(lambda x, w: F.conv2d(x, w, padding=1))
-    _check_each(target, convolve, images, filters, allowed=1e-3)
-    _check_each(target, convolve, images.bfloat16(), filters.bfloat16(), allowed=3e-2)
+    text = _check_each(target, convolve, images, filters, allowed=1e-3)
+    return text + _check_each(target, convolve, images.bfloat16(), filters.bfloat16(), allowed=3e-2)
 
 
-def check_fourier(target: Target) -> None:
-    power = _gradients(lambda x: torch.view_as_real(torch.fft.rfft(x)))
-    _check_each(target, power, _randn(target, 3, 4, 128))
+def check_fourier(target: Target) -> str:
+    transform = _gradients(lambda x: torch.view_as_real(torch.fft.rfft(x)))
+    return _check_each(target, transform, _randn(target, 3, 4, 128))
 
 
-def check_cholesky(target: Target) -> None:
+def check_cholesky(target: Target) -> str:
     def solve(a: Tensor, b: Tensor) -> list[Tensor]:
         factor = torch.linalg.cholesky(a)
         return [factor, torch.linalg.solve_triangular(factor, b, upper=False)]
 
     a, b = _randn(target, 2, 3, 32, 32)
-    _check_each(target, solve, a @ a.mT + 32 * torch.eye(32, device=target.device), b)
+    return _check_each(target, solve, a @ a.mT + 32 * torch.eye(32, device=target.device), b)
 
 
 def check_sort(target: Target) -> None:

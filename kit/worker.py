@@ -32,10 +32,10 @@ def _run(case: Case, target: Target, channel: Channel, programs: Path, watch: Wa
         channel.enter("running")
         if case.group == "programs":
             stored.check_program(programs / case.subject, target.vmesh_device)
-        else:
-            getattr(smoke, f"check_{case.subject}")(target)
+            return {}
+        explanation = getattr(smoke, f"check_{case.subject}")(target)
         target.synchronize()
-        return {}
+        return {"explanation": explanation} if explanation else {}
 
 
 def _give_memory_back() -> int:

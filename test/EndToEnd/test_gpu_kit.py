@@ -157,13 +157,14 @@ def test_the_goals_are_judged_on_right_values_alone(tmp_path):
         case: {"status": "ok", "note": "", "ms": 3 if case.is_peer else 2, "bytes": 5e9}
         for case in cases
     }
-    results[Case("jobs", "hmc", "compiled")] |= {"status": "wrong", "ms": 0.1}
+    results[Case("jobs", "hmc", "compiled")] |= {"status": "wrong", "note": "off by 1", "ms": 0.1}
     results[Case("memory", "softmax")]["ms"] = 2.5
     results[Case("compute", "mlp_bf16")]["ms"] = 4
     report = Report({"name": "a card", "details": "", "bandwidth": 3e12}, cases, results)
     for line in [
         "| hmc | 2.000 | 3.000 | wrong |  | 2.000 | 1.50 |",
-        "The geometric mean of 14 of the 14 jobs is 1.50. The goal of 1.3 is met.",
+        "The geometric mean of 14 of the 14 jobs is 1.50. The goal of 1.3 is met. "
+        "Peers that failed, or did not fuse attention: 1.",
         "| embedding | 2.000 | 2500 | 83% | met |",
         "| softmax | 2.500 | 2000 | 67% | MISSED |",
         "| mlp_bf16 | 4.000 | 3.000 |  | 75% | MISSED |",
