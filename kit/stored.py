@@ -79,7 +79,7 @@ def check_program(folder: Path, device: str) -> None:
     program = vmesh.compile(
         folder / "p.mlir", device=device, fallback="ignore", custom_calls={"reverse": _reverse}
     )
-    arguments = [
+    originals = [
         vmesh.ShardedArray.from_global(
             _from_bytes(stored.read_argument(position), type.dtype).view(type.shape),
             program.mesh,
@@ -87,8 +87,12 @@ def check_program(folder: Path, device: str) -> None:
         )
         for position, type in enumerate(program.argument_types)
     ]
+    arguments = [original.copy() for original in originals]
 
     def call() -> list[bytes]:
+        # A call may write a donated argument, and a graph is for the same addresses.
+        for argument, original in zip(arguments, originals, strict=True):
+            argument._assign(original)
         return [_to_bytes(result.full()) for result in program(*arguments, seed=stored.seed)]
 
     first = call()

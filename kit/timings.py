@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -140,7 +141,10 @@ def _make_peer(case: Case, target: Target) -> Call:
         assert job.expert
         call: Call = job.expert(target.compile)
         return call
-    step = target.compile(job.step) if case.engine == "compiled" else job.step
+    step = job.step
+    if case.engine == "compiled":
+        # PyTorch 2.11's Dynamo fails on the gradient of a forward derivative, but takes its trace.
+        step = target.compile(make_fx(step)(*job.args) if case.subject == "pinn" else step)
     return lambda: step(*job.args)
 
 

@@ -42,6 +42,7 @@ def kit(tmp_path_factory):
     folder, programs = tmp_path_factory.mktemp("kit"), tmp_path_factory.mktemp("programs")
     draw(programs, 1)[0].rename(programs / "drawn")
     store_example(programs, "dropout", (2, 2))
+    store_example(programs, "index_add", (2, 2))
     for name, dtype, change in [("index_add", "f4", 0.01), ("one_hot", "i8", 1)]:
         path = store_example(programs, name, (1, 1)) / "result0.bin"
         values = np.fromfile(path, dtype)
@@ -80,11 +81,11 @@ def test_wrong_results_are_caught_and_a_second_run_resumes(run, tmp_path):
         "programs/dropout-2x2/vmesh": "ok",
         "programs/one_hot-1x1/vmesh": "wrong",
     }, first.stdout + first.stderr
-    second = run("--emulated", "dropout-2x2", "drawn", "index_add-1x1")
-    assert list(statuses(second).values()) == ["ok", "wrong"]
+    second = run("--emulated", "dropout-2x2", "drawn", "index_add-1x1", "index_add-2x2")
+    assert list(statuses(second).values()) == ["ok", "wrong", "ok"]
     assert first.returncode == second.returncode == 1
     report = (tmp_path / "report.md").read_text()
-    assert "vmesh: 2 passed, 2 failed" in report
+    assert "vmesh: 3 passed, 2 failed" in report
     assert "Mismatched elements: 1 / 216" in report
 
 
