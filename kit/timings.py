@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.profiler import record_function
 from torch.utils._pytree import tree_leaves, tree_map
 
 import jobs
@@ -65,7 +66,10 @@ def mark_call(call: Call, target: Target) -> Result:
 
 def profile_call(call: Call, target: Target) -> Result:
     result = time_calls(call, target)
-    with torch.profiler.profile() as profile:
+    kinds = torch.profiler.ProfilerActivity
+    activities = [kinds.CPU] if target.is_emulated else [kinds.CPU, kinds.CUDA]
+    # vmesh calls no op of PyTorch's, so only this mark shows its time on the host.
+    with torch.profiler.profile(activities=activities) as profile, record_function("the call"):
         call()
         target.synchronize()
     order = "self_cpu_time_total" if target.is_emulated else "self_device_time_total"
