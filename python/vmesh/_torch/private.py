@@ -83,7 +83,8 @@ can_decompose: Callable[[OpOverload], bool] = operator.methodcaller("_can_decomp
 
 
 def runs_only_on_cuda(op: OpOverload) -> bool:
-    has_kernel = functools.partial(_C._dispatch_has_computed_kernel_for_dispatch_key, op.name())
+    name = op.name()  # type: ignore[no-untyped-call]
+    has_kernel = functools.partial(_C._dispatch_has_computed_kernel_for_dispatch_key, name)
     return bool(has_kernel("CUDA") and not has_kernel("CPU"))
 
 

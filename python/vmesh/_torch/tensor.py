@@ -171,7 +171,7 @@ class _OnGpu(ShardedTensor):
     """
 
     @classmethod
-    def __torch_function__(
+    def __torch_function__(  # type: ignore[override]
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if function in _FUSED_ON_GPUS and not current_trace():

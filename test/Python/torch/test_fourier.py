@@ -37,6 +37,15 @@ def test_lines_that_share_a_vector_do_not_mix():
     torch.testing.assert_close(vmesh.jit(fft.rfft)(x)[3:], fft.rfft(x[3:]))
 
 
+def test_the_gradient_of_a_spectrum_is_native():
+    x = torch.randn(3, 20)
+    x[0] = 0
+    gradient = torch.func.grad(lambda wave: fft.rfft(wave).abs().sum())
+    function = vmesh.jit(vmesh.vmap(gradient))
+    assert not function.explain(put(x, S0)).fallbacks
+    torch.testing.assert_close(whole(function(put(x, S0))), loop(gradient, x))
+
+
 def test_frames_in_tiles():
     def power(wave):
         return fft.rfft(wave.unfold(0, 256, 64) * torch.hann_window(256)).abs().sum(0)

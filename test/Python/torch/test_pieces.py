@@ -33,6 +33,11 @@ def test_resizing(shape):
         assert torch.equal(pieces.join(resizing._resized_by_torch(array, layout)), want)
 
 
+def test_a_scalar():
+    layout = pieces.layout_for(GRID, (), torch.float32, [R, R])
+    assert pieces.join(pieces.cut(torch.tensor(3.0), layout)) == 3
+
+
 def test_memory_is_lent_unless_a_copy_is_asked_for():
     whole = torch.arange(16.0)
     layout = pieces.layout_for(GRID, (16,), whole.dtype, [S0, R])

@@ -241,7 +241,7 @@ class Program:
         source, memory = self._to_source(self._emit(dict.fromkeys(opened))), self._wishes.memory
         for aim in ({}, {"memory": "1"}):
             plan = source.with_options({"takes-least": "true", **aim}).plan()
-            chosen = {
+            chosen: dict[int, Placements] = {
                 n: tuple(Replicate() if dim < 0 else Shard(dim) for dim in dims)
                 for n, dims in zip(self.read, plan["placements"], strict=False)
                 if n in opened

@@ -27,7 +27,7 @@ def move(
     trace: Trace, method: Callable[..., Tensor], tensor: Tensor, *args: Any, **kwargs: Any
 ) -> Tensor:
     if method is Tensor.to:
-        named = args[0] if args else kwargs.get("device")
+        named: Any = args[0] if args else kwargs.get("device")
         # A device object for the CPU may be a traced tensor's own.
         if not isinstance(named, str) and getattr(named, "type", None) != "cuda":
             return method(tensor, *args, **kwargs)

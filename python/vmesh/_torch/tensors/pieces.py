@@ -63,7 +63,7 @@ def can_serve(shard: Tensor, layout: Layout) -> bool:
 def cut(whole: Tensor, layout: Layout, *, copies: bool = False) -> ShardedArray:
     if layout.is_partial:
         return ShardedArray.from_global(whole.cpu(), layout.mesh, layout.type.placements)
-    shards = [whole[(*layout.slices(rank), ...)] for rank in layout.mesh.local_ranks]
+    shards = [whole[layout.slices(rank)] for rank in layout.mesh.local_ranks]
     return from_shards(shards, layout, copies=copies)
 
 
@@ -81,7 +81,7 @@ def join(array: ShardedArray) -> Tensor:
     for rank in mesh.local_ranks:
         if mesh._wire or _is_first_copy(rank, mesh, placements):
             shard = torch.from_dlpack(array.to_local(rank))
-            part = whole[(*array.local_slices(rank), ...)]
+            part = whole[array.local_slices(rank)]
             part.add_(shard.to(part.device)) if is_sum else part.copy_(shard)
     return whole.to(first.dtype)
 

@@ -64,8 +64,12 @@ def copysign(call: Call, x: Value, y: Operand) -> Value:
     return with_sign_of(call.promote(x), call.promote(y))
 
 
-@rule(aten.sign, aten.sgn)
+@rule(aten.sign, aten.sgn, takes_complex=True)
 def sign(call: Call, x: Value) -> Value:
+    if x.dtype.is_complex:
+        size = abs(x)
+        size = size.eq(0).where(size.like(1), size)
+        return (x.real / size).apply("complex", x.imag / size, dtype=x.dtype)
     return x if x.dtype == torch.bool else (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
 
 
