@@ -67,3 +67,11 @@ def test_softmax_reads_and_writes_once(rng, shape):
     np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum(1, keepdims=True), 1e-5)
     assert 1 <= moved / (2 * x.nbytes) <= 1.2
     assemble(text)
+
+
+@pytest.mark.parametrize("sign", ["PMIX_RANK", "SLURM_STEP_NUM_TASKS"])
+def test_a_launcher_is_noticed(monkeypatch, sign):
+    text = (ROOT / "examples/init.mlir").read_text()
+    monkeypatch.setenv(sign, "1")
+    with pytest.raises(_tools.ToolError, match="stays within one process"):
+        _tools.run(text, [], 0, *EMULATED, "--comm", "nccl")
