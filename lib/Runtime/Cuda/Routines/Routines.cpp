@@ -28,6 +28,7 @@ Result<bool> Routines::run(const char *name, const RoutineHeader &header, void *
   for (int64_t i = 0; i < header.numOptions; ++i)
     call.options.push_back(std::bit_cast<double>(*words++));
   std::vector<Access> accesses;
+  accesses.reserve(header.numOperands + header.numResults);
   for (int64_t i = 0; i < header.numOperands + header.numResults; ++i)
     accesses.push_back({toAddress(buffers[i]),
                         call.tensors.emplace_back(takeType(words)).getByteSize(),
