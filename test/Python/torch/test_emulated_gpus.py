@@ -342,7 +342,9 @@ def test_a_function_that_asks_for_f32_under_autocast():
     x = vmesh.distribute(torch.full((2,), 300.0).half(), emulated(1), [R])
     torch.set_autocast_enabled("cuda", True)
     try:
-        assert vmesh.jit(Square.apply)(x).tolist() == [90000] * 2
+        square = vmesh.jit(Square.apply)
+        assert square(x).tolist() == square(x).tolist() == [90000] * 2
+        assert not square.recompilations
     finally:
         torch.set_autocast_enabled("cuda", False)
 
@@ -357,8 +359,9 @@ def test_a_capturable_optimiser():
             model(x).square().sum().backward()
             optimiser.step()
 
-        for _ in range(3):
+        for _ in range(5):
             step(x)
+        assert len(getattr(step, "recompilations", ())) <= 2
         return model.weight.detach()
 
     mesh, model, x = emulated(2), nn.Linear(3, 2), torch.randn(5, 3)

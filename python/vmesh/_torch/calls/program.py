@@ -40,6 +40,7 @@ from vmesh._world import describe_routine_on
 
 # More than the regions that may be nested.
 _DEEPEST = 128
+_NEAR_BUDGET = 0.8
 
 #: The program whose calls are to leave marks.
 profiled = contextvars.ContextVar[Compiled | None]("profiled", default=None)
@@ -235,8 +236,9 @@ class Program:
     def choose_placements(self, opened: Collection[int]) -> dict[int, Placements]:
         """For those of the inputs, which lie on the mesh.
 
-        The search goes another way once they are given, so they are tried as a call would try them.
-        The last resort does not depend on the budget, and so neither does the least that would fit.
+        The search goes another way once they are given, so near the budget they are tried as a call
+        would try them. The last resort does not depend on the budget, and so neither does the least
+        that would fit.
         """
         source, memory = self._to_source(self._emit(dict.fromkeys(opened))), self._wishes.memory
         for aim in ({}, {"memory": "1"}):
@@ -247,7 +249,7 @@ class Program:
                 if n in opened
             }
             try:
-                if memory:
+                if memory and plan["bytesPerRank"] > _NEAR_BUDGET * memory:
                     self._to_source(self._emit(chosen)).plan()
                 break
             except BudgetError:

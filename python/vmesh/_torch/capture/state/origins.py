@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import sysconfig
+import types
 from collections.abc import Mapping
 from typing import Any
 
@@ -65,3 +66,7 @@ def of_class(kind: type) -> Origin:
     name = str(kind.__module__)
     module = sys.modules.get(name)
     return of_globals({"__name__": name} if module is None else vars(module))
+
+
+def is_own_function(value: object) -> bool:
+    return type(value) is types.FunctionType and of_globals(value.__globals__) is Origin.VMESH

@@ -316,6 +316,9 @@ class Watch:
             self.user_names |= dict.fromkeys(uses.names, caller)
         names = reach.globals(frame.f_globals)
         for use in uses.globals:
+            if origin is Origin.TORCH and origins.is_own_function(frame.f_globals.get(use.name)):
+                # It stands in for one of PyTorch's only while the trace lasts.
+                continue
             if origin is Origin.USER or use.chain is None or use.name in frame.f_globals:
                 is_own = origin >= Origin.LIBRARY
                 reach.location = Location(code.co_filename, use.line) if is_own else caller
