@@ -15,13 +15,15 @@ from vmesh._torch.private import pytree
 
 
 def opened(
-    tree: Any, is_leaf: Callable[[Any], bool] = lambda _: False
+    tree: Any,
+    is_leaf: Callable[[Any], bool] = lambda _: False,
+    duplicate: Callable[[Any], Any] = copy.copy,
 ) -> tuple[Any, Callable[[Any], Any]]:
     """The tree with a dict for each such container that holds a tensor, and what turns a tree of
     that structure back.
     """
     leaves, structure = pytree.tree_flatten(tree, is_leaf=is_leaf)
-    parts = [(x, _same) if is_leaf(x) else _open_leaf(x, is_leaf) for x in leaves]
+    parts = [(x, _same) if is_leaf(x) else _open_leaf(x, is_leaf, duplicate) for x in leaves]
     if all(close is _same for _, close in parts):
         return tree, _same
 
@@ -36,21 +38,23 @@ def _same(tree: Any) -> Any:
     return tree
 
 
-def _open_leaf(leaf: Any, is_leaf: Callable[[Any], bool]) -> tuple[Any, Callable[[Any], Any]]:
+def _open_leaf(
+    leaf: Any, is_leaf: Callable[[Any], bool], duplicate: Callable[[Any], Any]
+) -> tuple[Any, Callable[[Any], Any]]:
     if isinstance(leaf, MutableMapping):
         members = dict(leaf.items())
     elif dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
         members = {x.name: getattr(leaf, x.name, None) for x in dataclasses.fields(leaf)}
     else:
         members = dict(vars(leaf)) if isinstance(leaf, types.SimpleNamespace) else {}
-    inner = {name: opened(x, is_leaf) for name, x in members.items()}
+    inner = {name: opened(x, is_leaf, duplicate) for name, x in members.items()}
     # Other members, such as a label's name, stay as they are.
     plain = {name: x for name, (x, _) in inner.items() if pytree.tree_any(_is_tensor, x)}
     if not plain:
         return leaf, _same
 
     def close(given: Mapping[Any, Any]) -> Any:
-        twin = copy.copy(leaf)
+        twin = duplicate(leaf)
         for name, member in given.items():
             if isinstance(twin, MutableMapping):
                 twin[name] = inner[name][1](member)

@@ -49,7 +49,9 @@ def vmap(
         # An object that all examples share is passed as it is.
         pairs = zip(args, given, strict=False) if isinstance(given, tuple) else ()
         whole = {id(x) for x, dim in pairs if dim is None and pytree.tree_is_leaf(x)}
-        plain, close = trees.opened(args, lambda x: id(x) in whole or _is_collection(x))
+        plain, close = trees.opened(
+            args, lambda x: id(x) in whole or _is_collection(x), trace.watch.copy
+        )
         paths, structure = pytree.tree_flatten_with_path(plain, is_leaf=_is_collection)
         dims = _spread(given, structure, f"{what}: in_dims", "the positional arguments")
         dims = [_in_dim(what, path, x, dim) for (path, x), dim in zip(paths, dims, strict=True)]

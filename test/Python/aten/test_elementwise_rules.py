@@ -4,6 +4,8 @@ import pytest
 import torch
 from against_eager import check
 
+import vmesh
+
 # PyTorch's vectorised fmod gives NaN if the quotient overflows, so none of the finite ones does.
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 2.0, 8.0, 1e-17, -1e-4, 1e20, 89.0, -89.0, 1e3]
 EDGES = torch.tensor([*EDGES, math.inf, -math.inf, math.nan])
@@ -14,8 +16,12 @@ def by_name(names, module=torch):
 
 
 def test_elementary_functions_keep_their_relative_precision():
-    names = "asin acos atan sinh cosh asinh acosh atanh log2 log10 exp2 frac trunc sign angle"
+    names = "asin acos atan asinh acosh atanh log2 log10 exp2 frac trunc sign angle"
     check(by_name(names), EDGES, dims=[0], rtol=2e-5, atol=0)
+    # At 89 some of PyTorch's kernels for f32 overflow too soon.
+    for function in (torch.sinh, torch.cosh):
+        got, want = vmesh.jit(function)(EDGES), function(EDGES.double()).float()
+        torch.testing.assert_close(got, want, rtol=2e-5, atol=0, equal_nan=True)
 
 
 def test_logarithms_of_powers_are_whole():

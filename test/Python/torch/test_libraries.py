@@ -33,6 +33,24 @@ def tokenized(count=3, length=6):
     )
 
 
+@pytest.mark.filterwarnings("ignore::vmesh.RecompileWarning")
+def test_a_tokenizers_records_count_only_if_they_are_read():
+    def encoded(count):
+        batch = tokenized(count)
+        batch._encodings = [f"record {n}" for n in range(count)]
+        return batch
+
+    total = vmesh.jit(vmesh.vmap(lambda text: text["input_ids"].sum()))
+    counted = vmesh.jit(vmesh.vmap(lambda text: text["input_ids"].sum() + len(text.encodings)))
+    same = vmesh.jit(vmesh.vmap(lambda text: text))
+    for count in (9, 10, 11, 12, 10, 13):
+        batch = encoded(count)
+        assert_close(total(batch), batch["input_ids"].sum(1))
+        assert_close(counted(batch), batch["input_ids"].sum(1) + count)
+        assert same(batch).encodings == batch.encodings
+    assert not any("_encodings" in each.reason for each in total.recompilations)
+
+
 @pytest.mark.parametrize("kind", ["llama", "mixtral", "opt"])
 def test_the_gradient_of_each_padded_text(kind):
     model, batch = language_model(kind, ffn_dim=8, word_embed_proj_dim=16), tokenized()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import dis
 import math
 import os
@@ -119,6 +120,8 @@ class Watch:
         self._hooks = AttributeHooks(self._on_attribute)
         self._accesses: set[tuple[int, str, int, int]] = set()
         self._imports: list[str] = []
+        #: By their ids, the copies whose attributes count as those of a node.
+        self._copies: dict[int, tuple[object, Node]] = {}
         self._silent: types.FrameType | None = None
         self._until_it_returns = contextlib.ExitStack()
         self._until_it_ends = contextlib.ExitStack()
@@ -173,6 +176,21 @@ class Watch:
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """For vmesh's own work."""
         return self._pause if self._is_listening else _NOTHING
+
+    def copy(self, value: Any) -> Any:
+        """As copy.copy, which would read every list of the object's. A tokenizer's output has one
+        that is as long as the batch, and here that is read only if the copy's is.
+        """
+        with self.paused():
+            node = self.reach.known.get(id(value))
+            if node and getattr(type(value), "__copy__", None) is collections.UserDict.__copy__:
+                for name, member in list(vars(value).items()):
+                    if type(member) is not list:
+                        self.reach.attribute(node, name, ())
+                twin = copy.copy(value)
+                self._copies[id(twin)] = twin, node
+                return twin
+        return copy.copy(value)
 
     def fail(self, error: Exception, *, even_if_silent: bool = False) -> None:
         """Notes an error that the function must not get away from by catching it."""
@@ -423,6 +441,9 @@ class Watch:
         if is_foreign or self._silent or not self._is_listening:
             return
         node = self.reach.known.get(id(instance))
+        if id(instance) in self._copies and not is_store and name != "__class__":
+            with self.paused():
+                self.reach.attribute(self._copies[id(instance)][1], name, ())
         place = (id(instance), name, id(frame.f_code), frame.f_lasti)
         if not node or place in self._accesses:
             return
