@@ -17,6 +17,9 @@ def measure() -> None:
     torch.set_num_threads(RANKS)
     torch.set_grad_enabled(False)
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    # The file's weights are not aligned, and vmesh would copy them at each call.
+    for weight in model.parameters():
+        weight.data = weight.data.clone()
     inputs = {"input_ids": torch.randint(model.config.vocab_size, (1, TOKENS)), "use_cache": False}
     compiled = vmesh.jit(model)
     for _ in range(2):

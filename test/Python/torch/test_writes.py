@@ -151,6 +151,19 @@ def test_a_plain_tensor_is_written_where_it_lies():
     assert function.explain(cache, row).temporary_bytes < cache.nbytes / 32
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_tensor_at_an_odd_address_is_copied_with_one_warning():
+    table = torch.frombuffer(bytearray(2**20 + 1), dtype=torch.float32, offset=1).normal_()
+    function = vmesh.jit(lambda table: table.mul_(2) + 1)
+    want = table.clone()
+    with pytest.warns(vmesh.CompileWarning, match="table is copied at each call") as caught:
+        results = [function(table) for _ in range(2)]
+    assert_close([*results, table], [want * 2 + 1, want * 4 + 1, want * 4], 0)
+    assert [x.filename for x in caught] == [__file__]
+    table.data = table.data.clone()
+    assert_close(vmesh.jit(lambda table: table + 1)(table), want * 4 + 1, 0)
+
+
 def test_a_transposed_tensor_is_read_where_it_lies():
     x, function = torch.randn(3, 5, 7).permute(2, 0, 1), vmesh.jit(lambda x: x.mul_(2).cumsum(1))
     want = x * 2

@@ -6,6 +6,7 @@ import contextvars
 import copy
 import functools
 import re
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -18,7 +19,7 @@ from torch import Tensor
 
 from vmesh._array import ShardedArray, borrow_memory
 from vmesh._compile import Compiled
-from vmesh._errors import BudgetError
+from vmesh._errors import BudgetError, CompileWarning
 from vmesh._forking import cached_property
 from vmesh._hardware import spell_options
 from vmesh._layout import Layout, get_layout
@@ -33,6 +34,7 @@ from vmesh._torch.emission.emit import Module, Slot, emit_module
 from vmesh._torch.emission.padding.padder import Sizing
 from vmesh._torch.graph.nodes import Exit, Node, Var, escaped, needed_nodes, stacks_of
 from vmesh._torch.graph.sizes import Size, sizes_of, varies
+from vmesh._torch.location import Location
 from vmesh._torch.private import storage_address
 from vmesh._torch.tensors import boundary, pieces
 from vmesh._torch.tensors.dense import is_dense, order_in_memory
@@ -41,6 +43,8 @@ from vmesh._world import describe_routine_on
 # More than the regions that may be nested.
 _DEEPEST = 128
 _NEAR_BUDGET = 0.8
+_COSTLY_COPY = 1 << 20
+_copying_lines = set[Location]()
 
 #: The program whose calls are to leave marks.
 profiled = contextvars.ContextVar[Compiled | None]("profiled", default=None)
@@ -336,7 +340,7 @@ class Program:
             kind = self.inputs[n].layout
             fits = memory.shape == layout.type.shape and memory.dtype is kind.dtype
             if self._gpu is None:
-                fits = fits and memory.is_cpu and memory.data_ptr() % memory.itemsize == 0
+                fits = fits and memory.is_cpu and self._check_alignment(n, memory)
             else:
                 fits = (
                     fits and memory.get_device() == self._gpu and pieces.can_serve(memory, layout)
@@ -354,6 +358,20 @@ class Program:
             else:
                 arguments[n] = pieces.from_shards([memory], layout)
         return lent
+
+    def _check_alignment(self, position: int, memory: Tensor) -> bool:
+        """Says once for a line that a large tensor which is not aligned must be copied."""
+        is_aligned = memory.data_ptr() % memory.itemsize == 0
+        if not (is_aligned or self.location in _copying_lines or memory.nbytes < _COSTLY_COPY):
+            _copying_lines.add(self.location)
+            message = (
+                f"{self.names[position] if self.names else 'a tensor'} is copied at each call, "
+                "since its address is no multiple of its element's size. Some safetensors files "
+                "load all their weights so. Give each such tensor memory of its own, once: "
+                "`x.data = x.data.clone()`"
+            )
+            warnings.warn_explicit(message, CompileWarning, *self.location)
+        return is_aligned
 
     def run(self, tensors: Sequence[Tensor], scalars: Sequence[Tensor] = ()) -> list[Tensor]:
         arguments = {n: boundary.unwrap(tensors[n], self._orders[n]) for n in self.read}
