@@ -164,6 +164,25 @@ def test_a_tensor_at_an_odd_address_is_copied_with_one_warning():
     assert_close(vmesh.jit(lambda table: table + 1)(table), want * 4 + 1, 0)
 
 
+def test_each_row_of_a_loop_has_its_own_offset():
+    def fill(x):
+        out, offsets = torch.zeros_like(x), []
+        for t in range(1, len(x)):
+            out[t] = out[t - 1] * 0.5 + x[t]
+            out[t, t:] += 1
+            offsets += [
+                out[t].storage_offset(),
+                x[t, t:].storage_offset(),
+                (x[t] * 2).storage_offset(),
+            ]
+        return out, out[2].as_strided((3,), (2,)).clone(), offsets
+
+    x = torch.randn(5, 7)
+    (*got, offsets), (*want, expected) = vmesh.jit(fill)(x), fill(x)
+    assert_close(got, want)
+    assert offsets == expected
+
+
 def test_a_transposed_tensor_is_read_where_it_lies():
     x, function = torch.randn(3, 5, 7).permute(2, 0, 1), vmesh.jit(lambda x: x.mul_(2).cumsum(1))
     want = x * 2

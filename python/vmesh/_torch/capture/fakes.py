@@ -7,6 +7,7 @@ takes several times as long as this one.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -38,6 +39,14 @@ _KEEP_CHANNELS_LAST = (
     aten.channel_shuffle.default,
     aten.roll.default,
 )
+# Each step of a loop over rows asks these anew, and meta tensors answer several times as fast.
+_BY_POSITION = (
+    aten.select.int,
+    aten.slice.Tensor,
+    aten.select_scatter.default,
+    aten.slice_scatter.default,
+    aten.copy.default,
+)
 
 
 class Fakes:
@@ -51,9 +60,12 @@ class Fakes:
         if op.namespace != "aten" or "out" in kwargs:
             return self._ask(op, args, kwargs)
         settings = torch.get_default_dtype(), torch.is_inference_mode_enabled()
-        key = op, settings, self._key_of(args), *kwargs, self._key_of(tuple(kwargs.values()))
+        is_placed = not _ignores_offsets(op)
+        key = op, settings, *kwargs, self._key_of((args, *kwargs.values()), is_placed)
         if (answer := self._answers.get(key)) is _ITS_TARGET:
             return args[0]
+        if answer is None and op in _BY_POSITION and not (self._mode.shape_env or kwargs):
+            answer = self._answers[key] = _ask_meta(op, args)
         if answer is not None:
             with DisableTorchDispatch():
                 return map_leaves(lambda x: FakeTensor(self._mode, x.data, _CPU), Tensor, answer)
@@ -62,7 +74,7 @@ class Fakes:
         if schema_of(op).is_mutable:
             if args and result is args[0]:
                 self._answers[key] = _ITS_TARGET
-        elif fakes and all(x.device == _CPU and not (x.is_conj() or x.is_neg()) for x in fakes):
+        elif fakes and all(map(_is_plain, fakes)):
             with DisableTorchDispatch():
                 self._answers[key] = map_leaves(_meta_like, Tensor, result)
         return result
@@ -71,19 +83,23 @@ class Fakes:
         """The answers that rest on what one pass found of the sizes."""
         self._answers.clear()
 
-    def _key_of(self, value: Any) -> object:
+    def _key_of(self, value: Any, is_placed: bool) -> object:
+        """Where in its memory a tensor lies counts only if `is_placed`."""
         cls = type(value)
         if cls is FakeTensor:
             place = self._place_of(value)
             if place.geometry is None:
-                memory = value.storage_offset(), value.untyped_storage().nbytes()
-                numbers = sizes_of((*value.shape, *value.stride(), *memory))
-                geometry = numbers, value.dtype, value.device, value.is_conj(), value.is_neg()
-                place.geometry = self._geometries.setdefault(geometry, len(self._geometries))
-            return place.geometry
+                sizes = sizes_of((*value.shape, *value.stride()))
+                form = sizes, value.dtype, value.device, value.is_conj(), value.is_neg()
+                memory = sizes_of((value.storage_offset(), value.untyped_storage().nbytes()))
+                place.geometry = self._number(form), self._number((form, memory))
+            return place.geometry[is_placed]
         if cls in (list, tuple):
-            return (tuple, *map(self._key_of, value))
+            return (tuple, *(self._key_of(x, is_placed) for x in value))
         return cls, expression_of(value) if cls in SYMBOLIC else value
+
+    def _number(self, geometry: object) -> int:
+        return self._geometries.setdefault(geometry, len(self._geometries))
 
     def _ask(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
         if op is aten._grouped_mm.default and (result := _grouped_product(*args)) is not None:
@@ -110,6 +126,23 @@ class Fakes:
                 f"{op} makes a sparse tensor, and vmesh has only dense ones; keep it dense"
             )
         return result
+
+
+@functools.cache
+def _ignores_offsets(op: OpOverload) -> bool:
+    return op is aten.copy_.default or (torch.Tag.pointwise in op.tags and not op.is_view)
+
+
+def _is_plain(fake: Tensor) -> bool:
+    """Whether a meta tensor can stand for it."""
+    return fake.device == _CPU and not (fake.is_conj() or fake.is_neg())
+
+
+def _ask_meta(op: OpOverload, args: Any) -> Any:
+    if not all(map(_is_plain, leaves(Tensor, args))):
+        return None
+    with DisableTorchDispatch():
+        return op(*map_leaves(_meta_like, Tensor, args))
 
 
 def _call(op: OpOverload, args: Any, kwargs: Any) -> Any:

@@ -138,7 +138,7 @@ class Place:
     value: Var | None = None
     base: Var | None = None
     #: Once it is known, a number for the tensor's dtype, shape and strides.
-    geometry: int | None = None
+    geometry: tuple[int, int] | None = None
 
     def remember(self, value: Var) -> None:
         self.value, self.base = value, self.buffer.value
