@@ -155,13 +155,11 @@ class Effects:
         self._fillings = [self._filling(hole, positions) for hole in self._template.holes]
         self._leave_view_to_autograd(inputs)
         self._writes = [(change.holder.index, change.apply) for change in self._changes]
-        #: Whether a call has nothing to do but return one tensor or None, and what gives that.
+        #: Whether a call has nothing to do but return one tensor, and where that is.
         self._only_result = None
         has_work = self._writes or self.rebound or self._is_decorated
         if isinstance(self._result, Tensor) and not has_work:
             self._only_result = self._fillings[0]
-        elif self._result is None and not has_work:
-            self._only_result = lambda *_: None
         del self._trace, self._changes, self._result, self._nodes, self._stand_ins
         self._template.holes = []
         return computed

@@ -50,8 +50,6 @@ class Overlaps:
                 groups.append([])
             groups[-1].append(n)
             end = max(end, start + span)
-        if len(groups) == len(self._spans) and not self._addressed:
-            return []
         groups = [x for x in groups if len(x) > 1 and not self._written.isdisjoint(x)]
         if any(len({_memory(tensors[n]) for n in group}) > 1 for group in groups):
             raise refusal(

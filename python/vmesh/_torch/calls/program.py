@@ -333,8 +333,7 @@ class Program:
 
         What it would write while another input shares that memory is left to be copied.
         """
-        memories = [storage_address(tensors[n]) for n in self.read] if self._lends else []
-        counts = Counter(memories) if len(set(memories)) < len(memories) else None
+        memories = Counter(storage_address(tensors[n]) for n in self.read) if self._lends else {}
         lent = set()
         for n, layout in self._borrowable.items():
             tensor, memory = tensors[n], arguments[n]
@@ -349,7 +348,7 @@ class Program:
             if not fits:
                 continue
             if n in self._donated_to:
-                is_alone = not counts or counts[storage_address(tensor)] == 1
+                is_alone = memories[storage_address(tensor)] == 1
                 if not (is_alone and boundary.may_write_directly(tensor, memory)):
                     continue
                 torch.autograd.graph.increment_version(tensor)

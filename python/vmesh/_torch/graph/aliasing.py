@@ -137,7 +137,7 @@ class Place:
     #: The tensor's value, for as long as the buffer holds `base`.
     value: Var | None = None
     base: Var | None = None
-    #: Once it is known, a number for the tensor's dtype, shape and strides.
+    #: Once known, a number for the tensor's dtype, shape and strides, and one with its offset too.
     geometry: tuple[int, int] | None = None
 
     def remember(self, value: Var) -> None:
